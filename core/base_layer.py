@@ -1,0 +1,300 @@
+"""`BaseLayer`: the contract that every layer, task and optimizer follows."""
+
+import abc
+import contextvars
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import attrs
+import tensorflow as tf
+
+from zoo.core import errors, hyperparams, tshape
+from zoo.core.config import checks, tree
+from zoo.core.graph import step_context, structures, weights
+from zoo.core.nested_map import NestedMap
+
+_INHERITED_IF_NONE = ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization')
+
+
+@attrs.frozen
+class _Site:
+  """Where in a model a layer is built.
+
+  Attributes:
+    parent: The layer being constructed around it, if any.
+    key: Its path in the root's theta; None if `CreateChild` is not what builds it.
+    scoped: Whether its name is part of its variables' names.
+    factory: Makes its variables.
+    taken_names: The variable names of the whole model so far.
+  """
+
+  parent: 'BaseLayer | None' = None
+  key: str | None = None
+  scoped: bool = True
+  factory: weights.VariableFactory = attrs.Factory(weights.RandomValues)
+  taken_names: set[str] = attrs.Factory(set)
+
+
+# Lingvo's `__init__(params)` has no room for the site, so it travels beside the call.
+_next_site: contextvars.ContextVar[_Site | None] = contextvars.ContextVar('site', default=None)
+
+
+class _LayerMeta(abc.ABCMeta):
+  """Wraps the outermost `__init__`, after which a layer gets its variables and is complete."""
+
+  def __call__(cls, params: Any, *args: Any, variable_factory: Any = None, **kwargs: Any) -> Any:
+    site = _next_site.get() or _Site()
+    if site.parent is not None and site.key is None:
+      site.parent._strays.append(cls.__name__)
+    if variable_factory is not None:
+      site = attrs.evolve(site, factory=variable_factory)
+    layer: Any = object.__new__(cls)  # type: ignore[arg-type]
+    layer.__dict__.update(_site=site, _strays=[], _children={}, _vars={}, _complete=False)
+    token = _next_site.set(attrs.evolve(site, parent=layer, key=None, scoped=True))
+    try:
+      with tree.Building(params):
+        layer.__init__(params, *args, **kwargs)
+        layer._CreateLayerVariables()
+        layer._Complete()
+    finally:
+      _next_site.reset(token)
+    return layer
+
+
+class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
+  """A function with weights, built from params.
+
+  A subclass declares its options in `Params`, makes its children and variables in `__init__`, and
+  computes in `FProp`, reading weights only from the `theta` that it is given.
+
+  `params.Instantiate(variable_factory=...)` chooses where the values of all variables come from.
+  """
+
+  _site: _Site
+  _strays: list[str]
+  _children: dict[str, Any]
+  _vars: dict[str, tf.Variable]
+  _complete: bool
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('name', '', "The layer's part of its variables' names.")
+    p.Define('dtype', tf.float32, 'The type in which weights are stored.')
+    p.Define(
+      'fprop_dtype',
+      None,
+      "The type to compute in; None for the parent's, or dtype.",
+      validator=checks.FLOAT_DTYPE,
+    )
+    p.Define(
+      'random_seed', None, 'Seeds initial values and dropout.', validator=checks.NON_NEGATIVE_INT
+    )
+    p.Define('is_inference', None, 'A hint for your own layers that they will only serve.')
+    p.Define('params_init', weights.DefaultParamInit(), 'How weights start.')
+    p.Define('skip_lp_regularization', None, 'Exempts the weights from L1 and L2 penalties.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    if not params.name:
+      raise AssertionError(f'{type(self).__name__} needs a name: set params.name.')
+    super().__init__(params)
+
+  @staticmethod
+  def CopyBaseParams(from_params: Any, to_params: Any) -> Any:
+    """Lets a child inherit the base params that it leaves unset, and returns the child's."""
+    inherited = {n: from_params.Get(n) for n in _INHERITED_IF_NONE if to_params.Get(n) is None}
+    if to_params.dtype == tf.float32:
+      inherited['dtype'] = from_params.dtype
+    if weights.IsDefaultParamInit(to_params.params_init):
+      inherited['params_init'] = from_params.params_init.Copy()
+    for name, value in inherited.items():
+      tree.Assign(
+        to_params, name, value, attrs.evolve(tree.Entries(from_params)[name].origin, derived=False)
+      )
+    return to_params
+
+  def CreateChild(self, name: str, params: hyperparams.Params, *, scoped: bool = True) -> None:
+    """Builds `self.<name>`, whose weights are `theta.<name>`.
+
+    Args:
+      name: The child's key, and its `params.name` if that is empty.
+      params: Is copied.
+      scoped: Whether the child's name is part of its variables' names.
+    """
+    self._RequireFreeName(name)
+    self._children[name] = self._Build(params, name, name, scoped)
+
+  def CreateChildren(self, name: str, params: Any) -> None:
+    """Like `CreateChild` for nested lists and dicts. Default names are `<name>_0` and so on."""
+    self._RequireFreeName(name)
+    nested = NestedMap(
+      {name: NestedMap.FromNestedDict(list(params) if isinstance(params, tuple) else params)}
+    )
+    children = [
+      self._Build(each, key, f'{name}_{i}', True)
+      for i, (key, each) in enumerate(nested.FlattenItems())
+    ]
+    self._children[name] = nested.Pack(children)[name]
+
+  def CreateVariable(
+    self,
+    name: str,
+    var_params: hyperparams.Params,
+    trainable: bool = True,
+    *,
+    init_shape: Sequence[int] | None = None,
+  ) -> None:
+    """Makes `theta.<name>` from `WeightParams`. The fans of `init_shape` scale its initializer."""
+    self._RequireFreeName(name)
+    p = self.params
+    full_name = '/'.join([*self._Scopes(), name, 'var'])
+    if full_name in self._site.taken_names:
+      raise errors.BadValueError(f'Two variables are named {full_name}. Name their layers apart.')
+    self._site.taken_names.add(full_name)
+    exempt = p.skip_lp_regularization or weights.SKIP_LP_REGULARIZATION in var_params.collections
+    shape = tuple(int(size) for size in var_params.shape)
+    spec = weights.VariableSpec(
+      name=full_name,
+      shape=shape,
+      dtype=var_params.dtype,
+      init=var_params.init,
+      seed=p.random_seed,
+      trainable=trainable,
+      regularized=not exempt,
+      init_shape=tuple(init_shape or shape),
+    )
+    self._vars[name] = self._site.factory(spec)
+
+  def _CreateLayerVariables(self) -> None:
+    """Runs once after `__init__`. Variables may be made here or there."""
+
+  def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
+    """Computes the layer's function with the weights in `theta`."""
+    raise NotImplementedError(f'{type(self).__name__} does not implement FProp.')
+
+  def FPropDefaultTheta(self, *args: Any, **kwargs: Any) -> Any:
+    return self.FProp(self.theta, *args, **kwargs)
+
+  def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    return self.FPropDefaultTheta(*args, **kwargs)
+
+  @classmethod
+  def FPropMeta(cls, params: Any, *args: tshape.Shape, **kwargs: Any) -> NestedMap:
+    """Given the shapes of `FProp`'s arguments, returns its `flops` and a tuple of `out_shapes`."""
+    raise NotImplementedError(f'{cls.__name__} does not implement FPropMeta.')
+
+  @property
+  def vars(self) -> NestedMap:
+    """The variables of this layer and its children."""
+    return NestedMap(self.children.Transform(lambda child: child.vars), **self._vars)
+
+  @property
+  def theta(self) -> NestedMap:
+    """`vars`, cast to the type in which each layer computes. Read it inside the gradient tape."""
+    own = {name: self._CastToFPropDtype(variable) for name, variable in self._vars.items()}
+    return NestedMap(self.children.Transform(lambda child: child.theta), **own)
+
+  @property
+  def children(self) -> NestedMap:
+    return NestedMap(self._children)
+
+  @property
+  def parent(self) -> 'BaseLayer | None':
+    return self._site.parent
+
+  @property
+  def path(self) -> str:
+    """The `params.name` of each layer from the root to this one, joined by dots."""
+    return tree.Join(self.parent.path if self.parent else '', self.params.name)
+
+  @property
+  def do_eval(self) -> bool:
+    return step_context.Current().do_eval
+
+  def DrawSeed(self) -> tf.Tensor:
+    """A new seed for `tf.random.stateless_*`. Using it keeps resumes and recomputation exact."""
+    return step_context.DrawSeed(self._site.key or '', self.params.random_seed)
+
+  def GetDescendant(self, path: str) -> Any:
+    """The layer at a theta path such as `a.b[0]`."""
+    node: Any = self
+    for step in tree.SplitPath(path) if path else ():
+      if isinstance(node, BaseLayer) and isinstance(step, int):
+        raise TypeError(f'{path}: {node.path} is a layer, not a list.')
+      node = node.children[str(step)] if isinstance(node, BaseLayer) else node[step]
+    return node
+
+  def __getattr__(self, name: str) -> Any:
+    if name in self.__dict__.get('_children', ()):
+      return self._children[name]
+    if hasattr(type(self), name):
+      return object.__getattribute__(self, name)  # A property failed: show its own error.
+    raise AttributeError(f'{name} is not a sub-layer or an attribute of {type(self).__name__}.')
+
+  def _CastToFPropDtype(self, value: Any) -> Any:
+    """Casts the floating-point tensors in `value` to the type in which this layer computes."""
+    dtype = structures.FPropDtype(self.params)
+
+    def Cast(x: Any) -> Any:
+      differs = hasattr(x, 'dtype') and x.dtype != dtype and tf.as_dtype(x.dtype).is_floating
+      return tf.cast(x, dtype) if differs else x
+
+    return tf.nest.map_structure(Cast, value)
+
+  def _Build(self, params: Any, key: str, default_name: str, scoped: bool) -> 'BaseLayer':
+    if not IsLayerParams(params):
+      where = tree.Join(tree.PathOf(self.params), key)
+      raise errors.BadValueError(f'{where} must be the params of a layer, not {params!r}.')
+    child = self.CopyBaseParams(self.params, params.Copy())
+    child.name = child.name or default_name
+    tree.StampPaths(child, tree.Join(tree.PathOf(self.params), key))
+    key = tree.Join(self._site.key or '', key)
+    token = _next_site.set(attrs.evolve(self._site, parent=self, key=key, scoped=scoped))
+    try:
+      return child.Instantiate()
+    finally:
+      _next_site.reset(token)
+
+  def _Scopes(self) -> list[str]:
+    outer = self.parent._Scopes() if self.parent else []
+    return [*outer, self.params.name] if self._site.scoped else outer
+
+  def _RequireFreeName(self, name: str) -> None:
+    if self._complete:
+      raise ValueError(f'Cannot add {name} to {self.path}: the layer is already constructed.')
+    if name in self._children or name in self._vars:
+      raise AssertionError(f'{name} is already a child or a variable of {self.path}.')
+
+  def _Complete(self) -> None:
+    if self._strays:
+      raise ValueError(
+        f'{self.path} instantiated a {self._strays[0]} without registering it. Use CreateChild.'
+      )
+    self._complete = True
+
+
+def IsLayerParams(x: Any) -> bool:
+  """Whether `x.Instantiate()` would give a layer."""
+  return (
+    isinstance(x, hyperparams.InstantiableParams)
+    and isinstance(x.cls, type)
+    and issubclass(x.cls, BaseLayer)
+  )
+
+
+def Descendants(layer: BaseLayer) -> Iterator[BaseLayer]:
+  """`layer` and every layer inside it, parents first."""
+  yield layer
+  for child in layer.children.Flatten():
+    yield from Descendants(child)
+
+
+def Outline(params: Any) -> Any:
+  """The layer with its children, but with specs in place of variables: nothing is allocated."""
+  token = _next_site.set(None)
+  try:
+    named = params.Copy().Set(name=params.name or 'layer')
+    return named.Instantiate(variable_factory=weights.ShapesOnly)
+  finally:
+    _next_site.reset(token)

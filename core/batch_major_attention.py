@@ -1,0 +1,27 @@
+"""Lingvo's `batch_major_attention`: a face for the modules of `transformer/`."""
+
+from zoo.core.transformer.attention import MultiHeadedAttention
+from zoo.core.transformer.heads import MultiHeadedProjectionLayer, PerDimScaleLayer
+from zoo.core.transformer.layer import TransformerDecoderLayer, TransformerLayer
+from zoo.core.transformer.masks import CausalPadding, CausalSegmentMask, SegmentMask
+from zoo.core.transformer.multi_source import MultiSourceAttentionLayer
+from zoo.core.transformer.relative_bias import RelativePositionBias
+from zoo.core.transformer.stack import StackedTransformerLayers
+from zoo.core.transformer.sublayers import TransformerAttentionLayer
+from zoo.core.transformer.trunk import TransformerTrunk
+
+__all__ = [
+  'CausalPadding',
+  'CausalSegmentMask',
+  'MultiHeadedAttention',
+  'MultiHeadedProjectionLayer',
+  'MultiSourceAttentionLayer',
+  'PerDimScaleLayer',
+  'RelativePositionBias',
+  'SegmentMask',
+  'StackedTransformerLayers',
+  'TransformerAttentionLayer',
+  'TransformerDecoderLayer',
+  'TransformerLayer',
+  'TransformerTrunk',
+]

@@ -1,0 +1,1 @@
+"""The machinery behind `hyperparams`: the tree, its text and JSON forms, and overrides."""

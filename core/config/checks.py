@@ -1,0 +1,50 @@
+"""Validators for `Params.Define` that check type and range together, with plain messages."""
+
+import math
+import numbers
+from collections.abc import Callable, Collection
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.core import errors
+from zoo.core.config import tree
+
+
+def That(holds: Callable[[Any], Any], expectation: str) -> tree.Validator:
+  """A validator whose message reads "<path> must be <expectation>"."""
+
+  def Check(_: Any, attribute: Any, value: Any) -> None:
+    if not holds(value):
+      raise ValueError(f'{attribute.name} must be {expectation}, not {value!r}')
+
+  return Check
+
+
+def OneOf(choices: Collection[Any]) -> tree.Validator:
+  """`choices` is read at each check, so it may be a registry that grows."""
+
+  def Check(_: Any, attribute: Any, value: Any) -> None:
+    if value not in choices:
+      hint = errors.Suggest(str(value), map(str, choices))
+      raise ValueError(f'{attribute.name} cannot be {value!r}. {hint}')
+
+  return Check
+
+
+def _IsInt(value: Any) -> bool:
+  return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _IsNumber(value: Any) -> bool:
+  return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+POSITIVE_INT = That(lambda x: _IsInt(x) and x > 0, 'a whole number above 0')
+NON_NEGATIVE_INT = That(lambda x: _IsInt(x) and x >= 0, 'a whole number, 0 or more')
+POSITIVE = That(lambda x: _IsNumber(x) and x > 0, 'a number above 0')
+NON_NEGATIVE = That(lambda x: _IsNumber(x) and x >= 0, 'a number, 0 or more')
+FRACTION = That(lambda x: _IsNumber(x) and 0 <= x <= 1, 'between 0 and 1')
+BELOW_ONE = That(lambda x: _IsNumber(x) and 0 <= x < 1, 'at least 0 and below 1')
+ABOVE_ZERO_TO_ONE = That(lambda x: _IsNumber(x) and 0 < x <= 1, 'above 0 and at most 1')
+FLOAT_DTYPE = That(lambda x: isinstance(x, tf.DType) and x.is_floating, 'a floating-point dtype')

@@ -1,0 +1,89 @@
+"""Overrides: the `key:value` changes that a user makes to a registered model."""
+
+import fnmatch
+import pathlib
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from zoo.core import errors, hyperparams
+from zoo.core.config import literals, symbols, text, tree
+
+
+@attrs.frozen
+class Override:
+  """One change. `source` is the flag or file that it came from."""
+
+  key: str
+  value: str
+  source: str
+
+  def __str__(self) -> str:
+    return f'{self.key}:{self.value}'
+
+
+Overrides = str | Mapping[str, Any] | list[Override] | None
+
+
+def Parse(overrides: Overrides, source: str = 'overrides') -> list[Override]:
+  """Reads `a.b:1;c:2`, the same on several lines, or a dict of keys and values."""
+  if isinstance(overrides, Mapping):
+    return [Override(key, literals.Format(value), source) for key, value in overrides.items()]
+  if not isinstance(overrides, str):
+    return list(overrides or ())
+  try:
+    return [Override(key, value, source) for key, value in text.Split(overrides, ';\n')]
+  except errors.BadValueError as error:
+    raise errors.BadValueError(f'{source}: {error}') from None
+
+
+def ParseFile(path: str) -> list[Override]:
+  try:
+    return Parse(pathlib.Path(path).read_text(encoding='utf-8-sig'), path)
+  except (OSError, UnicodeDecodeError) as error:
+    raise errors.BadValueError(f'Cannot read the override file {path}: {error}') from None
+
+
+def Apply(params: tree.Tree, key: str, override: Override) -> None:
+  """Applies `override` to the param at `key`, or to every param that a `*` in `key` matches."""
+  keys = [key]
+  if '*' in key:
+    pattern = key.replace('[', '[[]')
+    keys = [
+      tree.Join(path, name)
+      for path, node in tree.Subtrees(params)
+      for name in node.GetKeys()
+      if fnmatch.fnmatchcase(tree.Join(path, name), pattern)
+    ]
+    if not keys:
+      raise errors.UnknownParamError(f'{override.key} (from {override.source}) matches no param.')
+  for each in keys:
+    _ApplyOne(params, each, override)
+
+
+def _ApplyOne(params: tree.Tree, key: str, override: Override) -> None:
+  origin = tree.Origin(override.source, override=override.key)
+  value = override.value
+  try:
+    slot = text.Find(params, tree.SplitPath(key.removesuffix('.cls')), origin)
+    if _TakesTemplate(slot, value):
+      slot.SetTemplate(symbols.FindClass(value.strip('\'"'), hyperparams.Configurable))
+      return
+  except errors.BadValueError as error:
+    raise errors.BadValueError(f'{override.key} (from {origin}): {error}') from None
+  text.SetFromText(params, key, value, origin)
+
+
+def _TakesTemplate(slot: text.Slot, value: str) -> bool:
+  """Whether `value` should be read as a class whose params go in `slot`."""
+  if value in literals.NONE:
+    return False
+  if slot.value is not None:
+    return isinstance(slot.value, hyperparams.InstantiableParams)
+  if str(slot.step).endswith('_tpl'):
+    return True
+  try:
+    return value[:1].isidentifier() and bool(symbols.FindClass(value, hyperparams.Configurable))
+  except errors.BadValueError:
+    return False

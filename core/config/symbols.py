@@ -1,0 +1,82 @@
+"""The names under which classes and functions appear in text, and the way back."""
+
+import importlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from zoo.core import errors
+
+# A class that one of these modules hands on prints under it, so moving its file changes no text.
+_FACES = (
+  'zoo.core.layers',
+  'zoo.core.batch_major_attention',
+  'zoo.core.layers_with_attention',
+  'zoo.core.optimizer',
+  'zoo.core.schedule',
+  'zoo.core.learner',
+  'zoo.core.search',
+  'zoo.core.data',
+)
+_LINGVO_MODULES = {'lingvo.core.bn_layers': 'zoo.core.layers'}
+
+
+def Name(symbol: Any) -> str:
+  """Returns `type/<module>/<name>`."""
+  module, name = symbol.__module__, symbol.__qualname__
+  if module.startswith('zoo.core.'):
+    faces = (face for face in _FACES if vars(importlib.import_module(face)).get(name) is symbol)
+    module = next(faces, module)
+  return f'type/{module}/{name}'
+
+
+def Resolve(text: str, *, may_import: bool) -> Any:
+  """The inverse of `Name`. Without `may_import`, no module but our own is newly imported."""
+  parts = text.split('/')
+  if len(parts) != 3 or parts[0] != 'type' or not all(map(str.isidentifier, parts[1].split('.'))):
+    raise errors.BadValueError(f'{text!r} is not of the form type/<module>/<name>.')
+  _, module, name = parts
+  module = _LINGVO_MODULES.get(module, module)
+  if module.startswith('lingvo.'):
+    module = 'zoo.' + module.removeprefix('lingvo.')
+  if not (may_import or module in sys.modules or module.startswith('zoo.')):
+    raise errors.BadValueError(f'Import {module} before reading text that names {name}.')
+  try:
+    symbol = importlib.import_module(module)
+    for attribute in name.split('.'):
+      symbol = getattr(symbol, attribute)
+  except (ImportError, AttributeError) as error:
+    raise errors.BadValueError(
+      f'Cannot find {name} in {module} ({error}). Install that module, or run from its folder.'
+    ) from None
+  return symbol
+
+
+def FindClass(text: str, base: type) -> type:
+  """Finds a subclass of `base` by its bare name, its dotted name or its `Name`."""
+  if '.' in text and '/' not in text:
+    text = 'type/{}/{}'.format(*text.rsplit('.', 1))
+  if '/' in text:
+    found = Resolve(text, may_import=True)
+    if not (isinstance(found, type) and issubclass(found, base)):
+      raise errors.BadValueError(f'{text} is not a class with Params.')
+    return found
+  for face in _FACES:
+    found = vars(importlib.import_module(face)).get(text)
+    if isinstance(found, type) and issubclass(found, base):
+      return found
+  known = set(_Subclasses(base))
+  matches = [cls for cls in known if cls.__name__ == text]
+  if len(matches) > 1:
+    names = sorted(f'{cls.__module__}.{text}' for cls in matches)
+    raise errors.BadValueError(f'Several classes are named {text}. Write {" or ".join(names)}.')
+  if not matches:
+    names = [cls.__name__ for cls in known if not cls.__name__.startswith('_')]
+    raise errors.BadValueError(f'No class is named {text}. {errors.Suggest(text, names)}')
+  return matches[0]
+
+
+def _Subclasses(base: type) -> Iterator[type]:
+  for cls in base.__subclasses__():
+    yield cls
+    yield from _Subclasses(cls)

@@ -1,0 +1,50 @@
+"""Errors that are a user's mistake. The trainer prints them without a traceback.
+
+Each also has the built-in type that Lingvo raises in its place, so ported `except` clauses work.
+"""
+
+import difflib
+import importlib
+import types
+from collections.abc import Iterable
+
+PORTING_PAGE = 'docs/porting.md'
+
+
+class UserError(Exception):
+  """A mistake whose message names the place, the cause and the mend."""
+
+
+class BadValueError(UserError, ValueError):
+  """A value, or the content of a file, that cannot be used."""
+
+
+class UnknownParamError(UserError, AttributeError):
+  """An assignment to a param that was never defined."""
+
+
+class NotFoundError(UserError, LookupError):
+  """A model, file or checkpoint that is not there."""
+
+
+class NotSupportedError(UserError, NotImplementedError):
+  """A request for something that this library does not do."""
+
+
+def Suggest(name: str, known: Iterable[str]) -> str:
+  """Returns a sentence with the known names nearest to `name`, or all of them if none is near."""
+  by_lower_case = {key.lower(): key for key in known}
+  nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=3)
+  if nearest:
+    return f'Did you mean {" or ".join(by_lower_case[key] for key in nearest)}?'
+  return f'Choose from: {", ".join(sorted(by_lower_case.values())) or "(nothing)"}.'
+
+
+def ImportExtra(module: str, extra: str) -> types.ModuleType:
+  """Imports an optional dependency, or says how to install it."""
+  try:
+    return importlib.import_module(module)
+  except ModuleNotFoundError as error:
+    raise NotSupportedError(
+      f'This needs the package {error.name}. In a clone of paramzoo, run: pip install ".[{extra}]"'
+    ) from error

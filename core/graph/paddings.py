@@ -1,0 +1,31 @@
+"""Paddings: float tensors that hold 1 at the positions that are not part of a sequence."""
+
+from typing import Any
+
+import tensorflow as tf
+
+
+def ApplyPadding(padding: Any, x: Any, padded: Any = None, use_select: bool = True) -> tf.Tensor:
+  """`padded` (by default 0) where `padding` is 1, and `x` elsewhere. Shapes broadcast plainly."""
+  x, padding = tf.convert_to_tensor(x), tf.convert_to_tensor(padding)
+  if use_select:
+    mask = padding if padding.dtype == tf.bool else padding > 0
+    return tf.where(mask, tf.zeros([], x.dtype) if padded is None else tf.cast(padded, x.dtype), x)
+  padding = tf.cast(padding, x.dtype)
+  kept = x * (1 - padding)
+  return kept if padded is None else kept + tf.cast(padded, x.dtype) * padding
+
+
+def PaddingsFromLengths(lengths: Any, maxlen: Any = None) -> tf.Tensor:
+  """Maps [B] lengths to float32 [B, T] paddings."""
+  return 1.0 - tf.sequence_mask(lengths, maxlen, tf.float32)
+
+
+def LengthsFromPaddings(paddings: Any, dtype: tf.DType | None = None) -> tf.Tensor:
+  """Maps [B, T] paddings to [B]: the last unpadded index plus 1, or 0."""
+  real = 1 - tf.cast(paddings, tf.int32)
+  any_real_from_here = tf.cumsum(real, axis=1, reverse=True) > 0
+  return tf.reduce_sum(tf.cast(any_real_from_here, dtype or tf.int32), axis=1)
+
+
+SequencePaddings = PaddingsFromLengths

@@ -1,0 +1,107 @@
+"""Reading, checking and changing the shapes of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+
+def GetShape(tensor: Any, ndims: int | None = None) -> Any:
+  """The first `ndims` sizes: ints where they are static, scalar tensors elsewhere."""
+  tensor = tf.convert_to_tensor(tensor)
+  if tensor.shape.rank is None:
+    return tf.shape(tensor) if ndims is None else tf.unstack(tf.shape(tensor)[:ndims], ndims)
+  static = tensor.shape.as_list()
+  if None not in static[:ndims]:
+    return static[:ndims]
+  dynamic = tf.unstack(tf.shape(tensor))
+  return [d if s is None else s for s, d in zip(static, dynamic, strict=True)][:ndims]
+
+
+def GetRank(tensor: Any) -> Any:
+  rank = tf.convert_to_tensor(tensor).shape.rank
+  return tf.rank(tensor) if rank is None else rank
+
+
+def HasRank(tensor: Any, expected_rank: int) -> Any:
+  """Returns `tensor`, having checked its rank."""
+  rank = GetRank(tensor)
+  if tf.is_tensor(rank):
+    return with_dependencies([assert_equal(rank, expected_rank)], tensor)
+  if rank != expected_rank:
+    raise AssertionError(f'Ranks did not match: got {rank}, expected {expected_rank}.')
+  return tensor
+
+
+def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> Any:
+  """Returns `tensor`, having checked its first `ndims` sizes. -1 matches any size."""
+  actual = GetShape(tensor, ndims)
+  if tf.is_tensor(actual) or tf.is_tensor(expected_shape):
+    return with_dependencies([assert_shape_match(actual, expected_shape)], tensor)
+  expected = list(expected_shape)[:ndims]
+  pairs = [(a, e) for a, e in zip(actual, expected, strict=False) if tf.is_tensor(e) or e != -1]
+  static = [(a, e) for a, e in pairs if not (tf.is_tensor(a) or tf.is_tensor(e))]
+  if len(actual) != len(expected) or any(a != e for a, e in static):
+    raise ValueError(f'Tensor does not match expected shape: {actual} against {expected}.')
+  if len(static) == len(pairs):
+    return tensor
+  return with_dependencies([assert_shape_match(actual, expected)], tensor)
+
+
+def PadOrTrimTo(x: Any, shape: Any, pad_val: Any = 0, pad_after_contents: bool = True) -> tf.Tensor:
+  """Brings every axis to `shape`, at its end or, if not `pad_after_contents`, at its front."""
+  x = tf.convert_to_tensor(x)
+  sizes = tf.cast(tf.stack(list(shape)) if isinstance(shape, Sequence) else shape, tf.int32)
+  missing = tf.maximum(sizes - tf.shape(x), 0)
+  none = tf.zeros_like(missing)
+  widths = tf.stack([none, missing] if pad_after_contents else [missing, none], axis=1)
+  x = tf.pad(x, widths, constant_values=pad_val)
+  return tf.reshape(tf.slice(x, none if pad_after_contents else tf.shape(x) - sizes, sizes), shape)
+
+
+def PadSequenceDimension(
+  x: Any, length: Any, pad_val: Any, shape: Any = None, axis: int = 1
+) -> tf.Tensor:
+  """Pads `axis` at its end up to `length`. `shape` is the static shape of the result."""
+  x = tf.convert_to_tensor(x)
+  widths = [[0, 0] for _ in range(x.shape.rank)]
+  widths[axis][1] = length - GetShape(x)[axis]
+  static = x.shape.as_list()
+  static[axis] = tf.get_static_value(length)
+  padded = tf.pad(x, widths, constant_values=pad_val)
+  return tf.ensure_shape(padded, static if shape is None else shape)
+
+
+def with_dependencies(dependencies: Sequence[Any], output_tensor: Any) -> Any:
+  """Returns `output_tensor` once the assertions in `dependencies` have passed."""
+  with tf.control_dependencies([each for each in dependencies if each is not None]):
+    return tf.nest.map_structure(tf.identity, output_tensor)
+
+
+def assert_shape_match(shape: Any, pattern: Any, msg: str = '') -> Any:
+  """Asserts that two shapes are equal wherever neither is -1."""
+  shape, pattern = tf.cast(shape, tf.int32), tf.cast(pattern, tf.int32)
+  report = [msg or 'Shapes do not match:', shape, pattern]
+  with tf.control_dependencies([Assert(tf.size(shape) == tf.size(pattern), report)]):
+    return Assert(tf.reduce_all((shape == pattern) | (pattern == -1) | (shape == -1)), report)
+
+
+def assert_between(x: Any, lo: Any, hi: Any) -> Any:
+  """Asserts lo <= x < hi."""
+  x = tf.convert_to_tensor(x)
+  return Assert(tf.reduce_all((x >= lo) & (x < hi)), ['Expected values in', lo, hi, 'but got', x])
+
+
+def CheckNumerics(inp: Any, message: str | None = None) -> Any:
+  """Returns `inp`, or fails if it holds NaN or infinity."""
+  if isinstance(inp, list | tuple):
+    return type(inp)(CheckNumerics(each, message) for each in inp)
+  return tf.debugging.check_numerics(inp, message or 'CheckNumerics')
+
+
+Assert = tf.debugging.Assert
+assert_equal = tf.debugging.assert_equal
+assert_greater = tf.debugging.assert_greater
+assert_greater_equal = tf.debugging.assert_greater_equal
+assert_less = tf.debugging.assert_less
+assert_less_equal = tf.debugging.assert_less_equal

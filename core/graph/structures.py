@@ -1,0 +1,78 @@
+"""Lingvo's helpers for nested structures, dtypes in params, and the execution mode."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from zoo.core.config import tree
+
+
+class VarGrad(NamedTuple):
+  """A variable with its gradient."""
+
+  var: tf.Variable
+  grad: Any
+
+
+def Transform(fn: Callable[..., Any], *v: Any) -> Any:
+  return tf.nest.map_structure(fn, *v)
+
+
+def Flatten(x: Any) -> list[Any]:
+  return tf.nest.flatten(x)
+
+
+def Pack(tmpl: Any, values: list[Any]) -> Any:
+  return tf.nest.pack_sequence_as(tmpl, values)
+
+
+def IsCompatible(lhs: Any, rhs: Any) -> bool:
+  try:
+    tf.nest.assert_same_structure(lhs, rhs)
+  except (ValueError, TypeError):
+    return False
+  return True
+
+
+def FPropDtype(params: Any) -> tf.DType:
+  """The type in which a layer computes."""
+  return params.dtype if params.fprop_dtype is None else params.fprop_dtype
+
+
+def SetEverywhere(params: tree.Tree, name: str, value: Any) -> Any:
+  """Sets the param `name` in every node of `params` that has one."""
+  for _, node in list(tree.Subtrees(params)):
+    if name in node:
+      node.Set(**{name: value})
+  return params
+
+
+def UpdateFpropDtype(params: tree.Tree, fprop_dtype: tf.DType) -> Any:
+  return SetEverywhere(params, 'fprop_dtype', fprop_dtype)
+
+
+def UpdateDtype(params: tree.Tree, dtype: tf.DType) -> Any:
+  return SetEverywhere(params, 'dtype', dtype)
+
+
+def NameScopeDecorator(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+  def Decorate(fn: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(fn)
+    def Scoped(*args: Any, **kwargs: Any) -> Any:
+      with tf.name_scope(name):
+        return fn(*args, **kwargs)
+
+    return Scoped
+
+  return Decorate
+
+
+def IsEagerMode() -> bool:
+  """Always true: there are no TF1 sessions here."""
+  return True
+
+
+def use_tpu() -> bool:
+  return False

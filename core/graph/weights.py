@@ -1,0 +1,183 @@
+"""How weights are described, and the factories that turn descriptions into variables."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.graph import seeds
+
+SKIP_LP_REGULARIZATION = '__lingvo_skip_lp_regularization'
+_UNSET_SCALE = 1.000001
+
+_Sampler = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
+_Divisor = Callable[[tuple[int, ...]], float]
+
+
+def _Gaussian(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+  return rng.standard_normal(shape, np.float32)
+
+
+def _Truncated(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+  values = _Gaussian(rng, shape)
+  while (outside := np.abs(values) > 2).any():
+    values[outside] = _Gaussian(rng, (int(outside.sum()),))
+  return values
+
+
+def _Positive(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+  return rng.random(shape, np.float32)
+
+
+def _Uniform(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+  return 2 * _Positive(rng, shape) - 1
+
+
+def _Fans(shape: tuple[int, ...]) -> tuple[int, int]:
+  if len(shape) < 2:
+    return math.prod(shape), math.prod(shape)
+  field = math.prod(shape[:-2])
+  return shape[-2] * field, shape[-1] * field
+
+
+# Each method draws from a sampler, then multiplies by scale / sqrt(divisor(shape)).
+_METHODS: dict[str, tuple[_Sampler, _Divisor]] = {
+  'constant': (lambda _, shape: np.ones(shape), lambda _: 1),
+  'gaussian': (_Gaussian, lambda _: 1),
+  'gaussian_sqrt_dim': (_Gaussian, lambda shape: shape[0]),
+  'gaussian_sqrt_fanin': (_Gaussian, lambda shape: _Fans(shape)[0]),
+  'gaussian_sqrt_fanout': (_Gaussian, lambda shape: _Fans(shape)[1]),
+  'truncated_gaussian': (_Truncated, lambda _: 1),
+  'truncated_gaussian_sqrt_dim': (_Truncated, lambda shape: shape[0]),
+  'truncated_gaussian_sqrt_fanin': (_Truncated, lambda shape: _Fans(shape)[0]),
+  'truncated_gaussian_sqrt_fanout': (_Truncated, lambda shape: _Fans(shape)[1]),
+  'uniform': (_Uniform, lambda _: 1),
+  'uniform_positive': (_Positive, lambda _: 1),
+  'uniform_sqrt_dim': (_Uniform, lambda shape: shape[0]),
+  'uniform_unit_scaling': (_Uniform, lambda shape: _Fans(shape)[0] / 3),
+  'xavier': (_Uniform, lambda shape: sum(_Fans(shape)) / 6),
+}
+
+
+def _Initializer(method: str) -> Any:
+  def Make(scale: float = 1.0, seed: int | None = None) -> hyperparams.Params:
+    p = hyperparams.Params()
+    p.Define('method', method, 'The distribution.', validator=checks.OneOf(_METHODS))
+    p.Define('scale', scale, 'Its scale.')
+    p.Define('seed', None, "A seed that replaces the run's.")
+    p.seed = seed
+    p.Freeze()
+    return p
+
+  return staticmethod(Make)
+
+
+class WeightInit:
+  """Initializers. Each takes `(scale=1.0, seed=None)` and returns frozen params."""
+
+  Constant = _Initializer('constant')
+  Gaussian = _Initializer('gaussian')
+  GaussianSqrtDim = _Initializer('gaussian_sqrt_dim')
+  GaussianSqrtFanIn = _Initializer('gaussian_sqrt_fanin')
+  GaussianSqrtFanOut = _Initializer('gaussian_sqrt_fanout')
+  TruncatedGaussian = _Initializer('truncated_gaussian')
+  TruncatedGaussianSqrtDim = _Initializer('truncated_gaussian_sqrt_dim')
+  TruncatedGaussianSqrtFanIn = _Initializer('truncated_gaussian_sqrt_fanin')
+  TruncatedGaussianSqrtFanOut = _Initializer('truncated_gaussian_sqrt_fanout')
+  Uniform = _Initializer('uniform')
+  UniformPositive = _Initializer('uniform_positive')
+  UniformSqrtDim = _Initializer('uniform_sqrt_dim')
+  UniformUnitScaling = _Initializer('uniform_unit_scaling')
+  Xavier = _Initializer('xavier')
+
+
+def DefaultParamInit() -> hyperparams.Params:
+  """The initializer that means "unset", so that a parent's takes its place."""
+  return WeightInit.Xavier(_UNSET_SCALE)
+
+
+def IsDefaultParamInit(init: hyperparams.Params) -> bool:
+  return init.method == 'xavier' and abs(init.scale - _UNSET_SCALE) < 1e-7 and init.seed is None
+
+
+def WeightParams(
+  shape: Sequence[int],
+  init: hyperparams.Params | None = None,
+  dtype: tf.DType | None = None,
+  collections: Iterable[str] | None = None,
+) -> hyperparams.Params:
+  """Describes a weight for `BaseLayer.CreateVariable`."""
+  p = hyperparams.Params()
+  p.Define('shape', shape, 'The shape.')
+  p.Define('init', DefaultParamInit() if init is None else init, 'A WeightInit.')
+  p.Define('dtype', dtype or tf.float32, 'The type in which it is stored.')
+  p.Define('collections', list(collections or ()), 'Tags, such as SKIP_LP_REGULARIZATION.')
+  return p
+
+
+@attrs.frozen(eq=False)
+class VariableSpec:
+  """All that is known of a variable before it has a value.
+
+  Attributes:
+    init_shape: The shape whose fans scale the initializer, where that differs from `shape`.
+  """
+
+  name: str
+  shape: tuple[int, ...]
+  dtype: tf.DType
+  init: hyperparams.Params
+  seed: int | None
+  trainable: bool
+  regularized: bool
+  init_shape: tuple[int, ...]
+
+
+VariableFactory = Callable[[VariableSpec], Any]
+
+
+def ShapesOnly(spec: VariableSpec) -> VariableSpec:
+  """The factory that allocates nothing: `layer.vars` then holds the specs."""
+  return spec
+
+
+def FromValue(spec: VariableSpec, value: np.ndarray) -> tf.Variable:
+  if tuple(value.shape) != spec.shape:
+    raise errors.BadValueError(f'{spec.name} has shape {spec.shape}, but its value {value.shape}.')
+  value = value.astype(spec.dtype.as_numpy_dtype, copy=False)
+  variable = tf.Variable(value, name=spec.name, trainable=spec.trainable)
+  variable.zoo_spec = spec
+  return variable
+
+
+@attrs.frozen
+class RandomValues:
+  """The factory that initializes as the spec says, from a hash of a seed and the name.
+
+  With no seed here, in the initializer or in the layer's `random_seed`, values are fresh.
+  """
+
+  seed: int | None = None
+
+  def __call__(self, spec: VariableSpec) -> tf.Variable:
+    seed = next((s for s in (spec.init.seed, spec.seed, self.seed) if s is not None), None)
+    rng = np.random.default_rng(None if seed is None else seeds.Hash(seed, spec.name))
+    sampler, divisor = _METHODS[spec.init.method]
+    scale = np.asarray(spec.init.scale) / math.sqrt(divisor(spec.init_shape))
+    values = np.asarray(sampler(rng, spec.shape))
+    return FromValue(spec, np.asarray(values * scale.astype(values.dtype)))
+
+
+def Name(variable: Any) -> str:
+  """The key of a variable in a checkpoint."""
+  return variable.name.removesuffix(':0')
+
+
+def IsRegularized(variable: tf.Variable) -> bool:
+  """Whether L1 and L2 penalties apply."""
+  return not hasattr(variable, 'zoo_spec') or variable.zoo_spec.regularized

@@ -1,0 +1,5 @@
+"""Lingvo's `layers_with_attention`: a face for the feed-forward half of a Transformer layer."""
+
+from zoo.core.transformer.sublayers import TransformerFeedForwardLayer
+
+__all__ = ['TransformerFeedForwardLayer']

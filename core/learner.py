@@ -1,0 +1,144 @@
+"""`Learner`: which weights learn from which loss, and how their gradients are treated."""
+
+import re
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams, optimizer, schedule
+from zoo.core.config import checks
+from zoo.core.graph import structures, weights
+from zoo.core.nested_map import NestedMap
+
+
+class Learner(base_layer.BaseLayer):
+  """Regularizes and clips gradients, then hands them to an optimizer at the scheduled rate."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('loss_name', None, "The metric to minimize; None for the learner's name.")
+    cls.DefineOptions(p)
+    return p
+
+  @staticmethod
+  def DefineOptions(p: hyperparams.Params) -> None:
+    """Defines the params that a learner shares with a task's `train`."""
+    p.Define('learning_rate', 0.0, 'Multiplied by lr_schedule.', validator=checks.NON_NEGATIVE)
+    p.Define('optimizer', optimizer.Adam.Params(), 'The update rule.')
+    p.Define('lr_schedule', schedule.ContinuousSchedule.Params(), 'The rate over time.')
+    p.Define(
+      'l2_regularizer_weight',
+      None,
+      'Adds this times each weight to its gradient.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'l1_regularizer_weight',
+      None,
+      "Adds this times each weight's sign.",
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'clip_gradient_norm_to_value',
+      0.0,
+      'A cap on the global norm; 0 for none.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'clip_gradient_single_norm_to_value',
+      0.0,
+      "A cap on each gradient's norm; 0 for none.",
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'grad_norm_to_clip_to_zero',
+      0.0,
+      'Zeroes gradients whose global norm is greater; 0 for never.',
+      validator=checks.NON_NEGATIVE,
+    )
+    regex = checks.That(_IsRegex, 'a regular expression')
+    p.Define(
+      'bprop_variable_filter', None, 'Only variables whose names match learn.', validator=regex
+    )
+    p.Define(
+      'bprop_variable_exclusion',
+      None,
+      'Variables whose names match stay as they are.',
+      validator=regex,
+    )
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    if p.clip_gradient_norm_to_value and p.clip_gradient_single_norm_to_value:
+      raise errors.BadValueError(
+        'Set clip_gradient_norm_to_value or clip_gradient_single_norm_to_value, not both.'
+      )
+    self.CreateChild('optimizer', p.optimizer)
+    self.CreateChild('lr_schedule', p.lr_schedule)
+
+  @property
+  def loss_name(self) -> str:
+    return self.params.loss_name or self.params.name
+
+  def LearningRate(self) -> tf.Tensor:
+    return self.params.learning_rate * self.lr_schedule.Value()
+
+  def GetTrainableVariables(self, vmap: NestedMap) -> NestedMap:
+    """The part of `vmap` that this learner updates."""
+    return vmap.Filter(self._Learns)
+
+  def _Learns(self, var: tf.Variable) -> bool:
+    p = self.params
+    return bool(
+      var.trainable
+      and (not p.bprop_variable_filter or re.search(p.bprop_variable_filter, var.name))
+      and not (p.bprop_variable_exclusion and re.search(p.bprop_variable_exclusion, var.name))
+    )
+
+  def ApplyGradients(self, var_grads: NestedMap) -> NestedMap:
+    """Takes one step over a NestedMap of `VarGrad`, or none at all if a gradient is not finite.
+
+    Returns:
+      The scalars `grad_norm`, `learning_rate` and `applied`.
+    """
+    var_grads = var_grads.Filter(lambda pair: pair.grad is not None and self._Learns(pair.var))
+    variables = [pair.var for pair in var_grads.Flatten()]
+    grads = [self._Regularized(*pair) for pair in var_grads.Flatten()]
+    norm, rate = tf.cast(tf.linalg.global_norm(grads), tf.float32), self.LearningRate()
+    pairs = map(structures.VarGrad, variables, self._Clipped(grads, norm))
+    clipped = var_grads.Pack(pairs)
+    self.optimizer.CreateSlots(variables)
+    finite = tf.math.is_finite(norm)
+    tf.cond(finite, lambda: self.optimizer.Apply(rate, clipped), lambda: None)
+    return NestedMap(grad_norm=norm, learning_rate=rate, applied=finite)
+
+  def _Regularized(self, var: tf.Variable, grad: Any) -> tf.Tensor:
+    p = self.params
+    grad = tf.convert_to_tensor(grad)
+    if p.l2_regularizer_weight and weights.IsRegularized(var):
+      grad += p.l2_regularizer_weight * var
+    if p.l1_regularizer_weight and weights.IsRegularized(var):
+      grad += p.l1_regularizer_weight * tf.sign(var)
+    return grad
+
+  def _Clipped(self, grads: list[tf.Tensor], norm: tf.Tensor) -> list[tf.Tensor]:
+    p = self.params
+    if p.clip_gradient_single_norm_to_value:
+      grads = [tf.clip_by_norm(grad, p.clip_gradient_single_norm_to_value) for grad in grads]
+    if not (p.clip_gradient_norm_to_value or p.grad_norm_to_clip_to_zero):
+      return grads
+    scale = tf.ones([])
+    if p.clip_gradient_norm_to_value:
+      scale = tf.minimum(scale, p.clip_gradient_norm_to_value / norm)
+    if p.grad_norm_to_clip_to_zero:
+      scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, scale.dtype)
+    return [grad * tf.cast(scale, grad.dtype) for grad in grads]
+
+
+def _IsRegex(pattern: Any) -> bool:
+  try:
+    return bool(re.compile(pattern))
+  except (re.error, TypeError):
+    return False

@@ -1,0 +1,248 @@
+"""Multi-headed dot-product attention."""
+
+import math
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams, layers, tshape
+from zoo.core.config import checks
+from zoo.core.graph import kernels, shapes, structures
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import heads, masks
+
+
+class MultiHeadedAttention(base_layer.BaseLayer):
+  """Dot-product attention with N query heads, and as many or fewer key and value heads.
+
+  Training and step-by-step decoding share one body, so a variant that overrides `AttenLogits` or
+  `AttenProbs` does both.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, "Input size D, or a dict of sizes for 'query', 'key' and 'value'.")
+    p.Define('hidden_dim', 0, 'N * H, unless dim_per_head is set.', validator=checks.POSITIVE_INT)
+    p.Define('num_heads', 1, 'Number of query heads N.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'num_kv_heads',
+      None,
+      'Key and value heads, each serving a run of query heads; None for N.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'dim_per_head', None, 'Head size H; None for hidden_dim / N.', validator=checks.POSITIVE_INT
+    )
+    p.Define(
+      'output_dim', None, "Output size; None for the query's.", validator=checks.POSITIVE_INT
+    )
+    p.Define('use_bias', True, 'Gives the four projections biases.')
+    p.Define('enable_query_scale', True, 'Scales the queries.')
+    p.Define('enable_per_dim_scale', True, 'Learns that scale, rather than (hidden_dim / N)^-0.5.')
+    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
+    p.Define(
+      'atten_logit_cap',
+      0.0,
+      'Caps logits as cap * tanh(x / cap); 0 for no cap.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define('packed_input', False, 'A segment_mask then replaces all paddings.')
+    p.Define(
+      'low_precision_softmax', False, 'Takes the softmax in fprop_dtype rather than float32.'
+    )
+    p.Define('proj_tpl', heads.MultiHeadedProjectionLayer.Params(), 'The four projections.')
+    p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout.')
+    p.Define('rope_tpl', None, 'Rotates queries and keys by position.')
+    p.Define('logit_bias_tpl', None, 'A bias by position, such as RelativePositionBias.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self._kv_heads = p.num_kv_heads or p.num_heads
+    self._head_dim = p.dim_per_head or p.hidden_dim // p.num_heads
+    if not p.dim_per_head and p.hidden_dim % p.num_heads:
+      raise errors.BadValueError(
+        f'{self.path}: the number of heads ({p.num_heads}) must divide the size ({p.hidden_dim}).'
+      )
+    if p.num_heads % self._kv_heads:
+      raise errors.BadValueError(
+        f'{self.path}: num_kv_heads ({self._kv_heads}) must divide num_heads ({p.num_heads}).'
+      )
+    dims = p.input_dim
+    if not isinstance(dims, dict):
+      dims = dict.fromkeys(('query', 'key', 'value'), dims)
+    proj = p.proj_tpl.Copy().Set(dim_per_head=self._head_dim, use_bias=p.use_bias)
+    for name, count in (('query', p.num_heads), ('key', self._kv_heads), ('value', self._kv_heads)):
+      self.CreateChild(name, proj.Copy().Set(input_dim=dims[name], num_heads=count))
+    proj.Set(input_dim=p.output_dim or dims['query'], num_heads=p.num_heads)
+    self.CreateChild('post', proj.Set(is_output_projection=True))
+    if p.enable_query_scale and p.enable_per_dim_scale:
+      self.CreateChild('per_dim_scale', heads.PerDimScaleLayer.Params().Set(dim=self._head_dim))
+    self.CreateChild('atten_dropout', p.dropout_tpl.Copy().Set(keep_prob=1 - p.atten_dropout_prob))
+    if p.rope_tpl is not None:
+      self.CreateChild('rope', p.rope_tpl.Copy().Set(embedding_dim=self._head_dim))
+    if p.logit_bias_tpl is not None:
+      self.CreateChild('logit_bias', p.logit_bias_tpl.Copy().Set(num_heads=p.num_heads))
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    key_vec: tf.Tensor,
+    value_vec: tf.Tensor,
+    paddings: tf.Tensor | None,
+    segment_mask: tf.Tensor | None = None,
+    per_step_padding: tf.Tensor | None = None,
+    logit_bias: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Attends from every query to the keys.
+
+    Args:
+      theta: The weights.
+      query_vec: [B, T, D].
+      key_vec: [B, S, D].
+      value_vec: [B, S, D].
+      paddings: [B, S].
+      segment_mask: Additive [B, 1, T, S]. It is used, alone, if and only if `packed_input` is set.
+      per_step_padding: [B, T, S].
+      logit_bias: Additive [1, N, T, S].
+
+    Returns:
+      The [B, T, D] outputs and the [B, N, T, S] probabilities.
+    """
+    if self.params.packed_input and segment_mask is not None:
+      mask = tf.convert_to_tensor(segment_mask)
+    else:
+      mask = masks.FromPaddings(paddings, per_step_padding)
+    source = self.ProjectSource(theta, key_vec, value_vec)
+    return self._Attend(theta, query_vec, _Positions(query_vec), source, mask, logit_bias)
+
+  def ProjectSource(
+    self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor, time_step: Any = 0
+  ) -> NestedMap:
+    """Returns `key` and `value` as [B, num_kv_heads, S, H], the first being at `time_step`."""
+    key = self.key.FProp(theta.key, key_vec)
+    if self.params.rope_tpl is not None:
+      key = self.rope.FProp(theta.rope, key, _Positions(key_vec, time_step)[None])
+    source = NestedMap(key=key, value=self.value.FProp(theta.value, value_vec))
+    return self._CastToFPropDtype(source).Transform(_SwapTimeAndHeads)
+
+  def AttendToSource(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source: NestedMap,
+    paddings: tf.Tensor | None,
+    time_step: Any,
+  ) -> tf.Tensor:
+    """Attends from [B * K, T, D] queries to a projected source of B rows, which is not copied."""
+    rows, length = shapes.GetShape(query_vec, 2)
+    batch = shapes.GetShape(source.key)[0]
+    folded = tf.reshape(query_vec, [batch, -1, query_vec.shape[-1]])
+    positions = tf.tile(_Positions(query_vec, time_step), [rows // batch])
+    mask = masks.FromPaddings(paddings, None)
+    outputs, _ = self._Attend(theta, folded, positions, source, mask, None)
+    return tf.reshape(outputs, [rows, length, outputs.shape[-1]])
+
+  def InitStates(
+    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+  ) -> NestedMap:
+    """An empty cache. It grows as needed, so `target_max_length` sets no limit."""
+    shape = [target_batch_size, self._kv_heads, 0, self._head_dim]
+    empty = tf.zeros(shape, structures.FPropDtype(self.params))
+    return NestedMap(key=empty, value=empty)
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    cached_states: NestedMap,
+    time_step: Any,
+    paddings: tf.Tensor | None = None,
+    logit_bias: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Causal self-attention for T more positions, the first being at `time_step`.
+
+    `paddings` covers the cached and the new positions: [B, time_step + T].
+    """
+    new = self.ProjectSource(theta, query_vec, query_vec, time_step)
+    source = NestedMap({name: tf.concat([cached_states[name], new[name]], 2) for name in new})
+    positions, future = _Positions(query_vec, time_step), None
+    if query_vec.shape[1] != 1:
+      future = masks.FuturePadding(positions, tf.range(tf.shape(source.key)[2]))[None]
+    mask = masks.FromPaddings(paddings, future)
+    return self._Attend(theta, query_vec, positions, source, mask, logit_bias)[0], source
+
+  def AttenLogits(self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+    """Maps scaled [B, N, T, H] queries and [B, num_kv_heads, S, H] keys to [B, N, T, S]."""
+    return self._ProductByGroup(query, key, transpose=True)
+
+  def AttenProbs(self, theta: NestedMap, logits: tf.Tensor) -> tf.Tensor:
+    """Maps masked [B, N, T, S] logits to the weights of the values."""
+    return tf.nn.softmax(logits)
+
+  def _Attend(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    positions: tf.Tensor,
+    source: NestedMap,
+    mask: tf.Tensor | None,
+    logit_bias: tf.Tensor | None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    p = self.params
+    query = _SwapTimeAndHeads(self._Query(theta, query_vec, positions))
+    logits = self.AttenLogits(theta, query, source.key)
+    if not p.low_precision_softmax:
+      logits = kernels.Widen(logits)
+    if p.logit_bias_tpl is not None:
+      keys = tf.range(tf.shape(source.key)[2])
+      logits += tf.cast(self.logit_bias.FProp(theta.logit_bias, positions, keys), logits.dtype)
+    if logit_bias is not None:
+      logits += tf.cast(logit_bias, logits.dtype)
+    if p.atten_logit_cap:
+      logits = p.atten_logit_cap * tf.tanh(logits / p.atten_logit_cap)
+    probs = self._CastToFPropDtype(self.AttenProbs(theta, masks.Apply(logits, mask)))
+    kept = self.atten_dropout.FProp(theta.atten_dropout, probs)
+    context = _SwapTimeAndHeads(self._ProductByGroup(kept, source.value))
+    return self.post.FProp(theta.post, context), probs
+
+  def _Query(self, theta: NestedMap, query_vec: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    p = self.params
+    query = self.query.FProp(theta.query, query_vec)
+    if p.rope_tpl is not None:
+      query = self.rope.FProp(theta.rope, query, positions[None])
+    if p.enable_query_scale and p.enable_per_dim_scale:
+      query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
+    elif p.enable_query_scale:
+      query *= (p.hidden_dim // p.num_heads) ** -0.5
+    return self._CastToFPropDtype(query)
+
+  def _ProductByGroup(self, x: tf.Tensor, shared: tf.Tensor, transpose: bool = False) -> tf.Tensor:
+    """Multiplies each of N heads by its group's matrix, without repeating that matrix."""
+    if self._kv_heads == self.params.num_heads:
+      return tf.matmul(x, shared, transpose_b=transpose)
+    batch, num_heads, length, depth = shapes.GetShape(x)
+    grouped = tf.reshape(x, [batch, self._kv_heads, -1, depth])
+    product = tf.matmul(grouped, shared, transpose_b=transpose)
+    return tf.reshape(product, [batch, num_heads, length, shapes.GetShape(product)[-1]])
+
+  @classmethod
+  def FPropMeta(cls, p: Any, query_vec: tshape.Shape, key_vec: tshape.Shape, *_: Any) -> NestedMap:
+    layer = base_layer.Outline(p)
+    (batch, queries), keys = query_vec[:2], key_vec[1]
+    uses = {'query': queries, 'post': queries, 'key': keys, 'value': keys}
+    flops = sum(2 * batch * n * math.prod(layer.vars[name].w.shape) for name, n in uses.items())
+    probs = tshape.Shape([batch, p.num_heads, queries, keys])
+    outputs = tshape.Shape([batch, queries, layer.post.params.input_dim])
+    return NestedMap(flops=flops + probs.size * 4 * layer._head_dim, out_shapes=(outputs, probs))
+
+
+def _Positions(vectors: tf.Tensor, start: Any = 0) -> tf.Tensor:
+  return tf.cast(start, tf.int32) + tf.range(shapes.GetShape(vectors)[1])
+
+
+def _SwapTimeAndHeads(x: tf.Tensor) -> tf.Tensor:
+  return tf.transpose(x, [0, 2, 1, 3])

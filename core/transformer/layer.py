@@ -1,0 +1,147 @@
+"""One Transformer layer."""
+
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, hyperparams, tshape
+from zoo.core.config import checks
+from zoo.core.graph import structures
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import sublayers
+
+
+def Given(**arguments: Any) -> dict[str, Any]:
+  """The arguments that are not None. A user's template need not accept those it never gets."""
+  return {name: value for name, value in arguments.items() if value is not None}
+
+
+class TransformerLayer(base_layer.BaseLayer):
+  """Self-attention, then optional attention to a source, then a feed-forward layer."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'num_heads',
+      None,
+      "Number of heads N; None for the templates' own.",
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('mask_self_atten', False, 'Hides later positions.')
+    p.Define('has_aux_atten', False, 'Attends to a source too.')
+    p.Define('packed_input', False, 'Segment masks then replace all other masks.')
+    p.Define('tr_atten_tpl', sublayers.TransformerAttentionLayer.Params(), 'Both attentions.')
+    p.Define('tr_self_atten_tpl', None, 'The self-attention, if it differs from tr_atten_tpl.')
+    p.Define(
+      'tr_fflayer_tpl',
+      sublayers.TransformerFeedForwardLayer.Params().Set(hidden_dim=2048),
+      'The feed-forward layer.',
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    own = p.tr_atten_tpl if p.tr_self_atten_tpl is None else p.tr_self_atten_tpl
+    own = self._Attention(own, 'multihead_self_atten').Set(is_masked=p.mask_self_atten)
+    self.CreateChild('self_atten', own)
+    if p.has_aux_atten:
+      self.CreateChild('cross_atten', self._Attention(p.tr_atten_tpl, 'multihead_cross_atten'))
+    self.CreateChild(
+      'fflayer', p.tr_fflayer_tpl.Copy().Set(name='tr_fflayer', input_dim=p.input_dim)
+    )
+
+  def _Attention(self, template: hyperparams.Params, name: str) -> hyperparams.Params:
+    p = self.params
+    atten = template.Copy().Set(name=name, input_dim=p.input_dim, **Given(num_heads=p.num_heads))
+    return structures.SetEverywhere(atten, 'packed_input', p.packed_input)
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None,
+    aux_vec: Any = None,
+    aux_paddings: Any = None,
+    per_step_padding_override: tf.Tensor | None = None,
+    aux_per_step_padding_override: tf.Tensor | None = None,
+    segment_mask: tf.Tensor | None = None,
+    aux_segment_mask: tf.Tensor | None = None,
+    **self_atten_args: Any,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Maps [B, T, D] to [B, T, D], and to the probabilities `self_atten` and `aux_atten`.
+
+    The arguments that start with `aux_` describe the source. For the masks, see
+    `TransformerAttentionLayer.FProp`.
+    """
+    probs = NestedMap(aux_atten=None)
+    given = Given(per_step_padding_override=per_step_padding_override, segment_mask=segment_mask)
+    x, probs.self_atten = self.self_atten.FProp(
+      theta.self_atten, query_vec, None, paddings, **given, **self_atten_args
+    )
+    if self.params.has_aux_atten:
+      if aux_vec is None:
+        raise ValueError(f'{self.path} has has_aux_atten set, so it needs aux_vec.')
+      given = Given(
+        per_step_padding_override=aux_per_step_padding_override, segment_mask=aux_segment_mask
+      )
+      x, probs.aux_atten = self.cross_atten.FProp(
+        theta.cross_atten, x, aux_vec, aux_paddings, **given
+      )
+    return self.fflayer.FProp(theta.fflayer, x, paddings), probs
+
+  def ProjectSource(self, theta: NestedMap, aux_vec: Any) -> NestedMap:
+    """What `ExtendStep` takes in place of `aux_vec`, so as not to project it at every step."""
+    return NestedMap(projected=self.cross_atten.ProjectSource(theta.cross_atten, aux_vec))
+
+  def InitStates(
+    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+  ) -> NestedMap:
+    """The opaque, batch-first state before the first position."""
+    return self.self_atten.InitStates(theta.self_atten, target_batch_size, target_max_length)
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    aux_vec: Any,
+    aux_paddings: Any,
+    cached_states: NestedMap,
+    time_step: Any,
+    **self_atten_args: Any,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """`FProp` for one or more further positions, the first being at `time_step`.
+
+    `query_vec` is [B * K, T, D] for K hypotheses about each of the source's B rows. Returns the
+    outputs and the next state.
+    """
+    x, states = self.self_atten.ExtendStep(
+      theta.self_atten, query_vec, cached_states, time_step, **self_atten_args
+    )
+    if self.params.has_aux_atten:
+      source = aux_vec if isinstance(aux_vec, NestedMap) else self.ProjectSource(theta, aux_vec)
+      x = self.cross_atten.AttendToSource(
+        theta.cross_atten, x, source.projected, aux_paddings, time_step
+      )
+    return self.fflayer.FProp(theta.fflayer, x, None), states
+
+  @classmethod
+  def FPropMeta(
+    cls, p: Any, query_vec: tshape.Shape, paddings: Any = None, aux_vec: Any = None, *_: Any
+  ) -> NestedMap:
+    layer = base_layer.Outline(p)
+    calls = [(layer.self_atten, None), (layer.fflayer, None)]
+    if p.has_aux_atten:
+      calls.append((layer.cross_atten, aux_vec))
+    flops = sum(child.FPropMeta(child.params, query_vec, other).flops for child, other in calls)
+    return NestedMap(flops=flops, out_shapes=(query_vec,))
+
+
+class TransformerDecoderLayer(TransformerLayer):
+  """A Transformer layer that hides later positions and attends to a source."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(mask_self_atten=True, has_aux_atten=True)

@@ -1,0 +1,67 @@
+"""Cross-attention over several sources."""
+
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, hyperparams
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import sublayers
+
+
+class MultiSourceAttentionLayer(base_layer.BaseLayer):
+  """Attends to each source in turn. It goes in a decoder layer's `tr_atten_tpl`.
+
+  Where `TransformerAttentionLayer` takes a source and its paddings, this takes a list of each.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('num_sources', 0, 'How many sources there are.', validator=checks.POSITIVE_INT)
+    p.Define('source_atten_tpl', sublayers.TransformerAttentionLayer.Params(), 'For each source.')
+    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
+    p.Define('num_heads', 8, 'Number of heads N.', validator=checks.POSITIVE_INT)
+    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
+    p.Define('residual_dropout_prob', 0.0, 'Dropout on each branch.', validator=checks.BELOW_ONE)
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    shared = ('input_dim', 'num_heads', 'atten_dropout_prob', 'residual_dropout_prob')
+    each = hyperparams.CopyFieldsSubsetTo(p, p.source_atten_tpl.Copy(), shared)
+    self.CreateChildren('sources', [each] * p.num_sources)
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source_vecs: list[tf.Tensor],
+    paddings: list[tf.Tensor],
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the [B, T, D] outputs and the probabilities over all sources, side by side."""
+    all_probs = []
+    for layer, weight, *source in zip(
+      self.sources, theta.sources, source_vecs, paddings, strict=True
+    ):
+      query_vec, probs = layer.FProp(weight, query_vec, *source)
+      all_probs.append(probs)
+    return query_vec, tf.concat(all_probs, axis=-1)
+
+  def ProjectSource(self, theta: NestedMap, source_vecs: list[tf.Tensor]) -> list[NestedMap]:
+    each = zip(self.sources, theta.sources, source_vecs, strict=True)
+    return [layer.ProjectSource(weight, vectors) for layer, weight, vectors in each]
+
+  def AttendToSource(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source: list[NestedMap],
+    paddings: list[tf.Tensor],
+    time_step: Any,
+  ) -> tf.Tensor:
+    for layer, weight, *each in zip(self.sources, theta.sources, source, paddings, strict=True):
+      query_vec = layer.AttendToSource(weight, query_vec, *each, time_step)
+    return query_vec

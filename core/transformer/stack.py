@@ -1,0 +1,169 @@
+"""A stack of Transformer layers."""
+
+import functools
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, hyperparams, layers, tshape
+from zoo.core.config import checks
+from zoo.core.graph import recompute, shapes, structures
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer.layer import Given, TransformerLayer
+
+
+class StackedTransformerLayers(base_layer.BaseLayer):
+  """Identical Transformer layers, one after another, and an optional final norm."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('num_layers', 0, 'Number of layers.', validator=checks.POSITIVE_INT)
+    p.Define('mdl_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
+    p.Define('hidden_dim', 0, 'Of the feed-forward layers.', validator=checks.POSITIVE_INT)
+    p.Define('num_atten_heads', 0, 'Number of heads N.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'dropout_prob',
+      None,
+      "Sets all four dropouts; None leaves the template's own.",
+      validator=checks.BELOW_ONE,
+    )
+    p.Define('mask_self_atten', False, 'Hides later positions.')
+    p.Define('has_aux_atten', False, 'Attends to a source too.')
+    p.Define('packed_input', False, 'Segment masks then replace all other masks.')
+    p.Define('final_layer_norm', False, 'Normalizes the output.')
+    p.Define('recompute', False, 'Saves memory by computing each layer again for its gradient.')
+    p.Define('layernorm_tpl', layers.LayerNorm.Params(), 'The final norm.')
+    p.Define('logit_bias_tpl', None, 'One bias by position that every self-attention shares.')
+    p.Define('transformer_layer_params_tpl', TransformerLayer.Params(), 'Each layer.')
+    p.dropout_prob = 0.0
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    layer = p.transformer_layer_params_tpl.Copy().Set(
+      input_dim=p.mdl_dim,
+      num_heads=p.num_atten_heads,
+      mask_self_atten=p.mask_self_atten,
+      has_aux_atten=p.has_aux_atten,
+      packed_input=p.packed_input,
+    )
+    layer.tr_fflayer_tpl.hidden_dim = p.hidden_dim
+    if p.dropout_prob is not None:
+      for name in ('atten_dropout_prob', 'relu_dropout_prob', 'residual_dropout_prob'):
+        structures.SetEverywhere(layer, name, p.dropout_prob)
+    self.CreateChildren(
+      'x_layers', [layer.Copy().Set(name=f'layer_{i}') for i in range(p.num_layers)]
+    )
+    if p.logit_bias_tpl is not None:
+      self.CreateChild('logit_bias', p.logit_bias_tpl.Copy().Set(num_heads=p.num_atten_heads))
+    if p.final_layer_norm:
+      self.CreateChild('final_ln', p.layernorm_tpl.Copy().Set(input_dim=p.mdl_dim))
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None = None,
+    aux_vec: Any = None,
+    aux_paddings: Any = None,
+    per_step_padding_override: tf.Tensor | None = None,
+    segment_mask: tf.Tensor | None = None,
+    aux_segment_mask: tf.Tensor | None = None,
+  ) -> Any:
+    """Maps [B, T, D] to (outputs, paddings), or to the outputs alone if there are no paddings.
+
+    For the arguments, see `TransformerLayer.FProp`.
+    """
+    x, _ = self.FPropWithProbs(
+      theta,
+      query_vec,
+      paddings,
+      aux_vec=aux_vec,
+      aux_paddings=aux_paddings,
+      per_step_padding_override=per_step_padding_override,
+      segment_mask=segment_mask,
+      aux_segment_mask=aux_segment_mask,
+    )
+    return x if paddings is None else (x, paddings)
+
+  def FPropWithProbs(
+    self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor | None, **layer_args: Any
+  ) -> tuple[tf.Tensor, NestedMap | None]:
+    """Returns the outputs and the last layer's attention, which is None while recomputing."""
+    given = Given(**layer_args, logit_bias=self._LogitBias(theta, query_vec, 0))
+    x, probs = self._CastToFPropDtype(query_vec), None
+    for layer, layer_theta in zip(self.x_layers, theta.x_layers, strict=True):
+      if self.params.recompute and not self.do_eval:
+        x = recompute.Recompute(functools.partial(_Outputs, layer), layer_theta, x, paddings, given)
+      else:
+        x, probs = layer.FProp(layer_theta, x, paddings, **given)
+    return self._Finish(theta, x), probs
+
+  def ProjectSource(self, theta: NestedMap, aux_vec: Any) -> NestedMap:
+    """What `ExtendStep` takes in place of `aux_vec`, so as not to project it at every step."""
+    each = zip(self.x_layers, theta.x_layers, strict=True)
+    return NestedMap(x_layers=[layer.ProjectSource(weight, aux_vec) for layer, weight in each])
+
+  def InitStates(
+    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+  ) -> NestedMap:
+    """The opaque, batch-first state before the first position."""
+    each = zip(self.x_layers, theta.x_layers, strict=True)
+    return NestedMap(
+      x_layers=[
+        layer.InitStates(weight, target_batch_size, target_max_length) for layer, weight in each
+      ]
+    )
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    aux_vec: Any,
+    aux_paddings: Any,
+    cached_states: NestedMap,
+    time_step: Any,
+    paddings: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """`FProp` for further positions: see `TransformerLayer.ExtendStep`.
+
+    `paddings` covers the cached and the new positions: [B, time_step + T].
+    """
+    given = Given(paddings=paddings, logit_bias=self._LogitBias(theta, query_vec, time_step))
+    x, states = query_vec, []
+    for i, layer in enumerate(self.x_layers):
+      source = aux_vec.x_layers[i] if isinstance(aux_vec, NestedMap) else aux_vec
+      x, state = layer.ExtendStep(
+        theta.x_layers[i], x, source, aux_paddings, cached_states.x_layers[i], time_step, **given
+      )
+      states.append(state)
+    return self._Finish(theta, x), NestedMap(x_layers=states)
+
+  def _LogitBias(self, theta: NestedMap, query_vec: tf.Tensor, start: Any) -> tf.Tensor | None:
+    if self.params.logit_bias_tpl is None:
+      return None
+    keys = tf.range(tf.cast(start, tf.int32) + shapes.GetShape(query_vec)[1])
+    return self.logit_bias.FProp(theta.logit_bias, keys[start:], keys)
+
+  def _Finish(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
+    if self.params.final_layer_norm:
+      x = self.final_ln.FProp(theta.final_ln, x)
+    return self._CastToFPropDtype(x)
+
+  @classmethod
+  def FPropMeta(
+    cls, p: Any, query_vec: tshape.Shape, paddings: Any = None, aux_vec: Any = None, *_: Any
+  ) -> NestedMap:
+    layer = base_layer.Outline(p.Copy().Set(num_layers=1)).x_layers[0]
+    flops = p.num_layers * layer.FPropMeta(layer.params, query_vec, paddings, aux_vec).flops
+    return NestedMap(
+      flops=flops, out_shapes=(query_vec,) if paddings is None else (query_vec, paddings)
+    )
+
+
+def _Outputs(
+  layer: TransformerLayer, theta: NestedMap, x: tf.Tensor, paddings: Any, given: dict[str, Any]
+) -> tf.Tensor:
+  return layer.FProp(theta, x, paddings, **given)[0]

@@ -1,0 +1,217 @@
+"""The two halves of a Transformer layer: a branch with a norm, dropout and a skip connection."""
+
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import activations, base_layer, errors, hyperparams, layers, tshape
+from zoo.core.config import checks
+from zoo.core.graph import shapes
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import attention, masks
+
+
+class _Residual(base_layer.BaseLayer):
+  """Places the norms around a branch."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
+    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The norm.')
+    p.Define('pre_layer_norm', True, 'Normalizes before the branch, rather than after the sum.')
+    p.Define('primer_hybrid_norm', False, 'Normalizes both before and after the branch.')
+    p.Define('add_skip_connection', True, 'Adds the input to the branch.')
+    p.Define('residual_dropout_prob', 0.0, 'Dropout on the branch.', validator=checks.BELOW_ONE)
+    return p
+
+  def _CreateResidual(self, norm_name: str, dropout_tpl: hyperparams.Params) -> None:
+    p = self.params
+    if p.primer_hybrid_norm and not p.pre_layer_norm:
+      raise errors.BadValueError(f'{self.path}: primer_hybrid_norm needs pre_layer_norm.')
+    for prefix in ('pre_', 'post_') if p.primer_hybrid_norm else ('',):
+      norm = p.ln_tpl.Copy().Set(name=prefix + norm_name, input_dim=p.input_dim)
+      self.CreateChild(f'{prefix}layer_norm', norm)
+    dropout = dropout_tpl.Copy().Set(keep_prob=1 - p.residual_dropout_prob)
+    self.CreateChild('residual_dropout', dropout)
+
+  def _Enter(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """The input of the branch."""
+    if self.params.primer_hybrid_norm:
+      return self.pre_layer_norm.FProp(theta.pre_layer_norm, inputs)
+    return self.layer_norm.FProp(theta.layer_norm, inputs) if self.params.pre_layer_norm else inputs
+
+  def _Leave(
+    self, theta: NestedMap, skip: tf.Tensor, branch: tf.Tensor, weight: float = 1.0
+  ) -> tf.Tensor:
+    """The output of the layer."""
+    p = self.params
+    if p.primer_hybrid_norm:
+      branch = self.post_layer_norm.FProp(theta.post_layer_norm, branch)
+    outputs = self._CastToFPropDtype(self.residual_dropout.FProp(theta.residual_dropout, branch))
+    if p.add_skip_connection:
+      outputs = self._CastToFPropDtype(skip) + (outputs if weight == 1 else outputs * weight)
+    return outputs if p.pre_layer_norm else self.layer_norm.FProp(theta.layer_norm, outputs)
+
+
+class TransformerFeedForwardLayer(_Residual):
+  """x + FF(norm(x)), where FF is two projections with an activation between them."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('hidden_dim', 0, 'The size after the activation.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'activation', 'RELU', 'A GLU doubles the first projection.', validator=activations.KNOWN
+    )
+    p.Define('relu_dropout_prob', 0.0, 'Dropout after the activation.', validator=checks.BELOW_ONE)
+    p.Define('residual_weight', 1.0, 'Multiplies the branch in the sum.')
+    p.Define(
+      'fflayer_tpl',
+      layers.FeedForwardNet.Params().Set(activation=['RELU', 'NONE']),
+      'The projections.',
+    )
+    p.Define('residual_dropout_tpl', layers.DropoutLayer.Params(), 'The dropout on the branch.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    dropout = p.fflayer_tpl.dropout
+    branch = p.fflayer_tpl.Copy().Set(
+      name='fflayer',
+      input_dim=p.input_dim,
+      hidden_layer_dims=[p.hidden_dim, p.input_dim],
+      activation=[p.activation, 'NONE'],
+      dropout=[dropout.Copy().Set(keep_prob=keep) for keep in (1 - p.relu_dropout_prob, 1.0)],
+    )
+    self.CreateChild('fflayer', branch)
+    self._CreateResidual('fflayer_ln', p.residual_dropout_tpl)
+
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tf.Tensor:
+    """Maps [B, T, D] to [B, T, D]. Only the branch is zeroed at [B, T] `paddings`."""
+    paddings = None if paddings is None else paddings[..., None]
+    branch = self.fflayer.FProp(theta.fflayer, self._Enter(theta, inputs), paddings)
+    return self._Leave(theta, inputs, branch, self.params.residual_weight)
+
+  @classmethod
+  def FPropMeta(cls, p: Any, inputs: tshape.Shape, paddings: Any = None) -> NestedMap:
+    branch = base_layer.Outline(p).fflayer
+    return NestedMap(flops=branch.FPropMeta(branch.params, inputs).flops, out_shapes=(inputs,))
+
+
+class TransformerAttentionLayer(_Residual):
+  """x + Attention(norm(x)), over x itself or over a source, which is not normalized."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'hidden_dim', 0, 'Of the attention; 0 for input_dim.', validator=checks.NON_NEGATIVE_INT
+    )
+    p.Define('num_heads', 8, 'Number of heads N.', validator=checks.POSITIVE_INT)
+    p.Define('is_masked', False, 'Hides later positions, unless FProp is given a mask of its own.')
+    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
+    p.Define('add_unnormalized_input', True, 'The skip connection starts before the norm.')
+    p.Define('atten_tpl', attention.MultiHeadedAttention.Params(), 'The attention.')
+    p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout on the branch.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    atten = p.atten_tpl.Copy().Set(
+      name='multihead_atten',
+      input_dim=p.input_dim,
+      hidden_dim=p.hidden_dim or p.input_dim,
+      num_heads=p.num_heads,
+      atten_dropout_prob=p.atten_dropout_prob,
+    )
+    self.CreateChild('atten', atten)
+    self._CreateResidual('atten_ln', p.dropout_tpl)
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source_vecs: tf.Tensor | None,
+    paddings: tf.Tensor | None,
+    per_step_padding_override: tf.Tensor | None = None,
+    segment_mask: tf.Tensor | None = None,
+    **atten_args: Any,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the [B, T, D] outputs and the [B, N, T, S] probabilities.
+
+    Args:
+      theta: The weights.
+      query_vec: [B, T, D].
+      source_vecs: [B, S, D], or None for self-attention.
+      paddings: [B, S].
+      per_step_padding_override: [B, T, S]. As in Lingvo, it replaces the causal mask.
+      segment_mask: Additive [B, 1, T, S]. It too replaces the causal mask.
+      **atten_args: Passed on to the attention, such as `logit_bias`.
+    """
+    query = self._Enter(theta, query_vec)
+    source = query if source_vecs is None else source_vecs
+    per_step = per_step_padding_override
+    if self.params.is_masked and per_step is None and segment_mask is None:
+      per_step = masks.CausalPadding(shapes.GetShape(query)[1])[None]
+    branch, probs = self.atten.FProp(
+      theta.atten,
+      query,
+      source,
+      source,
+      paddings,
+      segment_mask=segment_mask,
+      per_step_padding=per_step,
+      **atten_args,
+    )
+    return self._Sum(theta, query_vec, query, branch), probs
+
+  def InitStates(
+    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+  ) -> NestedMap:
+    if not self.params.is_masked:
+      raise ValueError(f'{self.path} sees later positions, so it cannot decode step by step.')
+    return self.atten.InitStates(theta.atten, target_batch_size, target_max_length)
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    cached_states: NestedMap,
+    time_step: Any,
+    **atten_args: Any,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Self-attention for T more positions. See `MultiHeadedAttention.ExtendStep`."""
+    query = self._Enter(theta, query_vec)
+    branch, states = self.atten.ExtendStep(
+      theta.atten, query, cached_states, time_step, **atten_args
+    )
+    return self._Sum(theta, query_vec, query, branch), states
+
+  def ProjectSource(self, theta: NestedMap, source_vecs: tf.Tensor) -> NestedMap:
+    """The part of cross-attention that decoding needs only once."""
+    return self.atten.ProjectSource(theta.atten, source_vecs, source_vecs)
+
+  def AttendToSource(
+    self, theta: NestedMap, query_vec: tf.Tensor, source: NestedMap, paddings: Any, time_step: Any
+  ) -> tf.Tensor:
+    """The rest of cross-attention. See `MultiHeadedAttention.AttendToSource`."""
+    query = self._Enter(theta, query_vec)
+    branch = self.atten.AttendToSource(theta.atten, query, source, paddings, time_step)
+    return self._Sum(theta, query_vec, query, branch)
+
+  def _Sum(
+    self, theta: NestedMap, inputs: tf.Tensor, normalized: tf.Tensor, branch: tf.Tensor
+  ) -> tf.Tensor:
+    return self._Leave(theta, inputs if self.params.add_unnormalized_input else normalized, branch)
+
+  @classmethod
+  def FPropMeta(
+    cls, p: Any, query_vec: tshape.Shape, source_vecs: Any = None, *_: Any
+  ) -> NestedMap:
+    atten = base_layer.Outline(p).atten
+    return atten.FPropMeta(atten.params, query_vec, source_vecs or query_vec)

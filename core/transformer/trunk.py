@@ -1,0 +1,137 @@
+"""The body of every Transformer model: embedded tokens in, hidden vectors out."""
+
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams, layers
+from zoo.core.config import checks
+from zoo.core.graph import shapes
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import masks, stack
+
+
+class TransformerTrunk(base_layer.BaseLayer):
+  """Adds positions to embedded tokens, normalizes them and drops some, then runs a stack.
+
+  It owns no embeddings, so a task can tie those as it likes.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('position_tpl', None, 'Sinusoid or learned positions; None if attention has its own.')
+    p.Define('input_norm_tpl', None, 'A norm before the stack, as in BERT.')
+    p.Define('input_dropout_prob', 0.0, 'Dropout before the stack.', validator=checks.BELOW_ONE)
+    p.Define(
+      'output_dropout_prob', 0.0, 'Dropout after the stack, as in T5.', validator=checks.BELOW_ONE
+    )
+    p.Define('stack', stack.StackedTransformerLayers.Params(), 'The layers.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.CreateChild('stack', p.stack)
+    if p.position_tpl is not None:
+      self.CreateChild('position', p.position_tpl.Copy().Set(embedding_dim=p.stack.mdl_dim))
+    if p.input_norm_tpl is not None:
+      self.CreateChild('input_norm', p.input_norm_tpl.Copy().Set(input_dim=p.stack.mdl_dim))
+    for side, rate in (('input', p.input_dropout_prob), ('output', p.output_dropout_prob)):
+      self.CreateChild(f'{side}_dropout', layers.DropoutLayer.Params().Set(keep_prob=1 - rate))
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor,
+    paddings: tf.Tensor | None,
+    aux_vec: Any = None,
+    aux_paddings: Any = None,
+    segment_ids: tf.Tensor | None = None,
+    segment_pos: tf.Tensor | None = None,
+  ) -> NestedMap:
+    """Runs whole sequences.
+
+    Args:
+      theta: The weights.
+      inputs: [B, T, D].
+      paddings: [B, T].
+      aux_vec: The [B, S, D] source, if the stack attends to one.
+      aux_paddings: [B, S].
+      segment_ids: For a stack with `packed_input`, [B, T] ids that tell the documents in a row
+        from each other and from padding.
+      segment_pos: [B, T] positions within each document.
+
+    Returns:
+      `hidden`, [B, T, D]; and `source_probs`, the last layer's [B, N, T, S] attention or None.
+    """
+    p = self.params
+    segment_mask = None
+    if segment_ids is not None:
+      if not p.stack.packed_input:
+        raise errors.BadValueError(f'{self.path} got packed rows: set its stack.packed_input.')
+      causal = p.stack.mask_self_atten
+      segment_mask = (
+        masks.CausalSegmentMask(segment_ids)
+        if causal
+        else masks.SegmentMask(segment_ids, segment_ids)
+      )
+    if segment_pos is None:
+      segment_pos = tf.range(shapes.GetShape(inputs)[1])[None]
+    x, probs = self.stack.FPropWithProbs(
+      theta.stack,
+      self._Prepare(theta, inputs, segment_pos),
+      paddings,
+      aux_vec=aux_vec,
+      aux_paddings=aux_paddings,
+      segment_mask=segment_mask,
+    )
+    hidden = self.output_dropout.FProp(theta.output_dropout, x)
+    return NestedMap(hidden=hidden, source_probs=probs.aux_atten if probs else None)
+
+  def ProjectSource(self, theta: NestedMap, aux_vec: Any) -> NestedMap:
+    return self.stack.ProjectSource(theta.stack, aux_vec)
+
+  def InitStates(
+    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+  ) -> NestedMap:
+    """The opaque, batch-first state before the first position."""
+    states = self.stack.InitStates(theta.stack, target_batch_size, target_max_length)
+    return NestedMap(stack=states, paddings=tf.zeros([target_batch_size, 0]))
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor,
+    aux_vec: Any,
+    aux_paddings: Any,
+    cached_states: NestedMap,
+    time_step: Any,
+    paddings: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Returns `hidden` for further positions, and the next state.
+
+    `paddings` is [B, T], for the new positions. Padded positions are not counted, so prompts of
+    unequal lengths may be padded on the left.
+    """
+    new = (
+      tf.zeros(shapes.GetShape(inputs, 2)) if paddings is None else tf.cast(paddings, tf.float32)
+    )
+    seen = tf.concat([cached_states.paddings, new], axis=1)
+    positions = tf.cast(tf.cumsum(1 - seen, axis=1, exclusive=True)[:, time_step:], tf.int32)
+    x = tf.ensure_shape(self._Prepare(theta, inputs, positions), inputs.shape)
+    x, states = self.stack.ExtendStep(
+      theta.stack, x, aux_vec, aux_paddings, cached_states.stack, time_step, seen
+    )
+    return self.output_dropout.FProp(theta.output_dropout, x), NestedMap(
+      stack=states, paddings=seen
+    )
+
+  def _Prepare(self, theta: NestedMap, inputs: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    p = self.params
+    x = self._CastToFPropDtype(inputs)
+    if p.position_tpl is not None:
+      x += self._CastToFPropDtype(self.position.FPropWithPosition(theta.position, positions))
+    if p.input_norm_tpl is not None:
+      x = self.input_norm.FProp(theta.input_norm, x)
+    return self.input_dropout.FProp(theta.input_dropout, x)

@@ -1,0 +1,35 @@
+"""Fixtures that the whole suite shares."""
+
+import os
+import pathlib
+
+import hypothesis
+import pytest
+
+os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '2')
+
+import tensorflow as tf
+
+# Virtual devices for the tests of replicas. They must be made before TensorFlow's first op.
+tf.config.set_logical_device_configuration(
+  tf.config.list_physical_devices('CPU')[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+hypothesis.settings.register_profile(
+  'seeded', derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile('seeded')
+
+
+@pytest.fixture(scope='session')
+def shared():
+  """The folder of public data and of values that other programs recorded."""
+  if not os.environ.get('ZOO_TEST_DATA'):
+    pytest.skip('Set ZOO_TEST_DATA to the folder of reference data.')
+  return pathlib.Path(os.environ['ZOO_TEST_DATA']).resolve()
+
+
+@pytest.fixture(scope='session', autouse=True)
+def _private_cache(tmp_path_factory):
+  with pytest.MonkeyPatch.context() as patch:
+    patch.setenv('ZOO_CACHE_DIR', str(tmp_path_factory.mktemp('cache')))
+    yield
