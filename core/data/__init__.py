@@ -1,0 +1,44 @@
+"""Input: from users' files to batches, in an order that can be resumed anywhere.
+
+Corpus -> Records -> Codec -> Examples (cached) -> Batching -> Codec.Collate -> batch
+"""
+
+from zoo.core.data.assets import Asset, TrainingData
+from zoo.core.data.batching import Batching, Buckets, FixedBatches, TokenBuckets
+from zoo.core.data.codec import Codec, Dropped, Example, Pad, Purpose
+from zoo.core.data.corpus import AlignedText, Corpus, Download, Location, OneLine, Record
+from zoo.core.data.example_input import ExampleInput
+from zoo.core.data.tables import JsonLines, Table
+from zoo.core.data.tfds import Tfds
+from zoo.core.data.tokenizer import HuggingFaceTokenizer, SentencePiece, Tokenizer
+from zoo.core.data.vocabularies import Characters, TfdsSubwords, VocabularyFile
+
+__all__ = [
+  'AlignedText',
+  'Asset',
+  'Batching',
+  'Buckets',
+  'Characters',
+  'Codec',
+  'Corpus',
+  'Download',
+  'Dropped',
+  'Example',
+  'ExampleInput',
+  'FixedBatches',
+  'HuggingFaceTokenizer',
+  'JsonLines',
+  'Location',
+  'OneLine',
+  'Pad',
+  'Purpose',
+  'Record',
+  'SentencePiece',
+  'Table',
+  'Tfds',
+  'TfdsSubwords',
+  'TokenBuckets',
+  'Tokenizer',
+  'TrainingData',
+  'VocabularyFile',
+]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from zoo.core import base_layer, errors, hyperparams
+from zoo.core import base_layer, errors, hyperparams, tshape
 from zoo.core.config import checks
 from zoo.core.graph import kernels, shapes, weights
 from zoo.core.layers import embedding
@@ -110,6 +110,12 @@ class SoftmaxLayer(base_layer.BaseLayer):
       total_weight=total_weight,
       avg_xent=tf.math.divide_no_nan(total_xent, total_weight),
     )
+
+  @classmethod
+  def FPropMeta(cls, p: Any, inputs: tshape.Shape, *_: Any) -> NestedMap:
+    """The shape is that of the logits."""
+    logits = tshape.Shape([*inputs[:-1], p.num_classes])
+    return NestedMap(flops=logits.size * 2 * p.input_dim, out_shapes=(logits,))
 
 
 class SimpleFullSoftmax(SoftmaxLayer):

@@ -1,0 +1,54 @@
+"""The class that users register: it binds a task to its data sets."""
+
+import contextlib
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+from zoo.core import base_model, errors
+
+
+class DatasetError(errors.NotFoundError):
+  """A data set that the model does not define."""
+
+
+class SingleTaskModelParams:
+  """Subclasses define `Task`, and data sets such as `Train`, `Dev` and `Test`.
+
+  Every other public method that takes no argument counts as a data set.
+  """
+
+  def Task(self) -> Any:
+    raise NotImplementedError(f'{type(self).__name__} does not define Task().')
+
+  def Model(self) -> Any:
+    return base_model.SingleTaskModel.Params(self.Task())
+
+  def GetDatasetParams(self, dataset: str) -> Any:
+    return getattr(self, FindDataset(dataset, DatasetNames(type(self))))()
+
+  def GetAllDatasetParams(self) -> dict[str, Any]:
+    """Each data set but those that raise NotImplementedError."""
+    found = {}
+    for name in DatasetNames(type(self)):
+      with contextlib.suppress(NotImplementedError):
+        found[name] = getattr(self, name)()
+    return {name: params for name, params in found.items() if params is not None}
+
+
+def DatasetNames(cls: type) -> list[str]:
+  return [
+    name
+    for name, method in inspect.getmembers(cls, inspect.isfunction)
+    if not name.startswith('_')
+    and not hasattr(SingleTaskModelParams, name)
+    and list(inspect.signature(method).parameters) == ['self']
+  ]
+
+
+def FindDataset(name: str, known: Collection[str]) -> str:
+  """The known name that `name` spells, in any letter case."""
+  for each in known:
+    if each.lower() == name.lower():
+      return each
+  raise DatasetError(f'The model has no data set {name}. {errors.Suggest(name, known)}')

@@ -1,0 +1,1 @@
+"""Checkpoints: flat, keyed by Lingvo's variable names, durable, and restored strictly."""

@@ -1,0 +1,102 @@
+"""Assets: what a model needs beside its weights, such as a vocabulary."""
+
+import itertools
+import pathlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+from zoo.core import errors, files, hyperparams
+from zoo.core.config import tree
+from zoo.core.data.corpus import Record
+
+
+class TrainingData(NamedTuple):
+  """What assets are learned from. `key` changes whenever the records or their use may have."""
+
+  records: Callable[[], Iterator[Record]]
+  data_dir: str
+  key: str
+
+
+class Asset(hyperparams.Configurable):
+  """A small file that is given, or learned from the training data, and then kept in the logdir."""
+
+  SUFFIX: ClassVar[str] = ''
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('name', '', 'The name of its file in the logdir; the owner sets it.')
+    p.Define('path', '', 'A file to use, in the data folder or elsewhere; empty to learn it.')
+    p.Define('assets_dir', '', 'Where it is kept; the trainer sets it.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self._kept = pathlib.Path(p.assets_dir, p.name + self.SUFFIX) if p.assets_dir else None
+    self._file: pathlib.Path | None = None
+    self._content: bytes | None = None
+    if self._kept and self._kept.exists():
+      self._Use(self._kept)
+    elif p.path and self._Given('').is_file():
+      self._Use(self._Given(''))
+
+  @property
+  def is_ready(self) -> bool:
+    return self._content is not None
+
+  @property
+  def content(self) -> bytes:
+    if self._content is None:
+      missing = self.params.path or self._kept or self.params.name
+      raise errors.NotFoundError(
+        f'There is no {missing}. Training makes it and keeps it in the logdir.'
+      )
+    return self._content
+
+  @property
+  def description(self) -> str:
+    """What to call it in a message."""
+    return str(self._file or self.params.name)
+
+  def Prepare(self, training: TrainingData, pick: Callable[[Record], Iterable[Any]]) -> None:
+    """Reads the given file, or learns from what `pick` takes of each record, and keeps that."""
+    is_kept = self._kept is not None and self._kept.exists()
+    given = self._Given(training.data_dir) if self.params.path else None
+    if is_kept:
+      if given and given.is_file() and given.read_bytes() != self.content:
+        raise errors.BadValueError(
+          f'{given} differs from the vocabulary that this run began with, {self._kept}. Use a new --logdir.'
+        )
+      return
+    if given is None:
+      cached = files.CacheDir() / 'assets' / files.Digest(training.key, self.params.name)
+      if not cached.exists():
+        values = itertools.chain.from_iterable(map(pick, training.records()))
+        files.WriteWhole(cached, self._Learn(values))
+      self._content = cached.read_bytes()
+    elif given.is_file():
+      self._Use(given)
+    else:
+      raise errors.NotFoundError(
+        f'There is no file {given}. Check {tree.PathOf(self.params)}.path.'
+      )
+    self.Check()
+    if self._kept:
+      files.WriteWhole(self._kept, self.content)
+
+  def Check(self) -> None:
+    """Raises if the content cannot be used."""
+
+  def _Learn(self, values: Iterable[Any]) -> bytes:
+    raise errors.BadValueError(
+      f'{type(self).__name__} cannot be learned: set {tree.PathOf(self.params)}.path.'
+    )
+
+  def _Given(self, data_dir: str) -> pathlib.Path:
+    path = pathlib.Path(self.params.path).expanduser()
+    return data_dir / path if (data_dir / path).exists() or not path.exists() else path
+
+  def _Use(self, path: pathlib.Path) -> None:
+    self._file, self._content = path, path.read_bytes()

@@ -1,0 +1,137 @@
+"""Batching: which examples go together."""
+
+import abc
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from zoo.core import errors, hyperparams
+from zoo.core.config import checks
+
+
+class Planned(NamedTuple):
+  """The positions of a batch's examples, and a length that none of them exceeds."""
+
+  members: np.ndarray
+  bound: int
+
+
+class Batching(hyperparams.Configurable):
+  """Groups examples of similar length."""
+
+  @abc.abstractmethod
+  def Buckets(self) -> list[tuple[int, int]]:
+    """(the longest example, the number of rows) for each bucket, from short to long."""
+
+  @property
+  def max_length(self) -> int:
+    """Training drops longer examples."""
+    return self.Buckets()[-1][0]
+
+  def Slots(self, lengths: np.ndarray) -> int:
+    """The size, padding included, of a batch whose examples have these lengths."""
+    return len(lengths) * int(lengths.max())
+
+  def Plan(self, lengths: np.ndarray) -> list[Planned]:
+    """Puts each example in one batch, given the [examples, fields] lengths.
+
+    Each bucket is sorted by length. Its remainder moves up to the next, so that only the last
+    batch is short. An example beyond the last bucket is a batch by itself.
+    """
+    buckets, longest = self.Buckets(), lengths.max(axis=1)
+    bucket_of = np.searchsorted([bound for bound, _ in buckets], longest)
+    top = bucket_of[bucket_of < len(buckets)].max(initial=-1)
+    plan: list[Planned] = []
+    members = np.zeros(0, np.int64)
+    for i, (bound, rows) in enumerate(buckets[: top + 1]):
+      members = np.concatenate([members, np.flatnonzero(bucket_of == i)])
+      members = members[np.lexsort(lengths[members].T[::-1])]
+      whole = len(members) if i == top else len(members) - len(members) % rows
+      plan += [Planned(members[start : start + rows], bound) for start in range(0, whole, rows)]
+      members = members[whole:]
+    too_long = np.flatnonzero(bucket_of == len(buckets))
+    return plan + [Planned(np.array([i]), int(longest[i])) for i in too_long]
+
+
+class TokenBuckets(Batching):
+  """THUMT's scheme: buckets that widen geometrically, each with about `batch_size` tokens."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'batch_size',
+      2048,
+      'Tokens in a batch, or rows if constant_rows is set.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('max_length', 256, 'Training drops longer examples.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'mantissa_bits',
+      3,
+      'Each doubling of length has 2 to this power buckets.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define('constant_rows', False, 'Gives every bucket batch_size rows.')
+    p.Define(
+      'shard_multiplier',
+      1,
+      'Multiplies the rows, as for that many replicas.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('length_multiplier', 1, 'Then stretches the bounds.', validator=checks.POSITIVE_INT)
+    return p
+
+  def Buckets(self) -> list[tuple[int, int]]:
+    p, bounds, bound = self.params, [], 8
+    while bound < p.max_length:
+      bounds.append(bound)
+      bound += 2 ** max(0, bound.bit_length() - 1 - p.mantissa_bits)
+    return [
+      (
+        bound * p.length_multiplier,
+        p.shard_multiplier * (p.batch_size if p.constant_rows else max(1, p.batch_size // bound)),
+      )
+      for bound in [*bounds, p.max_length]
+    ]
+
+
+class Buckets(Batching):
+  """Lingvo's scheme: explicit bounds and numbers of rows."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'bucket_upper_bound',
+      [2560],
+      'The longest example of each bucket, rising.',
+      validator=checks.That(lambda x: x and list(x) == sorted(set(x)), 'a rising list'),
+    )
+    p.Define(
+      'bucket_batch_limit',
+      [8],
+      'The rows of each bucket.',
+      validator=checks.That(lambda x: min(x) > 0, 'a list of numbers above 0'),
+    )
+    return p
+
+  def Buckets(self) -> list[tuple[int, int]]:
+    p = self.params
+    if len(p.bucket_upper_bound) != len(p.bucket_batch_limit):
+      raise errors.BadValueError('bucket_upper_bound and bucket_batch_limit need as many items.')
+    return list(zip(p.bucket_upper_bound, p.bucket_batch_limit, strict=True))
+
+
+class FixedBatches(Batching):
+  """The same number of rows in every batch."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('batch_size', 32, 'Rows in a batch.', validator=checks.POSITIVE_INT)
+    p.Define('max_length', 4096, 'Training drops longer examples.', validator=checks.POSITIVE_INT)
+    return p
+
+  def Buckets(self) -> list[tuple[int, int]]:
+    return [(self.params.max_length, self.params.batch_size)]

@@ -1,0 +1,206 @@
+"""Corpora: where records come from."""
+
+import abc
+import glob
+import itertools
+import os
+import pathlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from zoo.core import errors, files, hyperparams
+from zoo.core.config import checks
+from zoo.core.data import lines
+
+FilePattern = str | Sequence[str]
+
+
+class Record(NamedTuple):
+  """One row of a corpus: the inputs, then usually the answer."""
+
+  fields: tuple[Any, ...]
+  source: str = 'input'
+  line: int = 0
+
+  @property
+  def place(self) -> str:
+    return f'{self.source}, line {self.line}'
+
+  @property
+  def is_blank(self) -> bool:
+    return all(isinstance(field, str) and not field.strip() for field in self.fields)
+
+
+class Location(NamedTuple):
+  """Which part of a corpus to read, and the folder that relative names start from."""
+
+  split: str
+  data_dir: str = ''
+
+
+def OneLine(text: str) -> str:
+  """Turns each run of white space, CR and U+2028 included, into one space."""
+  return ' '.join(text.split())
+
+
+class Download(hyperparams.Configurable):
+  """Public files that are fetched into the cache when no data folder is given."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('name', '', 'Their folder in the cache.')
+    p.Define('base_url', '', "Each file's name is appended to this.")
+    p.Define('sha256', {}, 'The checksum of each file, by name.')
+    return p
+
+  def Fetch(self, name: str) -> pathlib.Path:
+    """Returns the folder, having fetched `name` or `name.gz` into it if that is a listed file."""
+    import pooch
+
+    p = self.params
+    folder = files.CacheDir() / 'data' / p.name
+    for listed in {name, f'{name}.gz'} & p.sha256.keys():
+      url = p.base_url + listed
+      try:
+        pooch.retrieve(url, f'sha256:{p.sha256[listed]}', listed, folder)
+      except (OSError, ValueError) as error:
+        raise errors.NotFoundError(
+          f'Cannot download {url}: {str(error)[:200]}\nFetch the files yourself, and pass their folder as --data_dir.'
+        ) from None
+    return folder
+
+
+class Corpus(hyperparams.Configurable):
+  """A source of records.
+
+  File names are relative to the data folder. They may hold `{split}` and glob patterns, and
+  `name.gz` stands in for a missing `name`.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'weight',
+      None,
+      'Its share in a mix, relative to the others, for which None counts as 1.',
+      validator=checks.POSITIVE,
+    )
+    p.Define('tag', '', 'A word to put before the first field, such as <BT>.')
+    p.Define('download', None, 'Where the files come from if no data folder is given.')
+    return p
+
+  @abc.abstractmethod
+  def _Read(self, location: Location) -> Iterator[Record]:
+    """Every row, in order."""
+
+  def _Patterns(self, location: Location) -> list[FilePattern]:
+    """The files that `_Read` reads."""
+    return []
+
+  def Records(self, location: Location) -> Iterator[Record]:
+    """Every row but those that are blank in all fields."""
+    tag = self.params.tag
+    for record in self._Read(location):
+      if not record.is_blank:
+        if tag and record.fields[0].strip():
+          record = record._replace(fields=(f'{tag} {record.fields[0]}', *record.fields[1:]))
+        yield record
+
+  def IsAbsent(self, location: Location) -> bool:
+    """Whether this corpus is made of files of which none exists."""
+    patterns = self._Patterns(location)
+    names = [name for pattern in patterns for name in _Names(pattern)]
+    return bool(names) and not any(self._Matches(name, location)[1] for name in names)
+
+  def Fingerprint(self, location: Location) -> str:
+    """Changes whenever the records may have."""
+    paths = [path for each in self._Patterns(location) for path in self.Find(each, location)]
+    text = self.params.Copy().Set(weight=None).ToText()
+    return files.Digest(text, *(map(files.Stamp, paths) if paths else location))
+
+  def Find(self, pattern: FilePattern, location: Location) -> list[pathlib.Path]:
+    """The files that a name, a glob or a list of those stands for."""
+    found = []
+    for name in _Names(pattern):
+      wanted, paths = self._Matches(name, location)
+      if not paths:
+        hint = (
+          'Check its name and --data_dir.'
+          if location.data_dir
+          else 'Pass its folder as --data_dir.'
+        )
+        raise errors.NotFoundError(f'There is no file {wanted}. {hint}')
+      found += paths
+    return found
+
+  def _Matches(self, name: str, location: Location) -> tuple[pathlib.Path, list[pathlib.Path]]:
+    name = os.path.expanduser(name.replace('{split}', location.split))
+    folder = pathlib.Path(location.data_dir)
+    if not location.data_dir and self.params.download is not None:
+      folder = self.params.download.Instantiate().Fetch(name)
+    for candidate in (name, f'{name}.gz'):
+      matches = (
+        [candidate] if (folder / candidate).exists() else glob.glob(candidate, root_dir=folder)
+      )
+      if matches:
+        return folder / name, [folder / match for match in sorted(matches)]
+    return folder / name, []
+
+
+def _Names(pattern: FilePattern) -> Sequence[str]:
+  return [os.fspath(pattern)] if isinstance(pattern, str | os.PathLike) else pattern
+
+
+class AlignedText(Corpus):
+  """One text file for each field, with one line for each example."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'files',
+      ['{split}.src', '{split}.tgt'],
+      'For each field a name, a glob or a list. A name with {n} is a field for each of 0, 1, ...',
+      validator=checks.That(
+        lambda names: isinstance(names, list | tuple) and names, 'a list of file names'
+      ),
+    )
+    return p
+
+  def _Patterns(self, location: Location) -> list[FilePattern]:
+    patterns = []
+    for pattern in self.params.files:
+      if isinstance(pattern, str) and '{n}' in pattern:
+        names = (pattern.replace('{n}', str(n)) for n in itertools.count())
+        patterns += [
+          next(names),
+          *itertools.takewhile(lambda x: self._Matches(x, location)[1], names),
+        ]
+      else:
+        patterns.append(pattern)
+    return patterns
+
+  def _Read(self, location: Location) -> Iterator[Record]:
+    sides = [self.Find(pattern, location) for pattern in self._Patterns(location)]
+    if len({len(paths) for paths in sides}) > 1:
+      counts = ' and '.join(str(len(paths)) for paths in sides)
+      raise errors.BadValueError(
+        f'{self.params.files} match {counts} files. Each field needs as many.'
+      )
+    for paths in zip(*sides, strict=True):
+      name = str(paths[0])
+      for number, row in enumerate(itertools.zip_longest(*map(lines.Read, paths)), 1):
+        if None not in row:
+          yield Record(row, name, number)
+        elif any(field and field.strip() for field in row):
+          raise _UnequalLengths(paths)
+
+
+def _UnequalLengths(paths: Sequence[pathlib.Path]) -> errors.BadValueError:
+  counts = [sum(1 for _ in lines.Read(path)) for path in paths]
+  other = next(i for i, count in enumerate(counts) if count != counts[0])
+  return errors.BadValueError(
+    f'{paths[0]} has {counts[0]:,} lines but {paths[other]} has {counts[other]:,}. Parallel files need one line for each example.'
+  )

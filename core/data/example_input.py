@@ -1,0 +1,253 @@
+"""The input of built-in models: corpora, encoded once and read by index."""
+
+import collections
+import functools
+import itertools
+import logging
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import errors, files, hyperparams
+from zoo.core.base_input_generator import BaseInputGenerator, Batch
+from zoo.core.config import checks
+from zoo.core.data import order, store
+from zoo.core.data.assets import TrainingData
+from zoo.core.data.batching import Planned, TokenBuckets
+from zoo.core.data.codec import Codec, Purpose
+from zoo.core.data.corpus import AlignedText, Corpus, Location, Record
+from zoo.core.graph import seeds
+from zoo.core.nested_map import NestedMap
+
+_log = logging.getLogger(__name__)
+
+
+class Examples:
+  """The examples of several stores under one numbering, less those that are too long."""
+
+  def __init__(self, stores: list[store.Store], fields: Sequence[str], max_length: float) -> None:
+    self.stores = stores
+    lengths = [each.Lengths(fields) for each in stores]
+    kept = [np.flatnonzero(each.max(axis=1) <= max_length) for each in lengths]
+    self.sizes = [len(each) for each in kept]
+    self.lengths = np.concatenate([each[rows] for each, rows in zip(lengths, kept, strict=True)])
+    self._kept, self._ends = np.concatenate(kept), np.cumsum(self.sizes)
+    self.dropped = sum(
+      (collections.Counter(each.summary.dropped) for each in stores), collections.Counter[str]()
+    )
+    if too_long := sum(map(len, stores)) - len(self._kept):
+      self.dropped[f'longer than {max_length} tokens'] = too_long
+
+  def Locate(self, numbers: np.ndarray) -> Iterator[tuple[store.Store, int]]:
+    which = np.searchsorted(self._ends, numbers, side='right')
+    return zip((self.stores[i] for i in which), self._kept[numbers], strict=True)
+
+
+class ExampleInput(BaseInputGenerator):
+  """Batches whose order depends only on the seed, so a run resumes at any point at once.
+
+  An epoch is a keyed permutation, cut into windows. Each window is planned into batches, which are
+  then shuffled. A position is (epoch, window, batch).
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Delete('batch_size', 'num_samples', 'resettable')
+    p.Define('corpus', AlignedText.Params(), 'A corpus, or a list of them to mix.')
+    p.Define('split', 'train', 'Takes the place of {split} in file names.')
+    p.Define('data_dir', '', 'Where the files are; the trainer sets it from --data_dir.')
+    p.Define('batching', TokenBuckets.Params(), 'Which examples go together.')
+    p.Define(
+      'window',
+      65536,
+      'How many examples are sorted by length at a time.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'holdout',
+      None,
+      "'exclude' or 'only' the held-out records; set by the trainer if Dev has no files.",
+      validator=checks.OneOf(('exclude', 'only')),
+    )
+    p.Define(
+      'holdout_fraction',
+      0.05,
+      'The share of the first corpus that is held out.',
+      validator=checks.ABOVE_ZERO_TO_ONE,
+    )
+    p.Define(
+      'holdout_max',
+      2000,
+      'The most distinct inputs that are held out.',
+      validator=checks.POSITIVE_INT,
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    listed = p.corpus if isinstance(p.corpus, list | tuple) else [p.corpus]
+    self.corpora = [each.Instantiate() for each in listed]
+    self.location = Location(p.split, p.data_dir)
+    self.batching = p.batching.Instantiate()
+    self._codec: Codec | None = None
+    self._examples: dict[Purpose, Examples] = {}
+
+  def UseCodec(self, codec: Codec) -> None:
+    self._codec = codec
+
+  @property
+  def codec(self) -> Codec:
+    if self._codec is None:
+      raise errors.BadValueError(
+        f'{type(self).__name__} feeds a CodecTask: build it with task.CreateInput.'
+      )
+    return self._codec
+
+  def Records(self) -> Iterator[Record]:
+    return itertools.chain.from_iterable(map(self._RecordsOf, range(len(self.corpora))))
+
+  def PrepareCodec(self) -> None:
+    """Makes the codec's assets from this input's records."""
+    key = files.Digest(self.codec.Settings(), *map(self._Key, self.corpora))
+    self.codec.Prepare(TrainingData(self.Records, self.params.data_dir, key))
+
+  def Load(self, purpose: Purpose) -> Examples:
+    """The examples, which are encoded into the cache the first time."""
+    if purpose not in self._examples:
+      p = self.params
+      stores = [
+        store.Open(self._Key(corpus), functools.partial(self._RecordsOf, i), self.codec, purpose)
+        for i, corpus in enumerate(self.corpora)
+      ]
+      max_length = self.batching.max_length if purpose is Purpose.TRAIN else math.inf
+      examples = Examples(stores, self.codec.length_fields, max_length)
+      dropped = ', '.join(f'{count:,} {reason}' for reason, count in examples.dropped.items())
+      if not all(examples.sizes):
+        what = 'The held-out part of the' if p.holdout == 'only' else 'The'
+        raise errors.BadValueError(
+          f'{what} {p.split} data has no usable examples. Dropped: {dropped or "none"}.'
+        )
+      if purpose is Purpose.TRAIN:
+        _log.info(
+          'Training on %s examples. Dropped: %s.', f'{sum(examples.sizes):,}', dropped or 'none'
+        )
+      self._examples[purpose] = examples
+    return self._examples[purpose]
+
+  def Check(self, training: bool) -> str:
+    stores = self.Load(Purpose.TRAIN if training else Purpose.EVAL).stores
+    return files.Digest(*(each.summary.digest for each in stores))
+
+  def TrainingBatches(
+    self, seed: int, position: Any = None, static_shapes: bool = False
+  ) -> Iterator[Batch]:
+    examples, width = self.Load(Purpose.TRAIN), self.params.window
+    mixture = order.Mixture(examples.sizes, [each.params.weight for each in self.corpora], seed)
+    first_epoch, first_window, first_batch = position or (0, 0, 0)
+    for epoch in itertools.count(first_epoch):
+      for window in range(first_window, math.ceil(mixture.epoch_size / width)):
+        start = window * width
+        numbers = mixture.Stretch(epoch, start, min(start + width, mixture.epoch_size))
+        plan = self.batching.Plan(examples.lengths[numbers])
+        plan = [
+          plan[i] for i in order.Permute(np.arange(len(plan)), len(plan), seed, epoch, window)
+        ]
+        done = start + np.cumsum([len(each.members) for each in plan])
+        for i in range(first_batch, len(plan)):
+          rng = np.random.default_rng(seeds.Hash(seed, epoch, window, i))
+          batch = self._Batch(examples, numbers, plan[i], rng, static_shapes)
+          yield attrs.evolve(
+            batch,
+            position=[epoch, window, i + 1],
+            epoch=epoch + float(done[i]) / mixture.epoch_size,
+          )
+        first_batch = 0
+      first_window = first_batch = 0
+
+  def EvalBatches(self, max_samples: int = 0) -> Iterator[Batch]:
+    examples = self.Load(Purpose.EVAL)
+    numbers = np.arange(len(examples.lengths))[: max_samples or None]
+    for planned in self.batching.Plan(examples.lengths[numbers]):
+      batch = self._Batch(examples, numbers, planned, None, False)
+      batch.features.example_id = numbers[planned.members]
+      yield batch
+
+  def Signature(self, features: NestedMap) -> NestedMap:
+    return features.Transform(OpenSpec)
+
+  def _InputBatch(self) -> Any:
+    return (batch.features for batch in self.TrainingBatches(self.params.random_seed or 0))
+
+  def _Batch(
+    self,
+    examples: Examples,
+    numbers: np.ndarray,
+    planned: Planned,
+    rng: np.random.Generator | None,
+    static_shapes: bool,
+  ) -> Batch:
+    numbers = numbers[planned.members]
+    located = list(examples.Locate(numbers))
+    features = self.codec.Collate([each[i] for each, i in located], rng)
+    if static_shapes:
+      features = features.TransformWithKey(functools.partial(_PadToLength, planned.bound))
+    tokens = int(examples.lengths[numbers, 0].sum())
+    return Batch(features, tokens=tokens, origins=lambda: [each.Origin(i) for each, i in located])
+
+  def _Key(self, corpus: Corpus) -> str:
+    p = self.params
+    return repr((corpus.Fingerprint(self.location), p.holdout, p.holdout_fraction, p.holdout_max))
+
+  def _RecordsOf(self, index: int) -> Iterator[Record]:
+    p = self.params
+    records = self.corpora[index].Records(self.location)
+    if p.holdout is None or index > 0:
+      yield from records
+      return
+    held: set[bytes] = set()
+    for record in records:
+      first = record.fields[0]
+      key = (
+        ' '.join(first.split()).encode() if isinstance(first, str) else np.asarray(first).tobytes()
+      )
+      if len(held) < p.holdout_max and zlib.crc32(key) < p.holdout_fraction * 2**32:
+        held.add(key)
+      if (key in held) == (p.holdout == 'only'):
+        yield record
+
+
+def OpenSpec(array: np.ndarray) -> tf.TensorSpec:
+  """The spec of a codec's feature: any number of rows and, for a matrix, any length."""
+  free = array.ndim if array.ndim <= 2 else 1
+  dtype = tf.string if array.dtype == object else tf.as_dtype(array.dtype)
+  return tf.TensorSpec([None] * free + list(array.shape[free:]), dtype)
+
+
+def _PadToLength(length: int, key: str, array: np.ndarray) -> np.ndarray:
+  if array.ndim != 2:
+    return array
+  widths = [(0, 0), (0, max(0, length - array.shape[1]))]
+  return np.pad(array, widths, constant_values=key.endswith('paddings'))
+
+
+def HoldOutIfNeeded(train: Any, dev: Any) -> bool:
+  """If Dev has no files of its own, changes both params so that part of Train serves as Dev."""
+  if not (issubclass(train.cls, ExampleInput) and issubclass(dev.cls, ExampleInput)):
+    return False
+  train_input, dev_input = train.Instantiate(), dev.Instantiate()
+  corpus = dev_input.corpora[0]
+  if not corpus.IsAbsent(dev_input.location):
+    own = corpus.Fingerprint(dev_input.location)
+    if own != train_input.corpora[0].Fingerprint(train_input.location):
+      return False
+  hyperparams.CopyFieldsSubsetTo(train, dev, ['split', 'holdout_fraction', 'holdout_max'])
+  dev.Set(corpus=train_input.corpora[0].params, holdout='only')
+  train.holdout = 'exclude'
+  return True

@@ -1,0 +1,195 @@
+"""Tokenizers that are a plain list of tokens."""
+
+import abc
+import collections
+import functools
+import gzip
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
+
+from zoo.core import errors, hyperparams
+from zoo.core.data import lines
+from zoo.core.data.tokenizer import SpecialIds, Tokenizer
+
+
+class _TokenList(Tokenizer):
+  """Special tokens that the list lacks are put before it."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('pad_token', '<pad>', 'Fills rows.')
+    p.Define('bos_token', '<s>', 'Starts the decoder.')
+    p.Define('eos_token', '</s>', 'Ends a text.')
+    p.Define('unk_token', '<unk>', 'Stands for any other token.')
+    return p
+
+  @abc.abstractmethod
+  def _Listed(self) -> Iterable[tuple[int, str]]:
+    """Each token of the file, with its line number."""
+
+  @abc.abstractmethod
+  def _Split(self, text: str) -> Iterable[str]:
+    """The tokens of a text."""
+
+  @abc.abstractmethod
+  def _Join(self, tokens: list[str]) -> str:
+    """The text of tokens."""
+
+  @functools.cached_property
+  def pieces(self) -> list[str]:
+    first_line: dict[str, int] = {}
+    for number, token in self._Listed():
+      if first_line.setdefault(token, number) != number:
+        raise errors.BadValueError(
+          f'{self.description} has {token!r} on line {first_line[token]} and again on line {number}. Remove one.'
+        )
+    if not first_line:
+      raise errors.BadValueError(f'{self.description} holds no tokens.')
+    return [
+      *(token for token in dict.fromkeys(self._Marks()) if token not in first_line),
+      *first_line,
+    ]
+
+  @functools.cached_property
+  def special(self) -> SpecialIds:
+    return SpecialIds(*(self._ids[token] for token in self._Marks()))
+
+  @functools.cached_property
+  def _ids(self) -> dict[str, int]:
+    return {token: i for i, token in enumerate(self.pieces)}
+
+  def Encode(self, texts: Sequence[str]) -> list[list[int]]:
+    # A mark that a user's text spells out is only an unknown word.
+    unk, marks, ids = self.special.unk, set(self._Marks()), self._ids
+    return [
+      [unk if token in marks else ids.get(token, unk) for token in self._Split(text)]
+      for text in texts
+    ]
+
+  def Decode(self, ids: Sequence[int]) -> str:
+    silent = set(self.special[:3]) - {self.special.unk}
+    return self._Join([self.pieces[i] for i in ids if i < len(self.pieces) and i not in silent])
+
+  def _Marks(self) -> list[str]:
+    p = self.params
+    return [p.pad_token, p.bos_token, p.eos_token, p.unk_token]
+
+  def _Lines(self) -> Iterator[tuple[int, str]]:
+    is_packed = self.params.path.endswith('.gz')
+    stream: Any = io.BytesIO(self.content)
+    stream = gzip.GzipFile(fileobj=stream) if is_packed else stream
+    return enumerate(lines.FromStream(stream, self.description), 1)
+
+  def _MostCommon(self, texts: Iterable[str]) -> list[str]:
+    counts = collections.Counter(token for text in texts for token in self._Split(text))
+    ranked = sorted(counts.keys() - set(self._Marks()), key=lambda token: (-counts[token], token))
+    return ranked[: self.params.vocab_size - len(set(self._Marks()))]
+
+
+class VocabularyFile(_TokenList):
+  """For text that is already split at spaces. Each line holds a token, and perhaps its count."""
+
+  SUFFIX = '.txt'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('joiner', '@@', 'Marks a piece that output joins to the next; empty for none.')
+    return p
+
+  def _Listed(self) -> Iterable[tuple[int, str]]:
+    for number, line in self._Lines():
+      match line.split():
+        case []:
+          pass
+        case [token]:
+          yield number, token
+        case [token, count] if re.fullmatch(r'-?[\d.e+-]+', count):
+          yield number, token
+        case _:
+          raise errors.BadValueError(
+            f'{self.description}, line {number}, should hold a token and at most a count: {line!r:.60}'
+          )
+
+  def _Split(self, text: str) -> Iterable[str]:
+    return text.split()
+
+  def _Join(self, tokens: list[str]) -> str:
+    joiner, text = self.params.joiner, ' '.join(tokens)
+    return text.replace(f'{joiner} ', '').removesuffix(joiner) if joiner else text
+
+  def _Learn(self, values: Iterable[str]) -> bytes:
+    return ''.join(f'{token}\n' for token in self._MostCommon(values)).encode()
+
+
+class Characters(_TokenList):
+  """One id for each character. Each line of its file holds one as a JSON string."""
+
+  SUFFIX = '.chars'
+
+  def _Listed(self) -> Iterable[tuple[int, str]]:
+    for number, line in self._Lines():
+      try:
+        character = json.loads(line) if line.startswith('"') and len(line) > 1 else line
+      except ValueError:
+        character = line
+      if len(character) > 1:
+        raise errors.BadValueError(f'{self.description}, line {number}, is not one character.')
+      if character:
+        yield number, character
+
+  def _Split(self, text: str) -> Iterable[str]:
+    return text
+
+  def _Join(self, tokens: list[str]) -> str:
+    return ''.join(tokens)
+
+  def _Learn(self, values: Iterable[str]) -> bytes:
+    return ''.join(json.dumps(token) + '\n' for token in self._MostCommon(values)).encode()
+
+
+class TfdsSubwords(Tokenizer):
+  """A `.subwords` file of TFDS's `SubwordTextEncoder`, with the same ids.
+
+  As in TensorFlow's tutorials, the start and end marks follow the last of them.
+  """
+
+  SUFFIX = '.subwords'
+
+  @functools.cached_property
+  def _encoder(self) -> Any:
+    text = errors.ImportExtra('tensorflow_datasets', 'tfds').deprecated.text
+    numbered = list(enumerate(lines.FromStream(io.BytesIO(self.content), self.description), 1))
+    if not numbered or numbered[0][1] != '### SubwordTextEncoder':
+      raise errors.BadValueError(f'{self.description} is not a .subwords file of TFDS.')
+    first_line: dict[str, int] = {}
+    for number, line in numbered[2:]:
+      if line and first_line.setdefault(line[1:-1], number) != number:
+        raise errors.BadValueError(
+          f'{self.description} has {line} on line {first_line[line[1:-1]]} and again on line {number}. Remove one.'
+        )
+    return text.SubwordTextEncoder(vocab_list=list(first_line))
+
+  @functools.cached_property
+  def pieces(self) -> list[str]:
+    return [
+      '<pad>',
+      *self._encoder.subwords,
+      *(f'<0x{byte:02X}>' for byte in range(256)),
+      '<s>',
+      '</s>',
+    ]
+
+  @property
+  def special(self) -> SpecialIds:
+    return SpecialIds(0, self._encoder.vocab_size, self._encoder.vocab_size + 1, -1)
+
+  def Encode(self, texts: Sequence[str]) -> list[list[int]]:
+    return [self._encoder.encode(text) for text in texts]
+
+  def Decode(self, ids: Sequence[int]) -> str:
+    return self._encoder.decode([int(i) for i in ids if 0 < i < self._encoder.vocab_size])

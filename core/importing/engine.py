@@ -1,0 +1,172 @@
+"""The import engine: it checks a whole mapping first, then fills variables as they are made."""
+
+import abc
+import collections
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import attrs
+import einops
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.graph import weights
+from zoo.core.importing.readers import TensorReader
+from zoo.core.importing.rules import Rule
+from zoo.core.importing.source import Source
+from zoo.core.nested_map import NestedMap
+
+
+@attrs.frozen
+class Layout:
+  """How one checkpoint maps to one model.
+
+  Attributes:
+    reader: The checkpoint.
+    rules: One for each variable that it fills.
+    ignored: Regexes that match, whole, the tensors that may go unused.
+    fresh: Regexes that match the starts of the theta paths that may go unfilled, such as a new head.
+  """
+
+  reader: TensorReader
+  rules: Sequence[Rule]
+  ignored: Sequence[str] = ()
+  fresh: Sequence[str] = ()
+
+
+@attrs.frozen
+class Report:
+  """What an import did: the sources of each theta path, the tensors unused and the paths unfilled."""
+
+  mapped: dict[str, tuple[str, ...]]
+  ignored: list[str]
+  fresh: list[str]
+
+  def __str__(self) -> str:
+    lines = [
+      f'{len(self.mapped)} variables mapped, {len(self.fresh)} left fresh, {len(self.ignored)} tensors ignored.'
+    ]
+    lines += [
+      f'mapped   {target} <- {", ".join(sources)}' for target, sources in self.mapped.items()
+    ]
+    return '\n'.join(
+      [
+        *lines,
+        *(f'fresh    {path}' for path in self.fresh),
+        *(f'ignored  {name}' for name in self.ignored),
+      ]
+    )
+
+
+def Check(layout: Layout, variables: NestedMap, name: str) -> Report:
+  """Raises one error with every problem, unless each variable is filled and each tensor used."""
+  there, here = (
+    layout.reader.shapes,
+    {path: tuple(var.shape) for path, var in variables.FlattenItems()},
+  )
+  problems = []
+  for rule in layout.rules:
+    absent = [source for source in rule.sources if source not in there]
+    problems += [f'{source} is missing; it should fill {rule.target}' for source in absent]
+    if rule.target not in here:
+      problems.append(f'{rule.target} has a rule but is not a variable of the model')
+    elif not absent and not _Fits(
+      rule, [there[source] for source in rule.sources], here[rule.target]
+    ):
+      given = ', '.join(f'{source} {there[source]}' for source in rule.sources)
+      problems.append(f'{given} does not fit {rule.target} {here[rule.target]}')
+  counts = collections.Counter(rule.target for rule in layout.rules)
+  problems += [f'{target} has {count} rules' for target, count in counts.items() if count > 1]
+  fresh = [path for path in here if path not in counts and not path.startswith('lora.')]
+  problems += [
+    f'{path} has no rule to fill it'
+    for path in fresh
+    if not any(re.match(each, path) for each in layout.fresh)
+  ]
+  ignored = sorted(there.keys() - {source for rule in layout.rules for source in rule.sources})
+  problems += [
+    f'{source} is not used by any rule'
+    for source in ignored
+    if not any(re.fullmatch(each, source) for each in layout.ignored)
+  ]
+  if problems:
+    raise errors.BadValueError('\n  '.join([f'Cannot load {name}:', *problems]))
+  return Report({rule.target: rule.sources for rule in layout.rules}, ignored, fresh)
+
+
+def _Fits(rule: Rule, source_shapes: Sequence[tuple[int, ...]], shape: tuple[int, ...]) -> bool:
+  weightless = [np.empty(each, np.dtype([])) for each in source_shapes]
+  try:
+    return rule.Forward(weightless, shape).shape == shape
+  except (einops.EinopsError, ValueError, IndexError):
+    return False
+
+
+def Instantiate(
+  params: Any, layout_for: Callable[[Any], Layout], name: str, seed: int | None = None
+) -> tuple[Any, Report]:
+  """Builds a layer or a task with the checkpoint's values, initializing only what is `fresh`.
+
+  Args:
+    params: What to build.
+    layout_for: Maps the layer's outline, which has shapes but no values, to its layout.
+    name: What to call the checkpoint in messages.
+    seed: For the fresh variables.
+  """
+  outline = base_layer.Outline(params)
+  layout = layout_for(outline)
+  report = Check(layout, outline.vars, name)
+  specs = outline.vars
+  rules = {specs.GetItem(rule.target).name: rule for rule in layout.rules}
+
+  def Factory(spec: weights.VariableSpec) -> tf.Variable:
+    if spec.name not in rules:
+      return weights.RandomValues(seed)(spec)
+    rule = rules[spec.name]
+    return weights.FromValue(
+      spec, rule.Forward([layout.reader.Get(each) for each in rule.sources], spec.shape)
+    )
+
+  return params.Instantiate(variable_factory=Factory), report
+
+
+class Importer(hyperparams.Configurable):
+  """One family's knowledge of other programs' formats. It goes in `task.pretrained`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'source',
+      '',
+      'A folder, or a name on the Hugging Face hub.',
+      validator=checks.That(bool, 'set'),
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.source = Source(self.params.source)
+
+  @classmethod
+  @abc.abstractmethod
+  def TaskFor(cls, source: Source) -> Any:
+    """The params of the task that suits `source`, not yet configured; None for another family."""
+
+  @abc.abstractmethod
+  def Configure(self, task_params: Any) -> None:
+    """Writes the source's shape and tokenizer into a task's params, and leaves the rest as it is."""
+
+  @abc.abstractmethod
+  def LayoutFor(self, task: Any) -> Layout:
+    """The mapping for a task that `Configure` shaped."""
+
+  def RestoreOptimizer(self, task: Any, slots: Mapping[str, tf.Variable]) -> int:
+    """Fills slots from the source, if the params ask for that, and returns the step to start at."""
+    return 0
+
+  def Load(self, task_params: Any, seed: int | None = None) -> tuple[Any, Report]:
+    return Instantiate(task_params, self.LayoutFor, self.source.name, seed)

@@ -1,0 +1,54 @@
+"""Readers of tensors. `checkpoints.bundle.Reader` is the one for TensorFlow's format."""
+
+import pathlib
+from typing import Any, Protocol
+
+import numpy as np
+
+from zoo.core import errors
+from zoo.core.importing.source import Source
+
+
+class TensorReader(Protocol):
+  """Knows every shape at once, and reads one tensor at a time."""
+
+  shapes: dict[str, tuple[int, ...]]
+
+  def Get(self, name: str) -> np.ndarray: ...
+
+
+class Safetensors:
+  """`model.safetensors`, or the shards that its index names."""
+
+  def __init__(self, source: Source) -> None:
+    self._library = errors.ImportExtra('safetensors', 'pretrained')
+    self._files: dict[str, pathlib.Path] = {}
+    self.shapes: dict[str, tuple[int, ...]] = {}
+    for path in _Shards(source):
+      with self._Open(path) as tensors:
+        for name in tensors.keys():  # noqa: SIM118
+          self._files[name], self.shapes[name] = path, tuple(tensors.get_slice(name).get_shape())
+
+  def Get(self, name: str) -> np.ndarray:
+    # Opening the file anew each time keeps its mapped pages from adding up in memory.
+    with self._Open(self._files[name]) as tensors:
+      return tensors.get_tensor(name)
+
+  def _Open(self, path: pathlib.Path) -> Any:
+    try:
+      return self._library.safe_open(path, framework='numpy')
+    except self._library.SafetensorError as error:
+      raise errors.BadValueError(f'{path} is cut short or is not safetensors: {error}.') from None
+
+
+def _Shards(source: Source) -> list[pathlib.Path]:
+  if whole := source.Find('model.safetensors'):
+    return [whole]
+  names = sorted(set(source.Json('model.safetensors.index.json').get('weight_map', {}).values()))
+  if not names:
+    raise errors.NotSupportedError(
+      f'{source.name} has no model.safetensors. Pickled weights, such as pytorch_model.bin, are never loaded: save them as safetensors first.'
+    )
+  if any(pathlib.PurePath(name).name != name for name in names):
+    raise errors.BadValueError(f'The index of {source.name} names files outside its folder.')
+  return [source.Require(name) for name in names]

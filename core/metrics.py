@@ -1,0 +1,128 @@
+"""Metrics that accumulate over the batches of a decoding pass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sacrebleu
+import tensorflow as tf
+
+Summary = tf.compat.v1.Summary
+
+
+class BaseMetric:
+  """A result of decoding: a number, something to show in TensorBoard, or both."""
+
+  def Update(self, *args: Any, **kwargs: Any) -> None:
+    raise NotImplementedError(f'{type(self).__name__} does not implement Update.')
+
+  @property
+  def value(self) -> float | None:
+    """The number for the score file; None if there is none."""
+    return None
+
+  @property
+  def note(self) -> str:
+    """What the log should say once about this metric."""
+    return ''
+
+  def Summary(self, name: str) -> Any:
+    value = self.value
+    return Summary(value=[] if value is None else [Summary.Value(tag=name, simple_value=value)])
+
+
+class AverageMetric(BaseMetric):
+  """A weighted mean."""
+
+  def __init__(self) -> None:
+    self.total_value = 0.0
+    self.total_weight = 0.0
+
+  def Update(self, value: float, weight: float = 1.0) -> None:
+    if weight < 0:
+      raise ValueError(f'weight must not be negative, but is {weight}.')
+    self.total_value += float(value) * float(weight)
+    self.total_weight += float(weight)
+
+  @property
+  def value(self) -> float:
+    return self.total_value / self.total_weight if self.total_weight else 0.0
+
+
+class CorpusMetric(BaseMetric):
+  """A function of all the references and hypotheses together."""
+
+  def __init__(self, fn: Callable[[list[Any], list[Any]], float]) -> None:
+    self._fn = fn
+    self._references: list[Any] = []
+    self._hypotheses: list[Any] = []
+
+  def Update(self, reference: Any, hypothesis: Any) -> None:
+    self._references.append(reference)
+    self._hypotheses.append(hypothesis)
+
+  @property
+  def value(self) -> float:
+    return float(self._fn(self._references, self._hypotheses)) if self._references else 0.0
+
+
+class SacreBleuMetric(CorpusMetric):
+  """BLEU or chrF from sacreBLEU, from 0 to 100. Its note is the signature."""
+
+  def __init__(self, scorer: sacrebleu.metrics.base.Metric) -> None:
+    super().__init__(
+      lambda references, hypotheses: scorer.corpus_score(hypotheses, [references]).score
+    )
+    self._scorer = scorer
+
+  @property
+  def note(self) -> str:
+    return f'sacreBLEU signature: {self._scorer.get_signature()}'
+
+
+class Samples(BaseMetric):
+  """The rows of text with the lowest numbers, shown verbatim."""
+
+  def __init__(self, count: int = 5) -> None:
+    self._count = count
+    self._rows: list[tuple[int, tuple[str, ...]]] = []
+
+  def Update(self, number: int, *texts: str) -> None:
+    """`texts` is an input, its output and perhaps the reference."""
+    self._rows = sorted([*self._rows, (number, texts)])[: self._count]
+
+  @property
+  def rows(self) -> list[tuple[str, ...]]:
+    return [texts for _, texts in self._rows]
+
+  def Summary(self, name: str) -> Any:
+    # Indented lines are a code block, in which TensorBoard reads no Markdown or HTML.
+    text = '\n\n'.join(
+      '\n'.join(f'    {line}' for each in row for line in each.splitlines()) for row in self.rows
+    )
+    value = Summary.Value(tag=name, tensor=tf.make_tensor_proto(text))
+    value.metadata.plugin_data.plugin_name = 'text'
+    return Summary(value=[value])
+
+
+class Heatmap(BaseMetric):
+  """A picture of the last matrix given, in which the greatest value is white."""
+
+  _PIXELS = 12
+
+  def __init__(self) -> None:
+    self._matrix: np.ndarray | None = None
+
+  def Update(self, matrix: np.ndarray) -> None:
+    self._matrix = matrix
+
+  def Summary(self, name: str) -> Any:
+    if self._matrix is None:
+      return Summary()
+    shades = np.nan_to_num(255 * self._matrix / max(self._matrix.max(), 1e-9)).astype(np.uint8)
+    pixels = shades.repeat(self._PIXELS, 0).repeat(self._PIXELS, 1)
+    png = tf.io.encode_png(pixels[..., None]).numpy()
+    image = Summary.Image(
+      height=pixels.shape[0], width=pixels.shape[1], colorspace=1, encoded_image_string=png
+    )
+    return Summary(value=[Summary.Value(tag=name, image=image)])

@@ -1,0 +1,79 @@
+"""Settings of the whole process. The trainer makes them; importing `zoo` never does.
+
+Nothing here imports TensorFlow at the top, since most of it must happen before that. A setting in
+the user's own environment always wins.
+"""
+
+import contextlib
+import ctypes
+import os
+import pathlib
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+
+_MOST_LANES = 4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def NumCores() -> int:
+  return len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
+
+
+def NumLanes() -> int:
+  """How many batches to run side by side. On a few cores that beats sharing out each op."""
+  return NumCores() if NumCores() <= _MOST_LANES else 1
+
+
+def HasNativeBfloat16() -> bool:
+  """Whether the processor multiplies bfloat16 itself."""
+  info = pathlib.Path('/proc/cpuinfo')
+  return info.exists() and bool(re.search(r'\b(avx512_bf16|amx_bf16|bf16)\b', info.read_text()))
+
+
+def Tune() -> None:
+  """Makes TensorFlow fast and quiet on a CPU. Call it before importing TensorFlow."""
+  os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3')
+  if platform.machine() == 'x86_64':
+    os.environ.setdefault('TF_ENABLE_ONEDNN_OPTS', '1')
+  _KeepFreedMemory()
+
+
+def UseOneThreadAnOp() -> None:
+  """Suits running in lanes. It must precede TensorFlow's first op, or it has no effect."""
+  import tensorflow as tf
+
+  if NumLanes() > 1 and 'TF_NUM_INTRAOP_THREADS' not in os.environ:
+    with contextlib.suppress(RuntimeError):
+      tf.config.threading.set_intra_op_parallelism_threads(1)
+
+
+def _KeepFreedMemory() -> None:
+  """Stops glibc handing memory back after each step, only to fault it in again at the next."""
+  tuned_by_user = any(name.startswith(('MALLOC_', 'GLIBC_TUNABLES')) for name in os.environ)
+  if platform.libc_ver()[0] == 'glibc' and not tuned_by_user:
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, -1)
+    if NumCores() <= _MOST_LANES:  # Many threads would queue for the one arena.
+      mallopt(_M_ARENA_MAX, 1)
+
+
+@contextlib.contextmanager
+def Silenced() -> Iterator[None]:
+  """Holds back what native code writes to standard error, and shows it only after a failure."""
+  sys.stderr.flush()
+  original = os.dup(2)
+  with tempfile.TemporaryFile() as held:
+    os.dup2(held.fileno(), 2)
+    try:
+      yield
+    except BaseException:
+      held.seek(0)
+      os.write(original, held.read())
+      raise
+    finally:
+      os.dup2(original, 2)
+      os.close(original)

@@ -1,0 +1,47 @@
+"""Averaging the weights of several checkpoints."""
+
+import logging
+import pathlib
+
+import numpy as np
+
+from zoo.core import errors, files
+from zoo.core.checkpoints import restore
+from zoo.core.runners.logdir import Logdir
+from zoo.core.training import step
+
+_log = logging.getLogger(__name__)
+
+
+def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
+  """Writes the mean of the `count` newest, or best, checkpoints to `average/`, and returns it."""
+  newest = logdir.checkpoints.Newest()
+  if newest is None:
+    raise errors.NotFoundError(f'{logdir.path} has no checkpoint. Train first, or check --logdir.')
+  steps = [each for each in logdir.checkpoints.Steps() if each <= newest.step][::-1]
+  if best:
+    steps = [each for _, each in newest.state.get('standing', {}).get('best', ()) if each in steps]
+  if not 0 < count <= len(steps):
+    param = 'save_best_to_keep' if best else 'save_max_to_keep'
+    raise errors.BadValueError(
+      f'Cannot average {count} checkpoints: {logdir.path} has {len(steps)} such. train.{param} sets how many are kept.'
+    )
+  readers = [logdir.checkpoints.Open(each) for each in steps[:count]]
+  names = [
+    name for name in newest.shapes if restore.IsWeight(name.removesuffix(step.AverageName('')))
+  ]
+  means = {
+    name: (sum(each.Get(name).astype(np.float64) for each in readers) / count).astype(
+      newest.Get(name).dtype
+    )
+    for name in names
+  }  # type: ignore[attr-defined]
+  state = {
+    'averaged_steps': sorted(steps[:count]),
+    'frozen_digest': newest.state.get('frozen_digest', ''),
+  }
+  with files.Writing(logdir.path):
+    logdir.average.Save(newest.step, means, state)
+    logdir.average.CleanUp(1)
+  _log.info('Averaged the checkpoints of steps %s.', ', '.join(map(str, sorted(steps[:count]))))
+  return logdir.average.Open(newest.step).prefix

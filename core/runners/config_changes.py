@@ -1,0 +1,82 @@
+"""What may change between two starts of one run."""
+
+import itertools
+import json
+import pathlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from zoo.core import errors
+
+# Beside these, any value that is a float on both sides counts as a rate, and may change too.
+_MAY_CHANGE = re.compile(
+  r'(?!task\b)|task\.(train|eval|decode|pretrained)\b'
+  r'|.*\.(fprop_dtype|recompute|low_precision\w*|\w*dropout_prob|path)$'
+)
+
+
+class Change(NamedTuple):
+  key: str
+  old: Any
+  new: Any
+
+  def __str__(self) -> str:
+    return f'{self.key}: {json.dumps(self.old, ensure_ascii=False)} -> {json.dumps(self.new, ensure_ascii=False)}'
+
+  @property
+  def is_allowed(self) -> bool:
+    kinds = {type(self.old), type(self.new)}
+    return bool(_MAY_CHANGE.match(self.key)) or (float in kinds and kinds <= {float, int})
+
+
+def Leaves(config: Mapping[str, Any]) -> dict[str, Any]:
+  """The values of a saved config by key. A template's own value is the name of its class."""
+  return dict(
+    itertools.chain(
+      *(
+        _Leaves(key, value)
+        for key, value in [('task', config['task']), *config['datasets'].items()]
+      )
+    )
+  )
+
+
+def _Leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+  match value:
+    case {'params': dict(fields)}:
+      yield key, fields.get('cls', {}).get('symbol', 'Params').rpartition('/')[2]
+      for name in fields.keys() - {'cls'}:
+        yield from _Leaves(f'{key}.{name}', fields[name])
+    case [{'params': _}, *_]:
+      yield key, f'a list of {len(value)}'
+      for i, item in enumerate(value):
+        yield from _Leaves(f'{key}[{i}]', item)
+    case _:
+      yield key, value
+
+
+def Check(
+  saved: Mapping[str, Any], config: Mapping[str, Any], logdir: pathlib.Path
+) -> list[Change]:
+  """The changes from the saved config, unless one of them makes it another model."""
+  mend = (
+    'To go on with the saved config, give --logdir alone. To train this one, use a new --logdir.'
+  )
+  if saved['model'] != config['model']:
+    raise errors.BadValueError(
+      f'{logdir} holds a run of {saved["model"]}, not {config["model"]}. {mend}'
+    )
+  old, new = Leaves(saved), Leaves(config)
+  changes = [
+    Change(key, old[key], new[key])
+    for key in sorted(old.keys() & new.keys())
+    if old[key] != new[key]
+  ]
+  if refused := [f'  {change}' for change in changes if not change.is_allowed]:
+    raise errors.BadValueError(
+      '\n'.join(
+        [f'These changes would make the run in {logdir} another model:', *refused[:12], mend]
+      )
+    )
+  return changes

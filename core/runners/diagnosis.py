@@ -1,0 +1,93 @@
+"""Finding where a step stops being finite."""
+
+import collections
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.core import base_layer
+from zoo.core.base_input_generator import Batch
+from zoo.core.graph import seeds, step_context, weights
+from zoo.core.nested_map import NestedMap
+
+_LISTED_LINES = 20
+
+
+def Explain(task: Any, batch: Batch, step: int) -> str:
+  """Replays a batch eagerly, and names the first layer that fails and the batch's lines."""
+  lines = collections.defaultdict(list)
+  for record in batch.origins():
+    lines[record.source].append(record.line)
+  places = [
+    f'{source}, lines {", ".join(map(str, sorted(numbers)[:_LISTED_LINES]))}'
+    + (f' and {len(numbers) - _LISTED_LINES} more' if len(numbers) > _LISTED_LINES else '')
+    for source, numbers in lines.items()
+  ]
+  return _FirstFault(task, batch.features, step) + (
+    f'\nThe batch is from {"; ".join(places)}.' if places else ''
+  )
+
+
+def _FirstFault(task: Any, features: NestedMap, step: int) -> str:
+  features = features.Transform(tf.convert_to_tensor)
+  for key, value in features.FlattenItems():
+    if not _IsFinite(value):
+      return f'The input {key} is not finite.'
+  entered: list[Any] = []
+  failed: list[Any] = []
+  context = step_context.Open(
+    step=step,
+    seed=seeds.Pair(task.params.random_seed or 0, step, 0),
+    outputs=step_context.Outputs(),
+  )
+  with _Watched(task, entered, failed), context, tf.GradientTape() as tape:
+    reported, _ = task.FProp(task.theta, features)
+    loss = tf.convert_to_tensor(reported[task.learners[0].loss_name][0])
+  if failed:
+    return f'The first output that is not finite is that of {failed[0].path} ({type(failed[0]).__name__}).'
+  if not _IsFinite(loss):
+    return f'Every layer gives finite outputs, but the loss of {task.path} is {float(loss)}.'
+  variables = task.TrainableVariables().Flatten()
+  faulty = {
+    weights.Name(var)
+    for var, grad in zip(variables, tape.gradient(loss, variables), strict=True)
+    if grad is not None and not _IsFinite(tf.convert_to_tensor(grad))
+  }
+  for layer in [*reversed(entered), task]:
+    if names := faulty & set(map(weights.Name, layer.vars.Flatten())):
+      return f'Going backwards, the first gradient that is not finite is that of {min(names)} in {layer.path}.'
+  return 'Each gradient is finite, but their norm overflows.'
+
+
+@contextlib.contextmanager
+def _Watched(task: Any, entered: list[Any], failed: list[Any]) -> Iterator[None]:
+  """Wraps, on each layer of the task, every method that takes `theta`."""
+
+  def Watch(layer: Any, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    entered.append(layer)
+    outputs = method(*args, **kwargs)
+    if not all(map(_IsFinite, tf.nest.flatten(outputs))):
+      failed.append(layer)
+    return outputs
+
+  wrapped = [
+    (layer, name)
+    for layer in list(base_layer.Descendants(task))[1:]
+    for name, method in inspect.getmembers(type(layer), inspect.isfunction)
+    if name[0].isupper() and list(inspect.signature(method).parameters)[1:2] == ['theta']
+  ]
+  for layer, name in wrapped:
+    setattr(layer, name, functools.partial(Watch, layer, getattr(layer, name)))
+  try:
+    yield
+  finally:
+    for layer, name in wrapped:
+      delattr(layer, name)
+
+
+def _IsFinite(x: Any) -> bool:
+  return not (tf.is_tensor(x) and x.dtype.is_floating) or bool(tf.reduce_all(tf.math.is_finite(x)))

@@ -1,0 +1,126 @@
+"""An experiment: a model's params with its overrides applied, as a logdir remembers it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from zoo.core import base_layer, base_model, base_model_params, codec_task, errors, hyperparams
+from zoo.core.config import json_form, tree
+from zoo.core.config import overrides as overrides_lib
+from zoo.core.config.overrides import Override
+from zoo.core.training import options
+
+FORMAT_VERSION = 1
+_LIMIT_KEYS = {f'task.train.{name}': name for name in options.LIMITS}
+
+
+@attrs.frozen
+class Experiment:
+  """What is to be trained, on what.
+
+  Attributes:
+    model: `SingleTaskModel` params, without an input.
+    datasets: The input params of each data set.
+    overrides: All that were applied, in order.
+  """
+
+  model: Any
+  datasets: dict[str, Any]
+  overrides: list[Override] = attrs.Factory(list)
+
+  @classmethod
+  def FromModel(
+    cls,
+    key: str,
+    source: base_model_params.SingleTaskModelParams,
+    overrides: Sequence[Override] = (),
+  ) -> 'Experiment':
+    """Builds a registered model. A pretrained source is read before the other overrides apply."""
+    model = source.Model()
+    if not (
+      base_layer.IsLayerParams(model.task) and issubclass(model.task.cls, base_model.BaseTask)
+    ):
+      raise errors.BadValueError(
+        f'Task() of {key} must return the params of a BaseTask, not {model.task!r}.'
+      )
+    model.Set(model=key).task.Set(name=model.task.name or 'task')
+    of_source = [each for each in overrides if each.key.startswith('task.pretrained')]
+    experiment = cls(model, source.GetAllDatasetParams()).With(of_source)
+    if issubclass(model.task.cls, codec_task.CodecTask) and experiment.task.pretrained is not None:
+      experiment.task.pretrained.Instantiate().Configure(experiment.task)
+    return experiment.With([each for each in overrides if each not in of_source])
+
+  @property
+  def key(self) -> str:
+    return self.model.model
+
+  @property
+  def task(self) -> Any:
+    return self.model.task
+
+  def With(self, overrides: Sequence[Override]) -> 'Experiment':
+    """A copy with further overrides. Those of a limit replace the limits that they do not name."""
+    changed = Experiment(
+      self.model.Copy(), tree.CopyValue(self.datasets), [*self.overrides, *overrides]
+    )
+    keys = [f'task.{each.key}' if each.key.startswith('train.') else each.key for each in overrides]
+    for key, override in zip(keys, overrides, strict=True):
+      changed._Apply(key, override)
+    if _LIMIT_KEYS.keys() & set(keys):
+      changed.task.train.Set(**{name: None for key, name in _LIMIT_KEYS.items() if key not in keys})
+    tree.StampPaths(changed.task, 'task')
+    for params in changed.datasets.values():
+      tree.StampPaths(params, 'input')
+    return changed
+
+  def _Apply(self, key: str, override: Override) -> None:
+    root, _, rest = key.partition('.')
+    if root != 'input' and root not in self.datasets:
+      overrides_lib.Apply(self.model, key, override)
+      return
+    holder = hyperparams.Params()
+    holder.Define('input', None, '')
+    names, failures = list(self.datasets) if root == 'input' else [root], []
+    for name in names:
+      try:
+        overrides_lib.Apply(
+          holder.Set(input=self.datasets[name]), tree.Join('input', rest).rstrip('.'), override
+        )
+        self.datasets[name] = holder.input
+      except errors.UnknownParamError as error:
+        failures.append(error)
+    if len(failures) == len(names):
+      raise (
+        failures[0]
+        if failures
+        else errors.BadValueError(f'{override.key}: {self.key} has no data sets.')
+      )
+
+  def DatasetName(self, name: str) -> str:
+    return base_model_params.FindDataset(name, self.datasets)
+
+  def ModelParams(self, dataset: str) -> Any:
+    """The model bound to one data set."""
+    return self.model.Copy().Set(input=self.datasets[self.DatasetName(dataset)].Copy())
+
+  def ToJson(self) -> dict[str, Any]:
+    """`rebuilds` says whether the JSON is enough, or the registered class must be asked again."""
+    return {
+      'format_version': FORMAT_VERSION,
+      'model': self.key,
+      'overrides': [[each.key, each.value] for each in self.overrides],
+      'rebuilds': all(map(json_form.Survives, [self.task, *self.datasets.values()])),
+      'task': json_form.ToJson(self.task),
+      'datasets': {name: json_form.ToJson(params) for name, params in self.datasets.items()},
+    }
+
+  @classmethod
+  def FromJson(cls, saved: dict[str, Any], place: str) -> 'Experiment':
+    model = base_model.SingleTaskModel.Params(json_form.FromJson(saved['task'], place))
+    datasets = {name: json_form.FromJson(each, place) for name, each in saved['datasets'].items()}
+    return cls(model.Set(model=saved['model']), datasets, SavedOverrides(saved, place)).With([])
+
+
+def SavedOverrides(saved: dict[str, Any], place: str) -> list[Override]:
+  return [Override(key, value, place) for key, value in saved['overrides']]

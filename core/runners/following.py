@@ -1,0 +1,98 @@
+"""The `evaler_*` and `decoder_*` jobs, which score a trainer's checkpoints from outside it."""
+
+import contextlib
+import itertools
+import logging
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from zoo.core import errors, files
+from zoo.core.checkpoints import bundle
+from zoo.core.runners import evaluation
+from zoo.core.runners.run import Run
+from zoo.core.training.cluster import Cluster
+
+_log = logging.getLogger(__name__)
+_POLL_SECONDS = 1.0
+# How long a trainer may be gone, as while it is restarted, before its followers end too.
+_PATIENCE_SECONDS = 15.0
+
+
+def ScoreOnce(
+  run: Run, kind: type[evaluation.Job], dataset: str, step: int | None = None
+) -> dict[str, float]:
+  """Scores the checkpoint of `step` or, by default, the weights that predict."""
+  dataset = run.experiment.DatasetName(dataset)
+  task, step = run.LoadTask(step)
+  with _Job(run, task, kind, dataset) as job:
+    return job(step)
+
+
+def Follow(
+  run: Run, kind: type[evaluation.Job], dataset: str
+) -> Iterator[tuple[int, dict[str, float]]]:
+  """Yields the step and the scores of new checkpoints, until the trainer has ended."""
+  dataset, p = run.experiment.DatasetName(dataset), run.experiment.task.eval
+  if p.load_checkpoint_from:
+    yield run.ChooseCheckpoint().step, ScoreOnce(run, kind, dataset)  # type: ignore[union-attr]
+    return
+  every = p.eval_all_checkpoints if kind is evaluation.Evaler else p.decode_all_checkpoints
+  checkpoints = _NewCheckpoints(run, every)
+  first = next(checkpoints, None)  # Only now are the tokenizers sure to be there.
+  if first is None:
+    raise errors.NotFoundError(
+      f'The trainer in {run.logdir.path} has ended and left no checkpoint.'
+    )
+  task = run.TaskToRestore()
+  with _Job(run, task, kind, dataset) as job:
+    for reader in itertools.chain([first], checkpoints):
+      try:
+        run.Restore(task, reader)
+        step = reader.step
+      except bundle.DamagedError as error:
+        _log.warning('%s. It is skipped.', error)
+        continue
+      if step >= job.first_step:
+        yield step, job(step)
+
+
+@contextlib.contextmanager
+def _Job(run: Run, task: Any, kind: type[evaluation.Job], dataset: str) -> Iterator[evaluation.Job]:
+  if kind is evaluation.Decoder and not task.can_decode:
+    raise errors.NotSupportedError(
+      f'{type(task).__name__} does not define Decode or DecodeWithTheta.'
+    )
+  job = kind(task, run.Input(task, dataset), dataset, run.logdir, Cluster(), 'follower')
+  with files.Writing(run.logdir.path), contextlib.closing(job.events):
+    yield job
+
+
+def _NewCheckpoints(run: Run, every: bool) -> Iterator[bundle.Reader]:
+  directory, done, last_seen = run.logdir.checkpoints, -1, None
+  finished = False
+  if not directory.Steps():
+    _log.info('Waiting for a checkpoint in %s.', directory.path)
+  while True:
+    training = run.logdir.HasTrainer()
+    steps = [step for step in directory.Steps() if step > done]
+    if training or steps:
+      last_seen = time.monotonic()
+    if steps:
+      done = steps[0] if every else steps[-1]
+      try:
+        reader = directory.Open(done)
+        finished = reader.state.get('finished') or done >= (
+          run.experiment.task.train.max_steps or math.inf
+        )
+      except (bundle.DamagedError, errors.NotFoundError):
+        _log.info('The checkpoint of step %d is gone or damaged, and is skipped.', done)
+        continue
+      yield reader
+    elif not training and (
+      finished or (last_seen and time.monotonic() - last_seen > _PATIENCE_SECONDS)
+    ):
+      return
+    else:
+      time.sleep(_POLL_SECONDS)

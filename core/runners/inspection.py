@@ -1,0 +1,64 @@
+"""Describing a model without allocating it."""
+
+import contextlib
+import inspect
+import math
+from typing import Any
+
+from zoo.core import base_layer, tshape
+from zoo.core.graph import weights
+
+_TOKENS = 64  # The length of sequence at which costs are given.
+_DEPTH = 3
+
+
+def ListVariables(task: Any) -> str:
+  """Lingvo's `model_analysis.txt`: each variable's theta path, shape, size and name."""
+  rows = [
+    (f'_task.{path}', str(tuple(var.shape)), math.prod(var.shape), weights.Name(var))
+    for path, var in task.vars.FlattenItems()
+  ]
+  width = max((len(row[0]) for row in rows), default=0)
+  lines = [f'{path:{width}} {shape:20} {size:10} {name}' for path, shape, size, name in rows]
+  return '\n'.join([*lines, '=' * 100, f'total #params: {sum(row[2] for row in rows):,}', ''])
+
+
+def CostsByLayer(task: Any) -> str:
+  """Parameters, forward FLOPs for each token, and the memory of the weights."""
+  lines = [f'{"layer":48} {"params":>15} {"FLOPs a token":>15} {"weights, MB":>12}']
+  for layer in base_layer.Descendants(task):
+    variables = layer.vars.Flatten()
+    if variables and layer.path.count('.') <= _DEPTH:
+      count = sum(math.prod(var.shape) for var in variables)
+      size = sum(math.prod(var.shape) * var.dtype.size for var in variables)
+      flops = _FlopsPerToken(layer)
+      lines.append(
+        f'{layer.path:48} {count:15,} {f"{flops:,}" if flops else "":>15} {size / 1e6:12.2f}'
+      )
+  return '\n'.join(
+    [*lines, f'FLOPs are for the forward pass over {_TOKENS} tokens, where layers state them.', '']
+  )
+
+
+def _FlopsPerToken(layer: Any) -> int:
+  """From `FPropMeta` if the layer maps [B, T, D] and has one, or else from its children."""
+  p = layer.params
+  dim = getattr(p, 'mdl_dim', None) or getattr(p, 'input_dim', None)
+  if isinstance(dim, int):
+    vectors, paddings = tshape.Shape([1, _TOKENS, dim]), tshape.Shape([1, _TOKENS])
+    arguments = {
+      'inputs': vectors,
+      'query_vec': vectors,
+      'key_vec': vectors,
+      'aux_vec': vectors,
+      'paddings': paddings,
+    }
+    wanted = inspect.signature(layer.FPropMeta).parameters
+    with contextlib.suppress(NotImplementedError, TypeError):
+      return (
+        layer.FPropMeta(
+          p, **{name: shape for name, shape in arguments.items() if name in wanted}
+        ).flops
+        // _TOKENS
+      )
+  return sum(map(_FlopsPerToken, layer.children.Flatten()))

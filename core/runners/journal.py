@@ -1,0 +1,109 @@
+"""The logs of a run, which a resume cuts back so that each step appears once."""
+
+import contextlib
+import errno
+import json
+import math
+import os
+import pathlib
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.core import files, metrics
+
+_RECORD_OVERHEAD = 16  # A TFRecord's length and two checksums.
+_EVENTS_A_FILE = 1000  # Bounds what a resume must read.
+_BLOCK = 1 << 16
+
+
+class Events:
+  """TensorBoard events. `owner` keeps the files of a trainer and an evaler apart."""
+
+  def __init__(self, folder: pathlib.Path, owner: str) -> None:
+    self._folder, self._owner = folder, owner
+    self._writer: Any = None
+    self._count = 0
+
+  def Write(self, step: int, summaries: Iterable[Any]) -> None:
+    summary = metrics.Summary(value=[value for each in summaries for value in each.value])
+    try:
+      if self._count % _EVENTS_A_FILE == 0:
+        self.close()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._writer = tf.io.TFRecordWriter(
+          str(self._folder / f'events.out.tfevents.{time.time():.6f}.{self._owner}')
+        )
+        self._Append(file_version='brain.Event:2')
+      self._Append(step=step, summary=summary)
+      self._writer.flush()
+    except tf.errors.OpError as error:
+      raise OSError(errno.ENOSPC, error.message.rpartition('; ')[2], str(self._folder)) from None
+    self._count += 1
+
+  def Rewind(self, step: int) -> None:
+    """Removes the events after `step`."""
+    for path in sorted(self._folder.glob(f'events.out.tfevents.*.{self._owner}'), reverse=True):
+      size = kept = 0
+      with contextlib.suppress(tf.errors.DataLossError):
+        for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+          event = tf.compat.v1.Event.FromString(record)
+          if event.step > step:
+            break
+          size, kept = size + len(record) + _RECORD_OVERHEAD, kept + event.HasField('summary')
+      if kept:
+        os.truncate(path, size)
+        return
+      path.unlink()
+
+  def close(self) -> None:
+    if self._writer is not None:
+      with contextlib.suppress(tf.errors.OpError):  # Each write has already reported its failure.
+        self._writer.close()
+    self._writer, self._count = None, 0
+
+  def _Append(self, **fields: Any) -> None:
+    self._writer.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
+
+
+def Scalars(values: Mapping[str, float]) -> Any:
+  return metrics.Summary(
+    value=[metrics.Summary.Value(tag=name, simple_value=x) for name, x in values.items()]
+  )
+
+
+class MetricsFile:
+  """`metrics.jsonl`: one JSON object for each logged step."""
+
+  def __init__(self, path: pathlib.Path) -> None:
+    self._path = path
+
+  def Write(self, row: Mapping[str, Any]) -> None:
+    self._path.parent.mkdir(parents=True, exist_ok=True)
+    finite = {name: x if math.isfinite(x) else None for name, x in row.items()}
+    with self._path.open('a') as stream:
+      stream.write(json.dumps(finite) + '\n')
+
+  def Sync(self) -> None:
+    if self._path.exists():
+      files.Sync(self._path)
+
+  def Rewind(self, step: int) -> dict[str, Any]:
+    """Removes the rows after `step`, reading from the end, and returns the last that stays."""
+    if not self._path.exists():
+      return {}
+    with self._path.open('rb+') as stream:
+      end = stream.seek(0, os.SEEK_END)
+      while end:
+        start = stream.seek(max(0, end - _BLOCK))
+        tail = stream.read(end - start)
+        line = tail[tail.rfind(b'\n', 0, -1) + 1 :]
+        with contextlib.suppress(ValueError, KeyError, TypeError):  # A crash may have torn it.
+          if line.endswith(b'\n') and (row := json.loads(line))['step'] <= step:
+            stream.truncate(end)
+            return row
+        end -= len(line)
+      stream.truncate(0)
+    return {}

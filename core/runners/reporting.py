@@ -1,0 +1,80 @@
+"""What a trainer shows and logs as it goes."""
+
+import collections
+import logging
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import tqdm
+
+from zoo.core import progress
+from zoo.core.runners import journal
+from zoo.core.runners.logdir import Logdir
+from zoo.core.runners.run_state import RunState
+from zoo.core.training import step
+
+_log = logging.getLogger(__name__)
+_RECENT_STEPS = 50
+_INPUT_BOUND_SHARE = 0.25
+
+
+class _Sample(NamedTuple):
+  time: float
+  tokens: int
+  share: float
+  waited: float
+
+
+class Reporter:
+  """The progress line, `metrics.jsonl` and the events in `train/`."""
+
+  def __init__(self, logdir: Logdir, state: RunState) -> None:
+    self.rows = journal.MetricsFile(logdir.train / 'metrics.jsonl')
+    self._events = journal.Events(logdir.train, 'trainer')
+    self._events.Rewind(state.step)
+    self._origin = time.monotonic() - self.rows.Rewind(state.step).get('seconds', 0)
+    self._recent: collections.deque[_Sample] = collections.deque(maxlen=_RECENT_STEPS)
+    self._status = progress.Status()
+    self._has_warned = False
+
+  def Show(self, state: RunState, share: float, last: Mapping[str, float], waited: float) -> None:
+    """Updates the progress line after a step for whose batch the trainer `waited` seconds."""
+    self._recent.append(_Sample(time.monotonic(), state.tokens, share, waited))
+    first, now = self._recent[0], self._recent[-1]
+    parts = [f'step {state.step:,}', *([f'epoch {state.epoch:.2f}'] if state.epoch else [])]
+    parts += [f'{name} {last[name]:.3f}' for name in ('loss', 'accuracy') if name in last]
+    if (elapsed := now.time - first.time) > 0:
+      parts.append(
+        f'{(now.tokens - first.tokens) / elapsed:,.0f} tokens/s'
+        if state.tokens
+        else f'{(len(self._recent) - 1) / elapsed:.1f} steps/s'
+      )
+      if now.share > first.share:
+        parts.append(
+          f'{tqdm.tqdm.format_interval(max(0, 1 - share) * elapsed / (now.share - first.share))} left'
+        )
+      self._WarnIfInputBound(elapsed)
+    self._status.Show('  '.join(parts), share, always=first is now or share >= 1)
+
+  def Log(self, state: RunState) -> None:
+    """Writes the means of the metrics since the last call."""
+    values = step.Means(state.unlogged) | {'skipped_steps': state.skipped_steps}
+    seconds = round(time.monotonic() - self._origin, 3)
+    self.rows.Write(
+      {'step': state.step, 'seconds': seconds, 'tokens': state.tokens, 'epoch': state.epoch}
+      | values
+    )
+    self._events.Write(state.step, [journal.Scalars(values)])
+
+  def close(self) -> None:
+    self._events.close()
+    self._status.__exit__()
+
+  def _WarnIfInputBound(self, elapsed: float) -> None:
+    share = sum(each.waited for each in list(self._recent)[1:]) / elapsed
+    if len(self._recent) == _RECENT_STEPS and share > _INPUT_BOUND_SHARE and not self._has_warned:
+      self._has_warned = True
+      _log.warning(
+        'Input is the bottleneck: %.0f%% of the time goes to waiting for batches.', 100 * share
+      )

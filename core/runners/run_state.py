@@ -1,0 +1,77 @@
+"""Where a run stands: all that a checkpoint holds beside tensors. None of it depends on time."""
+
+from typing import Any, Self
+
+import attrs
+
+from zoo.core import early_stop
+from zoo.core.training.loss_scale import LossScale
+
+
+@attrs.define
+class RunState:
+  """The state after `step` steps.
+
+  Attributes:
+    position: The input's own record of its place.
+    unlogged: The metric sums since the last line of `metrics.jsonl`.
+    evaluated_step: The last step at which Dev was scored.
+    owes_evaluation: Whether scoring Dev at this step was cut short.
+    data_digest: Of the training examples.
+    frozen_digest: Of the weights that LoRA leaves out of checkpoints.
+  """
+
+  step: int = 0
+  tokens: int = 0
+  epoch: float = 0.0
+  position: Any = None
+  unlogged: dict[str, list[float]] = attrs.Factory(dict)
+  skipped_steps: int = 0
+  skipped_in_a_row: int = 0
+  loss_scale: LossScale = attrs.Factory(LossScale)
+  standing: early_stop.Standing = attrs.Factory(early_stop.Standing)
+  evaluated_step: int = -1
+  owes_evaluation: bool = False
+  finished: bool = False
+  data_digest: str = ''
+  frozen_digest: str = ''
+
+  def ToJson(self) -> dict[str, Any]:
+    return attrs.asdict(self)
+
+  @classmethod
+  def FromJson(cls, step: int, saved: dict[str, Any]) -> Self:
+    nested = {
+      'loss_scale': LossScale(**saved.get('loss_scale', {})),
+      'standing': early_stop.Standing(**saved.get('standing', {})),
+    }
+    known = {name: value for name, value in saved.items() if name in attrs.fields_dict(cls)}
+    return cls(**known | nested | {'step': step})
+
+  def Progress(self, train: Any) -> float:
+    """The share of the nearest limit that is used up."""
+    used = (
+      (self.step, train.max_steps),
+      (self.epoch, train.max_epochs),
+      (self.tokens, train.max_tokens),
+    )
+    return max(
+      (done / limit if limit else 1.0 for done, limit in used if limit is not None), default=0.0
+    )
+
+  def IsDone(self, train: Any) -> bool:
+    return self.Progress(train) >= 1 or self.StopsEarly(train)
+
+  def StopsEarly(self, train: Any) -> bool:
+    stopper = train.early_stop
+    return bool(stopper.window) and stopper.Instantiate().ShouldStop(
+      self.standing, self.evaluated_step
+    )
+
+
+def IsDue(train: Any, action: str, step: int, epoch_before: float, epoch: float) -> bool:
+  """Whether this step is a multiple of the action's interval, or crosses one in epochs."""
+  steps, epochs = train.Get(f'{action}_interval_steps'), train.Get(f'{action}_interval_epochs')
+  return bool(steps and step % steps == 0) or bool(
+    epochs and epoch // epochs > epoch_before // epochs
+  )

@@ -1,0 +1,145 @@
+"""All that happens before a trainer's first step: checks, preparation and restoring."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, files, process
+from zoo.core.checkpoints import bundle, restore
+from zoo.core.graph import seeds, structures, weights
+from zoo.core.runners import config_changes, inspection
+from zoo.core.runners import run as run_lib
+from zoo.core.runners.experiment import Experiment
+from zoo.core.runners.run_state import RunState
+from zoo.core.training import step
+from zoo.core.training.cluster import Cluster
+
+_log = logging.getLogger(__name__)
+
+
+def FindResumePoint(run: run_lib.Run, cluster: Cluster) -> bundle.Reader | None:
+  """The chief mends the logdir and picks the checkpoint, which every worker then opens."""
+  _RequireAgreement(cluster, 'configs', json.dumps(run.experiment.ToJson() | {'overrides': []}))
+  reader = run.logdir.checkpoints.Repair() if cluster.is_chief else None
+  chosen = int(cluster.FromChief(reader.step if reader else -1))
+  return reader if cluster.is_chief or chosen < 0 else run.logdir.checkpoints.Open(chosen)
+
+
+def CheckChanges(run: run_lib.Run) -> list[config_changes.Change]:
+  """How the config differs from that of the logdir's checkpoints."""
+  saved = run.logdir.ReadConfig()
+  if saved is None:
+    return []
+  if saved['rebuilds'] and saved['model'] == run.experiment.key:  # Fills in params added since.
+    saved = Experiment.FromJson(saved, str(run.logdir.config)).ToJson()
+  return config_changes.Check(saved, run.experiment.ToJson(), run.logdir.path)
+
+
+def PrepareInputs(run: run_lib.Run, cluster: Cluster, is_new: bool) -> tuple[dict[str, Any], str]:
+  """Learns the tokenizers and encodes the data. Returns the inputs, and Train's digest."""
+  if cluster.is_chief:
+    if is_new:
+      shutil.rmtree(run.logdir.assets, ignore_errors=True)
+      for path in run_lib.WarmStartAssets(run.experiment.task):
+        files.WriteWhole(run.logdir.assets / path.name, path.read_bytes())
+    elif lost := [
+      asset
+      for asset in getattr(getattr(run.Outline(), 'codec', None), 'assets', ())
+      if not asset.is_ready
+    ]:
+      raise errors.NotFoundError(
+        f'{run.logdir.assets} has lost its {lost[0].params.name}. Restore it from a backup.'
+      )
+    run.Input(run.Outline(), 'Train').PrepareCodec()
+  cluster.FromChief()
+  outline = run.Outline()
+  inputs = {
+    name: run.Input(outline, name) for name in ('Train', 'Dev') if name in run.experiment.datasets
+  }
+  digests = [source.Check(training=name == 'Train') for name, source in inputs.items()]
+  _RequireAgreement(cluster, 'data', ' '.join(digests))
+  return inputs, digests[0]
+
+
+def BuildTask(
+  run: run_lib.Run, cluster: Cluster, reader: bundle.Reader | None
+) -> tuple[Any, step.OptimizerState, RunState]:
+  """The task with its optimizer and state: as new, or as the checkpoint has them."""
+  with cluster.strategy.scope():
+    task = run.NewTask() if reader is None else run.TaskToRestore()
+  if UsesDtype(task, tf.bfloat16) and not (
+    tf.config.get_visible_devices('GPU') or process.HasNativeBfloat16()
+  ):
+    _log.warning('This processor has no native bfloat16, so it will be slower than float32.')
+  optimizer_state = step.OptimizerState(task, cluster)
+  slots = optimizer_state.ByName()
+  if reader is None:
+    first_step = (
+      0 if run.pretrained is None else run.pretrained.Instantiate().RestoreOptimizer(task, slots)
+    )
+    return (
+      task,
+      optimizer_state,
+      RunState(step=first_step, frozen_digest=run_lib.FrozenDigest(task)),
+    )
+  run_lib.CheckFrozen(task, reader)
+  # A moving average may be turned on or off in the middle of a run.
+  average = step.AverageName('')
+  slots = {
+    name: slot
+    for name, slot in slots.items()
+    if name in reader.shapes or not name.endswith(average)
+  }
+  restore.Restore(
+    reader, run_lib.SavedVariables(task) | slots, lambda name: not name.endswith(average)
+  )
+  for variable, mean in optimizer_state.averaged:
+    if step.AverageName(weights.Name(variable)) not in slots:
+      mean.assign(variable)
+  return task, optimizer_state, RunState.FromJson(reader.step, reader.state)
+
+
+def UsesDtype(task: Any, dtype: tf.DType) -> bool:
+  return any(structures.FPropDtype(layer.params) == dtype for layer in base_layer.Descendants(task))
+
+
+def WriteControl(
+  run: run_lib.Run, task: Any, notes: Sequence[str] = (), step_number: int = 0
+) -> None:
+  """Writes `control/`, and adds `notes` on what has changed to its record."""
+  control, experiment = run.logdir.control, run.experiment
+  if notes:
+    record = control / 'changes.txt'
+    before = record.read_text(encoding='utf-8') if record.exists() else ''
+    files.WriteWhole(record, before + ''.join(f'step {step_number}: {note}\n' for note in notes))
+  text = experiment.ModelParams('Train').ToText()
+  files.WriteWhole(control / 'params.txt', text)
+  files.WriteWhole(run.logdir.train / 'trainer_params.txt', text)
+  files.WriteWhole(control / 'model_analysis.txt', inspection.ListVariables(task))
+  files.WriteWhole(
+    run.logdir.config, json.dumps(experiment.ToJson() | {'data_dir': run.data_dir}, indent=1)
+  )
+
+
+def RunController(run: run_lib.Run) -> None:
+  """Lingvo's `controller` job by itself: writes `control/`, unless a trainer has."""
+  outline = run.Outline()
+  if run.logdir.ReadConfig() is not None and (
+    run.logdir.checkpoints.Steps() or run.logdir.HasTrainer()
+  ):
+    CheckChanges(run)
+    return
+  with files.Writing(run.logdir.path):
+    WriteControl(run, outline)
+
+
+def _RequireAgreement(cluster: Cluster, what: str, text: str) -> None:
+  digests = cluster.Gather(seeds.Hash(text) % 2**52)[:, 0]
+  if differing := [str(worker) for worker, digest in enumerate(digests) if digest != digests[0]]:
+    raise errors.BadValueError(
+      f"The workers' {what} differ: that of worker {', '.join(differing)} is not the chief's. Give all of them the same."
+    )

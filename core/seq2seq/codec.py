@@ -1,0 +1,167 @@
+"""Pairs of texts as batches for an encoder-decoder."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+
+
+class _SourceCount(data.Asset):
+  """How many sources the training data has."""
+
+  SUFFIX = '.txt'
+
+  def _Learn(self, values: Iterable[int]) -> bytes:
+    return b'%d\n' % next(iter(values), 1)
+
+
+class Seq2SeqCodec(data.Codec):
+  """A record is a source, any further sources in the target's vocabulary, and a target.
+
+  A batch has `src.{ids,paddings}`, a list `extra_src` of the same, and, where there are targets,
+  `tgt.{ids,labels,paddings,weights}`. Sources and labels end in the end mark.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'tokenizer',
+      data.SentencePiece.Params(),
+      'Of the source, and of the target too if it has none.',
+    )
+    p.Define('target_tokenizer', None, 'Of the target; None for a joint vocabulary.')
+    p.Define('prefix', '', 'Text to put before each source, with a space.')
+    p.Define(
+      'num_sources',
+      None,
+      'How many sources a record has; None for as many as Train has.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'max_tokens',
+      1024,
+      'A longer text to evaluate or predict is refused.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.num_sources = 1
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.source_tokenizer = self.target_tokenizer = self._CreateAsset('tokenizer', p.tokenizer)
+    if p.target_tokenizer is not None:
+      own = p.target_tokenizer.Copy().Set(assets_dir=p.tokenizer.assets_dir)
+      self.target_tokenizer = self._CreateAsset('target_tokenizer', own)
+    if p.num_sources is None:
+      self._count = self._CreateAsset(
+        'num_sources', _SourceCount.Params().Set(assets_dir=p.tokenizer.assets_dir)
+      )
+
+  @property
+  def num_sources(self) -> int:
+    """Until the data is seen, a number that it decides counts as 2."""
+    return self.params.num_sources or (int(self._count.content) if self._count.is_ready else 2)
+
+  @property
+  def length_fields(self) -> tuple[str, ...]:
+    return ('target', *self._SourceFields())
+
+  def TokenFields(self) -> dict[str, data.Tokenizer]:
+    return dict.fromkeys([*self._SourceFields(), 'target'], self.target_tokenizer) | {
+      'source': self.source_tokenizer
+    }
+
+  def Prepare(self, training: data.TrainingData) -> None:
+    if self.params.num_sources is None:
+      self._count.Prepare(training, lambda record: [len(record.fields) - 1])
+
+    def Texts(fields: slice, record: data.Record) -> list[str]:
+      texts = self._Texts(record, self.num_sources + 1)
+      return texts[fields] if all(texts) else []
+
+    joint = self.target_tokenizer is self.source_tokenizer
+    self.source_tokenizer.Prepare(training, functools.partial(Texts, slice(None if joint else 1)))
+    if not joint:
+      self.target_tokenizer.Prepare(training, functools.partial(Texts, slice(1, None)))
+
+  def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
+    is_one_text = purpose is data.Purpose.PREDICT and self.num_sources == 1
+    return (line,) if is_one_text else tuple(line.split('\t'))
+
+  def Encode(
+    self, records: Sequence[data.Record], purpose: data.Purpose
+  ) -> list[list[data.Example] | data.Dropped]:
+    tokenizers = self.TokenFields()
+    if purpose is data.Purpose.PREDICT:
+      del tokenizers['target']
+    rows = [self._Texts(record, len(tokenizers)) for record in records]
+    columns = [
+      [[*ids, tokenizer.special.eos] for ids in tokenizer.Encode(texts)]
+      for tokenizer, texts in zip(tokenizers.values(), zip(*rows, strict=True), strict=True)
+    ]
+    results: list[list[data.Example] | data.Dropped] = []
+    for record, texts, *ids in zip(records, rows, *columns, strict=True):
+      example = dict(zip(tokenizers, ids, strict=True))
+      if purpose is data.Purpose.TRAIN:
+        results.append([example] if all(texts) else data.Dropped('with an empty side'))
+        continue
+      if (length := max(map(len, ids))) > self.params.max_tokens:
+        raise errors.BadValueError(
+          f'{record.place}, has {length:,} tokens, but the limit is {self.params.max_tokens:,}. Split it, or raise task.codec.max_tokens.'
+        )
+      if purpose is data.Purpose.EVAL:
+        example |= {'source_text': texts[0], 'reference': texts[-1]}
+      results.append([example])
+    return results
+
+  def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
+    padded = {
+      name: data.Pad([each[name] for each in examples], tokenizer.special.pad)
+      for name, tokenizer in self.TokenFields().items()
+      if name in examples[0]
+    }
+    batch = NestedMap(
+      src=padded['source'], extra_src=[padded[name] for name in self._SourceFields()[1:]]
+    )
+    if 'target' in padded:
+      labels, paddings = padded['target'].ids, padded['target'].paddings
+      ids = np.insert(labels[:, :-1], 0, self.target_tokenizer.special.bos, axis=1)
+      batch.tgt = NestedMap(ids=ids, labels=labels, paddings=paddings, weights=1 - paddings)
+    for name in {'source_text', 'reference'} & examples[0].keys():
+      batch[name] = np.array([each[name] for each in examples], object)
+    return batch
+
+  def SampleRecords(self) -> list[data.Record]:
+    texts = [
+      'A dog runs.',
+      'Two small birds sit on a wall.',
+      'Hello!',
+      'The children play by the river.',
+    ]
+    return [
+      data.Record((text,) * self.num_sources + (text[::-1],), 'sample', i + 1)
+      for i, text in enumerate(texts)
+    ]
+
+  def _SourceFields(self) -> list[str]:
+    return ['source', *(f'source_{i}' for i in range(1, self.num_sources))]
+
+  def _Texts(self, record: data.Record, count: int) -> list[str]:
+    if len(record.fields) != count:
+      what = f'{self.num_sources} source{"s" * (self.num_sources > 1)}' + ' and a target' * (
+        count > self.num_sources
+      )
+      raise errors.BadValueError(
+        f'{record.place}, has {len(record.fields)} fields, but needs {count}: {what}. On one line, tabs separate them.'
+      )
+    texts = [data.OneLine(field) for field in record.fields]
+    if self.params.prefix and texts[0]:
+      texts[0] = f'{self.params.prefix.strip()} {texts[0]}'
+    return texts

@@ -1,0 +1,1 @@
+"""One step of training or evaluation, on any number of cores, devices and machines."""

@@ -1,0 +1,123 @@
+"""The devices and machines of a run, under `tf.distribute`."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import errors
+
+
+class Cluster:
+  """A strategy, with the little that a trainer needs to know about its workers."""
+
+  def __init__(self, strategy: tf.distribute.Strategy | None = None) -> None:
+    self.strategy = strategy or tf.distribute.get_strategy()
+    self.num_replicas = self.strategy.num_replicas_in_sync
+    self.num_local = len(self.strategy.extended.worker_devices) if strategy else 1
+    self.num_workers = self.num_replicas // self.num_local
+    self.worker = 0
+    if self.num_workers > 1:
+      ids = self.strategy.experimental_distribute_values_from_function(
+        lambda context: context.replica_id_in_sync_group
+      )
+      self.worker = self.strategy.experimental_local_results(ids)[0] // self.num_local
+    self._gather = tf.function(self._Gather, [tf.TensorSpec([None], tf.float64)], autograph=False)
+
+  @property
+  def is_chief(self) -> bool:
+    return self.worker == 0
+
+  @property
+  def local_replicas(self) -> range:
+    return range(self.worker * self.num_local, (self.worker + 1) * self.num_local)
+
+  def Gather(self, *values: float) -> np.ndarray:
+    """Every worker's values, as [workers, values]. It waits for all of them."""
+    own = np.array(values, np.float64)
+    return own[None] if self.num_workers == 1 else self._gather(own).numpy()[:: self.num_local]
+
+  def FromChief(self, value: float = 0) -> float:
+    """The chief's value. It waits for all workers."""
+    return float(self.Gather(value)[0, 0])
+
+  def _Gather(self, values: tf.Tensor) -> tf.Tensor:
+    def OnReplica() -> tf.Tensor:
+      context = tf.distribute.get_replica_context()
+      mine = tf.range(self.num_replicas)[:, None] == context.replica_id_in_sync_group
+      return context.all_reduce('sum', tf.where(mine, values, tf.zeros([], tf.float64)))
+
+    return self.strategy.experimental_local_results(self.strategy.run(OnReplica))[0]
+
+
+def Connect(devices: Sequence[str] = ()) -> Cluster:
+  """Joins the workers that TF_CONFIG or Slurm describes, or else uses this machine alone.
+
+  Args:
+    devices: Such as `GPU:0`. By default every visible GPU, or the CPU.
+  """
+  resolver = _Resolver()
+  if resolver is not None:
+    if devices:
+      raise errors.BadValueError('With several workers, choose devices by CUDA_VISIBLE_DEVICES.')
+    _GrowMemoryOnDemand()
+    return Cluster(tf.distribute.MultiWorkerMirroredStrategy(resolver))
+  _GrowMemoryOnDemand()
+  wanted = [name.upper().removeprefix('/').removeprefix('DEVICE:') for name in devices]
+  present = [device.name.removeprefix('/device:') for device in tf.config.list_logical_devices()]
+  for name in wanted:
+    if name not in present or wanted.count(name) > 1:
+      raise errors.BadValueError(
+        f'There is no device {name}, or it is named twice. This machine has: {", ".join(present)}.'
+      )
+  gpus = [name for name in present if name.startswith('GPU')]
+  wanted = wanted or gpus or ['CPU:0']
+  if wanted == (gpus[:1] or ['CPU:0']):
+    return Cluster()
+  on_cpu = any(name.startswith('CPU') for name in wanted)
+  reducer = tf.distribute.ReductionToOneDevice() if on_cpu else None
+  return Cluster(tf.distribute.MirroredStrategy(wanted, reducer))
+
+
+def SlurmGpu(environment: Mapping[str, str], num_gpus: int) -> int | None:
+  """The GPU of this process, if Slurm runs one process for each GPU of the node."""
+  tasks_here = int(re.split(r'\D', environment.get('SLURM_STEP_TASKS_PER_NODE', '1'))[0])
+  return int(environment['SLURM_LOCALID']) % num_gpus if num_gpus > 1 and tasks_here > 1 else None
+
+
+def _Resolver() -> Any:
+  if os.environ.get('TF_CONFIG'):
+    try:
+      resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+      spec = resolver.cluster_spec()
+      spec.task_address(resolver.task_type, resolver.task_id)
+    except (ValueError, TypeError, AttributeError) as error:
+      raise errors.BadValueError(
+        f'TF_CONFIG does not describe a cluster and a task in it: {error}'
+      ) from None
+    return resolver if sum(map(spec.num_tasks, spec.jobs)) > 1 else None
+  if int(os.environ.get('SLURM_STEP_NUM_TASKS', '1')) == 1:
+    return None
+  gpus = tf.config.list_physical_devices('GPU')
+  if (own := SlurmGpu(os.environ, len(gpus))) is not None:
+    tf.config.set_visible_devices(gpus[own], 'GPU')
+  port = 20000 + int(os.environ.get('SLURM_JOB_ID', '0')) % 1000 * 10
+  slurm = tf.distribute.cluster_resolver.SlurmClusterResolver(
+    port_base=port, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
+  )
+  spec = slurm.cluster_spec()
+  task_type, task_id = slurm.get_task_info()
+  accelerators = {'GPU': len(tf.config.get_visible_devices('GPU'))}
+  return tf.distribute.cluster_resolver.SimpleClusterResolver(
+    spec, task_type=task_type, task_id=task_id, num_accelerators=accelerators, rpc_layer='grpc'
+  )
+
+
+def _GrowMemoryOnDemand() -> None:
+  with contextlib.suppress(RuntimeError):  # The caller has already set TensorFlow up its own way.
+    for gpu in tf.config.list_physical_devices('GPU'):
+      tf.config.experimental.set_memory_growth(gpu, True)

@@ -1,0 +1,1 @@
+"""One folder for each model family. Families do not import each other."""

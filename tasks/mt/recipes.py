@@ -1,0 +1,114 @@
+"""Translation models as params."""
+
+from typing import Any
+
+from zoo.core import batch_major_attention, hyperparams, layers, optimizer, schedule
+from zoo.core.graph import weights
+from zoo.tasks.mt.model import TranslationTask
+
+
+def Transformer(
+  *,
+  vocab_size: int,
+  num_layers: int,
+  model_dim: int,
+  hidden_dim: int,
+  num_heads: int,
+  activation: str = 'RELU',
+  dropout: float = 0.1,
+  inner_dropout: float = 0.0,
+  label_smoothing: float = 0.1,
+  rotary: bool = False,
+  pre_norm: bool = True,
+  task: type[TranslationTask] = TranslationTask,
+) -> Any:
+  """An encoder-decoder with sinusoid positions and one table for both embeddings and the softmax.
+
+  Args:
+    vocab_size: The most subwords to learn, for both sides together.
+    num_layers: In the encoder, and again in the decoder.
+    model_dim: The width.
+    hidden_dim: Of the feed-forward layers.
+    num_heads: Of every attention.
+    activation: Of the feed-forward layers.
+    dropout: On the inputs and the residual branches.
+    inner_dropout: On attention and inside the feed-forward layers.
+    label_smoothing: Of the loss.
+    rotary: Adds rotary positions to self-attention.
+    pre_norm: Normalizes before each branch, rather than after each sum.
+    task: The class of the task.
+  """
+  p = task.Params().Set(params_init=weights.WeightInit.Xavier(0.7))
+  p.codec.tokenizer.vocab_size = vocab_size
+  p.softmax.Set(
+    scale_sqrt_depth=True,
+    label_smoothing=label_smoothing,
+    params_init=weights.WeightInit.Gaussian(model_dim**-0.5),
+  )
+  p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
+  p.decode.max_length_ratio = 2.0
+  for trunk in (p.encoder, p.decoder):
+    trunk.Set(position_tpl=layers.PositionalEmbeddingLayer.Params(), input_dropout_prob=dropout)
+    trunk.stack.Set(
+      num_layers=num_layers,
+      mdl_dim=model_dim,
+      hidden_dim=hidden_dim,
+      num_atten_heads=num_heads,
+      dropout_prob=None,
+      final_layer_norm=pre_norm,
+    )
+    layer = trunk.stack.transformer_layer_params_tpl
+    layer.tr_fflayer_tpl.Set(
+      activation=activation,
+      residual_dropout_prob=dropout,
+      relu_dropout_prob=inner_dropout,
+      pre_layer_norm=pre_norm,
+    )
+    atten = layer.tr_atten_tpl.Set(
+      residual_dropout_prob=dropout, atten_dropout_prob=inner_dropout, pre_layer_norm=pre_norm
+    )
+    atten.atten_tpl.Set(enable_per_dim_scale=False).proj_tpl.init_as_matrix = True
+    layer.tr_self_atten_tpl = atten.Copy() if trunk is p.decoder else None
+    if rotary:
+      (
+        layer.tr_self_atten_tpl or atten
+      ).atten_tpl.rope_tpl = layers.RotaryPositionalEmbeddingLayer.Params()
+  return p
+
+
+def WithSeveralSources(p: Any) -> Any:
+  """Makes the decoder attend to as many sources as the data has."""
+  layer = p.decoder.stack.transformer_layer_params_tpl
+  single = layer.tr_atten_tpl
+  several = batch_major_attention.MultiSourceAttentionLayer.Params().Set(source_atten_tpl=single)
+  layer.tr_atten_tpl = hyperparams.CopyFieldsSubsetTo(
+    single, several, ['atten_dropout_prob', 'residual_dropout_prob']
+  )
+  p.codec.num_sources = None
+  return p
+
+
+def AdamW() -> Any:
+  return optimizer.Adam.ParamsB().Set(weight_decay=0.01)
+
+
+def Muon() -> Any:
+  return optimizer.Muon.ParamsB().Set(weight_decay=0.01)
+
+
+def TrainWith(p: Any, update_rule: Any, learning_rate: float, warmup_steps: int) -> Any:
+  """A warm-up, a plateau, and a linear decay over the last 60% of the run, with clipping at 1."""
+  p.train.Set(
+    optimizer=update_rule,
+    learning_rate=learning_rate,
+    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=warmup_steps),
+    clip_gradient_norm_to_value=1.0,
+  )
+  return p
+
+
+def TrainAsInThePaper(p: Any) -> Any:
+  """Adam under the Noam schedule of "Attention Is All You Need"."""
+  noam = schedule.TransformerSchedule.Params().Set(model_dim=p.decoder.stack.mdl_dim)
+  p.train.Set(optimizer=optimizer.Adam.ParamsB(), learning_rate=1.0, lr_schedule=noam)
+  return p

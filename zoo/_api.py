@@ -1,0 +1,92 @@
+"""Training and predicting from Python."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from zoo import _runs, model_registry, pretrained
+from zoo.core import data, progress
+from zoo.core.codec_task import Prediction
+from zoo.core.config import overrides as overrides_lib
+from zoo.core.runners import prediction, training
+from zoo.core.runners.logdir import Logdir
+from zoo.core.training import cluster
+
+Input = str | Sequence[str]
+
+
+def Train(
+  model: _runs.Model | None = None,
+  logdir: _runs.Folder | None = None,
+  *,
+  overrides: overrides_lib.Overrides = None,
+  data_dir: _runs.Folder | None = None,
+) -> training.Result:
+  """Trains a model, or resumes it, as `zoo-trainer` does. It changes no setting of the process.
+
+  Args:
+    model: A registry key or a params class; None to go on with the run in `logdir`.
+    logdir: By default `runs/<key>`.
+    overrides: `a.b:1;c:2`, or a dict of keys and values.
+    data_dir: Where the model's files are.
+
+  Returns:
+    The `logdir`, the last `step` and the last Dev `scores`.
+  """
+  run = _runs.Find(model, logdir, overrides_lib.Parse(overrides), data_dir, to_train=True)
+  with progress.ShowMessages():
+    return training.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
+
+
+class Predictor:
+  """Text in, results out, for any family. One predictor may serve several threads.
+
+  An input is a string or, for a model that takes several texts, a tuple of them.
+  """
+
+  def __init__(
+    self, source: _runs.Folder, *, overrides: overrides_lib.Overrides = None, **options: Any
+  ) -> None:
+    """Loads a model.
+
+    Args:
+      source: A logdir, the registry key of a pretrained model, a hub name or a model's folder.
+      overrides: `a.b:1;c:2`, or a dict of keys and values.
+      **options: The trainer's short forms, such as `beam_size`, `temperature` or `weights`.
+    """
+    changes = [*overrides_lib.Parse(overrides), *_runs.DecodingOverrides(options)]
+    name = os.fspath(source)
+    if Logdir(name).control.is_dir():
+      task = _runs.Find(None, name, changes, None, to_train=False).LoadTask()[0]
+    elif name in model_registry.GetAllRegisteredClasses():
+      task = _runs.Find(name, None, changes, None, to_train=False).LoadTask()[0]
+    else:
+      task = pretrained.Load(name, changes)
+    self._engine = prediction.Engine(task)
+
+  @property
+  def task(self) -> Any:
+    return self._engine.task
+
+  def __call__(self, inputs: str | Iterable[Input]) -> Any:
+    """The best output for each input, as text; or, given one string, for that one."""
+    if isinstance(inputs, str):
+      return self([inputs])[0]
+    return [predictions[0].text for predictions in self.Predict(inputs)]
+
+  def Predict(self, inputs: Iterable[Input]) -> list[list[Prediction]]:
+    """For each input, its predictions with their scores, best first."""
+    return self._engine.Predict(_Records(inputs))
+
+  def Score(self, examples: Iterable[Sequence[str]]) -> list[float | None]:
+    """The log-probability of the last text of each example, given the others."""
+    return self._engine.Score(_Records(examples))
+
+
+def _Records(inputs: Iterable[Input]) -> list[data.Record]:
+  if isinstance(inputs, str):
+    raise TypeError('Expected a list of inputs, not one string.')
+  return [
+    data.Record(tuple(each) if isinstance(each, list | tuple) else (each,), 'The input', number)
+    for number, each in enumerate(inputs, 1)
+  ]

@@ -1,0 +1,89 @@
+"""Finding the run that a model, a logdir and some overrides name."""
+
+import os
+import pathlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zoo import model_registry
+from zoo.core import base_model_params, errors
+from zoo.core.config import literals
+from zoo.core.config.overrides import Override
+from zoo.core.runners import experiment
+from zoo.core.runners.experiment import Experiment
+from zoo.core.runners.logdir import Logdir
+from zoo.core.runners.run import Run
+
+Model = str | type[base_model_params.SingleTaskModelParams]
+Folder = str | os.PathLike[str]
+
+
+def Find(
+  model: Model | None,
+  logdir: Folder | None,
+  overrides: Sequence[Override],
+  data_dir: Folder | None,
+  to_train: bool,
+) -> Run:
+  """The logdir's saved config with `overrides` on top, unless `model` is named `to_train` it."""
+  if not (model or logdir):
+    raise errors.BadValueError(
+      'Give --model, or the --logdir of a run. --mode=list_models lists the models.'
+    )
+  key = model_registry.Key(model) if isinstance(model, type) else model
+  folder = Logdir(logdir or pathlib.Path('runs', str(key)))
+  saved = folder.ReadConfig()
+  if saved is None and not model:
+    raise errors.NotFoundError(
+      f'{folder.path} holds no run and no checkpoint. Check --logdir, or give --model and train first.'
+    )
+  if saved and key and key != saved['model'] and not to_train:
+    raise errors.BadValueError(
+      f'{folder.path} holds a run of {saved["model"]}, not {key}. Leave out --model.'
+    )
+  if saved is None or (model and to_train):
+    found = _Registered(model or '', overrides)
+  elif saved['rebuilds']:
+    found = Experiment.FromJson(saved, str(folder.config)).With(overrides)
+  else:
+    earlier = experiment.SavedOverrides(saved, str(folder.config))
+    found = _Registered(model or saved['model'], earlier).With(overrides)
+  if not data_dir:
+    return Run(found, folder, saved['data_dir'] if saved else '')
+  if not any('data_dir' in each for each in found.datasets.values()):
+    raise errors.BadValueError(
+      f'--data_dir would have no effect: no input of {found.key} has a data_dir param.'
+    )
+  given = pathlib.Path(data_dir).expanduser()
+  if not given.is_dir():
+    raise errors.NotFoundError(f'There is no folder {given}. Check --data_dir.')
+  return Run(found, folder, str(given.resolve()))
+
+
+def _Registered(model: Model, overrides: Sequence[Override]) -> Experiment:
+  cls = model_registry.GetClass(model) if isinstance(model, str) else model
+  return Experiment.FromModel(
+    model if isinstance(model, str) else model_registry.Key(cls), cls(), overrides
+  )
+
+
+def DecodingOverrides(options: Mapping[str, Any], prefix: str = '') -> list[Override]:
+  """The overrides that short forms such as `beam_size` stand for. None means not given."""
+  searches = {
+    'BeamSearch': ('beam_size', 'length_penalty'),
+    'Sampling': ('temperature', 'top_k', 'top_p', 'seed'),
+  }
+  keys = {name: f'task.decode.search.{name}' for names in searches.values() for name in names}
+  keys |= {name: f'task.decode.{name}' for name in ('max_new_tokens', 'n_best', 'reverse', 'stop')}
+  keys |= {'weights': 'task.eval.weights'}
+  given = {name: value for name, value in options.items() if value is not None}
+  for name in given.keys() - keys.keys():
+    raise errors.UnknownParamError(f'{name} is not an option. {errors.Suggest(name, keys)}')
+  chosen = {kind: name for kind, names in searches.items() for name in names if name in given}
+  if len(chosen) > 1:
+    raise errors.BadValueError(
+      f'{prefix}{chosen["BeamSearch"]} is for beam search and {prefix}{chosen["Sampling"]} for sampling. Give one kind.'
+    )
+  return [Override('task.decode.search', kind, prefix + name) for kind, name in chosen.items()] + [
+    Override(keys[name], literals.Format(value), prefix + name) for name, value in given.items()
+  ]

@@ -1,0 +1,107 @@
+"""The registry, which finds a model's params class by its key."""
+
+import importlib
+import pkgutil
+import sys
+import traceback
+from typing import Any, TypeVar
+
+import zoo
+from zoo.core import base_model_params, errors
+from zoo.core.config import overrides as overrides_lib
+from zoo.core.runners.experiment import Experiment
+
+_ModelClass = TypeVar('_ModelClass', bound=type[base_model_params.SingleTaskModelParams])
+_CLASSES: dict[str, type[base_model_params.SingleTaskModelParams]] = {}
+_NOT_FAMILIES = ('core', 'tasks')
+
+
+def RegisterSingleTaskModel(cls: _ModelClass) -> _ModelClass:
+  """A class decorator that registers a model under `Key(cls)`."""
+  if not (isinstance(cls, type) and issubclass(cls, base_model_params.SingleTaskModelParams)):
+    raise TypeError(f'{cls!r} is not a subclass of SingleTaskModelParams.')
+  key = Key(cls)
+  if key in _CLASSES:
+    raise ValueError(f'Duplicate model registered for key {key}: {cls.__module__}.{cls.__name__}.')
+  _CLASSES[key] = cls
+  return cls
+
+
+def Key(cls: type) -> str:
+  """The class's module, without `zoo.` and any `params.`, then its name."""
+  if (getattr(sys.modules.get(cls.__module__), '__file__', None) or '').endswith('test.py'):
+    return f'test.{cls.__name__}'
+  *packages, module = cls.__module__.removeprefix('zoo.').split('.')
+  return '.'.join([*(name for name in packages if name != 'params'), module, cls.__name__])
+
+
+def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
+  """The class of a key. It imports the key's module, which may lie in a `params` package."""
+  if '.' not in class_key:
+    raise errors.BadValueError(
+      f'A model key is a module and a class, not {class_key!r}. {_Suggest(class_key)}'
+    )
+  parts = class_key.split('.')[:-1]
+  modules = ['.'.join([*parts[:i], 'params', *parts[i:]]) for i in range(len(parts))]
+  built_in = [f'zoo.{".".join(parts)}'] if parts[0] in _Families() else []
+  for module in [*built_in, '.'.join(parts), *modules] if all(map(str.isidentifier, parts)) else ():
+    if class_key not in _CLASSES:
+      _Import(module)
+  if class_key not in _CLASSES:
+    raise errors.NotFoundError(f'Model {class_key} is not registered. {_Suggest(class_key)}')
+  return _CLASSES[class_key]
+
+
+def GetParams(class_key: str, dataset_name: str, overrides: overrides_lib.Overrides = None) -> Any:
+  """The model's params, bound to a data set. `overrides` is `a.b:1;c:2` or a dict."""
+  experiment = Experiment.FromModel(
+    class_key, GetClass(class_key)(), overrides_lib.Parse(overrides)
+  )
+  return experiment.ModelParams(dataset_name)
+
+
+def GetAllRegisteredClasses() -> dict[str, type[base_model_params.SingleTaskModelParams]]:
+  """The built-in models, and those of any other module that has been imported."""
+  for family in _Families():
+    for module in pkgutil.iter_modules(importlib.import_module(f'zoo.{family}').__path__):
+      importlib.import_module(f'zoo.{family}.{module.name}')
+  return dict(sorted(_CLASSES.items()))
+
+
+def _Families() -> list[str]:
+  return [
+    each.name
+    for each in pkgutil.iter_modules(zoo.__path__)
+    if each.ispkg and each.name not in _NOT_FAMILIES
+  ]
+
+
+def _Suggest(key: str) -> str:
+  known = list(GetAllRegisteredClasses())
+  same_name = [each for each in known if each.lower().endswith('.' + key.lower())]
+  return f'Did you mean {" or ".join(same_name)}?' if same_name else errors.Suggest(key, known)
+
+
+def _Import(module: str) -> None:
+  """Imports a module if it exists, and explains a failure inside it."""
+  try:
+    importlib.import_module(module)
+  except Exception as error:
+    if isinstance(error, ModuleNotFoundError) and f'{module}.'.startswith(f'{error.name}.'):
+      return
+    frames = [
+      frame
+      for frame in traceback.extract_tb(error.__traceback__)
+      if '<frozen' not in frame.filename
+    ]
+    own = [frame for frame in frames if not frame.filename.startswith(zoo.__path__[0])][1:]
+    place = f' at {own[-1].filename}:{own[-1].lineno}' if own else ''
+    is_porting = isinstance(error, ImportError) and (error.name or '').startswith(('lingvo', 'zoo'))
+    hint = (
+      f' Lingvo code imports zoo in place of lingvo; see {errors.PORTING_PAGE}.'
+      if is_porting
+      else ''
+    )
+    raise errors.BadValueError(
+      f'Importing {module} failed{place}.\n{type(error).__name__}: {error}\nMend that module or install what it needs.{hint}'
+    ) from error

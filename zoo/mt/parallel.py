@@ -1,0 +1,143 @@
+"""Models for your own corpus: `train.src`, `train.tgt`, `dev.*` and `test.*` in `--data_dir`."""
+
+from typing import Any
+
+from zoo import model_registry
+from zoo.core import base_model_params, data, optimizer
+from zoo.tasks.mt import recipes, round_trip
+from zoo.tasks.mt.model import TranslationTask
+
+
+@model_registry.RegisterSingleTaskModel
+class TransformerTiny(base_model_params.SingleTaskModelParams):
+  """Translation with 2M parameters, for up to some 100,000 pairs on a CPU."""
+
+  TASK: type[TranslationTask] = TranslationTask
+  VOCAB_SIZE = 5000
+  NUM_LAYERS = 4
+  MODEL_DIM = 128
+  HIDDEN_DIM = 170
+  NUM_HEADS = 4
+  ACTIVATION = 'SWISH_GLU'
+  ROTARY = True
+  PRE_NORM = True
+  DROPOUT = 0.15
+  INNER_DROPOUT = 0.0
+  BATCH_TOKENS = 2048
+  LEARNING_RATE = 3e-3
+  WARMUP_STEPS = 200
+  LIMIT: dict[str, float] = {'max_epochs': 15}
+
+  def Train(self) -> Any:
+    return self._Input('train')
+
+  def Dev(self) -> Any:
+    return self._Input('dev')
+
+  def Test(self) -> Any:
+    return self._Input('test')
+
+  def Task(self) -> Any:
+    p = recipes.Transformer(
+      vocab_size=self.VOCAB_SIZE,
+      num_layers=self.NUM_LAYERS,
+      model_dim=self.MODEL_DIM,
+      hidden_dim=self.HIDDEN_DIM,
+      num_heads=self.NUM_HEADS,
+      activation=self.ACTIVATION,
+      dropout=self.DROPOUT,
+      inner_dropout=self.INNER_DROPOUT,
+      rotary=self.ROTARY,
+      pre_norm=self.PRE_NORM,
+      task=self.TASK,
+    )
+    p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
+    return recipes.TrainWith(p, self._Optimizer(), self.LEARNING_RATE, self.WARMUP_STEPS)
+
+  def _Optimizer(self) -> Any:
+    return recipes.Muon()
+
+  def _Corpus(self) -> Any:
+    return data.AlignedText.Params()
+
+  def _Input(self, split: str) -> Any:
+    p = data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split)
+    p.batching.batch_size = self.BATCH_TOKENS
+    return p
+
+
+@model_registry.RegisterSingleTaskModel
+class TransformerSmall(TransformerTiny):
+  """Translation with 8M parameters: 3+3 layers of width 256."""
+
+  VOCAB_SIZE = 8000
+  NUM_LAYERS = 3
+  MODEL_DIM = 256
+  HIDDEN_DIM = 1024
+  ACTIVATION = 'RELU'
+  ROTARY = False
+  DROPOUT = INNER_DROPOUT = 0.1
+  LEARNING_RATE = 1e-3
+  WARMUP_STEPS = 400
+
+  def _Optimizer(self) -> Any:
+    return optimizer.Adam.ParamsB()
+
+
+@model_registry.RegisterSingleTaskModel
+class TransformerBase(TransformerSmall):
+  """Translation with 60M parameters: 6+6 layers of width 512, for millions of pairs."""
+
+  VOCAB_SIZE = 32000
+  NUM_LAYERS = 6
+  MODEL_DIM = 512
+  HIDDEN_DIM = 2048
+  NUM_HEADS = 8
+  BATCH_TOKENS = 4096
+  WARMUP_STEPS = 4000
+
+
+@model_registry.RegisterSingleTaskModel
+class TransformerBig(TransformerBase):
+  """Translation with 210M parameters: 6+6 layers of width 1,024."""
+
+  MODEL_DIM = 1024
+  HIDDEN_DIM = 4096
+  NUM_HEADS = 16
+  DROPOUT = 0.3
+  LEARNING_RATE = 5e-4
+
+
+@model_registry.RegisterSingleTaskModel
+class MultiSourceTiny(TransformerTiny):
+  """Post-editing and system combination: also reads `train.mt_0`, `train.mt_1` and so on."""
+
+  def Task(self) -> Any:
+    return recipes.WithSeveralSources(super().Task())
+
+  def _Corpus(self) -> Any:
+    return data.AlignedText.Params().Set(files=['{split}.src', '{split}.mt_{n}', '{split}.tgt'])
+
+
+@model_registry.RegisterSingleTaskModel
+class RoundTripTiny(TransformerTiny):
+  """A forward and a backward model that learn from each other's outputs."""
+
+  TASK = round_trip.RoundTripTask
+
+
+@model_registry.RegisterSingleTaskModel
+class ChatbotTiny(TransformerTiny):
+  """A chatbot, from the columns Q and A of the CSV files in `--data_dir`."""
+
+  NUM_LAYERS = 2
+  DROPOUT = 0.1
+  LIMIT = {'max_epochs': 30}
+
+  def Task(self) -> Any:
+    p = super().Task()
+    p.decode.Set(max_length_ratio=None, max_new_tokens=64)
+    return p
+
+  def _Corpus(self) -> Any:
+    return data.Table.Params().Set(files='*.csv', columns=['Q', 'A'])
