@@ -170,7 +170,8 @@ class BaseInputGenerator(base_layer.BaseLayer):
       return iter(dataset.skip(skipped)), True
     if _ITERATOR_OPS & {op.type for op in traced.graph.get_operations()}:
       raise errors.NotSupportedError(
-        f'{type(self).__name__}._InputBatch makes an iterator, which would start again at every step. Return the tf.data.Dataset itself.'
+        f'{type(self).__name__}._InputBatch makes an iterator, which would start again at every '
+        'step. Return the tf.data.Dataset itself.'
       )
     self._signature = traced.structured_outputs.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
     return itertools.islice(
@@ -206,7 +207,8 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
   def _ProcessRecord(self, record: tf.Tensor) -> NestedMap:
     """Maps one record, a string, to the features of one example."""
     raise errors.NotSupportedError(
-      f"{type(self).__name__} must define _ProcessRecord(record): Lingvo's compiled input ops are left out. See {errors.PORTING_PAGE}."
+      f"{type(self).__name__} must define _ProcessRecord(record): Lingvo's compiled input ops are "
+      f'left out. See {errors.PORTING_PAGE}.'
     )
 
   def _InputBatch(self) -> tf.data.Dataset:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import attrs
 import tensorflow as tf
 
-from zoo.core import errors, hyperparams, tshape
+from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
 from zoo.core.graph import step_context, structures, weights
 from zoo.core.nested_map import NestedMap
@@ -180,8 +180,8 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     return self.FPropDefaultTheta(*args, **kwargs)
 
   @classmethod
-  def FPropMeta(cls, params: Any, *args: tshape.Shape, **kwargs: Any) -> NestedMap:
-    """Given the shapes of `FProp`'s arguments, returns its `flops` and a tuple of `out_shapes`."""
+  def FPropMeta(cls, *args: Any, **kwargs: Any) -> NestedMap:
+    """Maps the params and `FProp`'s `tshape.Shape`s to `flops` and a tuple of `out_shapes`."""
     raise NotImplementedError(f'{cls.__name__} does not implement FPropMeta.')
 
   @property

@@ -43,7 +43,8 @@ class BaseTask(base_layer.BaseLayer):
     for name, entry in tree.Entries(train).items():
       if entry.origin.override and name in learner.Learner.Params():
         raise errors.BadValueError(
-          f'{entry.origin.override} would have no effect, since train.learner is set. Set its {name}.'
+          f'{entry.origin.override} would have no effect, since train.learner is set. Set its '
+          f'{name}.'
         )
     listed = train.learner if isinstance(train.learner, list | tuple) else [train.learner]
     return [each.Copy().Set(name=each.name or 'loss') for each in listed]
@@ -99,7 +100,8 @@ class BaseTask(base_layer.BaseLayer):
 
   def BProp(self) -> None:
     raise errors.NotSupportedError(
-      'There is no training op to build. In place of FPropDefaultTheta() and BProp(), call TrainStep(), which takes one step.'
+      'There is no training op to build. In place of FPropDefaultTheta() and BProp(), call '
+      'TrainStep(), which takes one step.'
     )
 
   def Decode(self, input_batch: NestedMap) -> dict[str, tf.Tensor]:

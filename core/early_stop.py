@@ -71,7 +71,8 @@ class EarlyStop(hyperparams.Configurable):
           return job, name
     names = {name for each in reported.values() for name in each}
     raise errors.BadValueError(
-      f'train.early_stop.metric_history.metric: Dev has no metric {wanted.metric}. {errors.Suggest(wanted.metric, names)}'
+      f'train.early_stop.metric_history.metric: Dev has no metric {wanted.metric}. '
+      f'{errors.Suggest(wanted.metric, names)}'
     )
 
   def Record(self, standing: Standing, metric: str, score: float, step: int, keep: int) -> Standing:

@@ -35,7 +35,8 @@ def Find(
   saved = folder.ReadConfig()
   if saved is None and not model:
     raise errors.NotFoundError(
-      f'{folder.path} holds no run and no checkpoint. Check --logdir, or give --model and train first.'
+      f'{folder.path} holds no run and no checkpoint. Check --logdir, or give --model and train '
+      'first.'
     )
   if saved and key and key != saved['model'] and not to_train:
     raise errors.BadValueError(
@@ -82,7 +83,8 @@ def DecodingOverrides(options: Mapping[str, Any], prefix: str = '') -> list[Over
   chosen = {kind: name for kind, names in searches.items() for name in names if name in given}
   if len(chosen) > 1:
     raise errors.BadValueError(
-      f'{prefix}{chosen["BeamSearch"]} is for beam search and {prefix}{chosen["Sampling"]} for sampling. Give one kind.'
+      f'{prefix}{chosen["BeamSearch"]} is for beam search and {prefix}{chosen["Sampling"]} for '
+      'sampling. Give one kind.'
     )
   return [Override('task.decode.search', kind, prefix + name) for kind, name in chosen.items()] + [
     Override(keys[name], literals.Format(value), prefix + name) for name, value in given.items()

@@ -103,5 +103,6 @@ def _Import(module: str) -> None:
       else ''
     )
     raise errors.BadValueError(
-      f'Importing {module} failed{place}.\n{type(error).__name__}: {error}\nMend that module or install what it needs.{hint}'
+      f'Importing {module} failed{place}.\n{type(error).__name__}: {error}\nMend that module or '
+      f'install what it needs.{hint}'
     ) from error

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -44,7 +45,8 @@ flags.DEFINE_enum('mode', 'sync', MODES, 'What to do; sync and async run the job
 flags.DEFINE_list(
   'job',
   ['trainer'],
-  'trainer, controller, evaler_<Dataset>, decoder_<Dataset>, evaler_once_<Dataset>[@step], decoder_once_<Dataset>[@step].',
+  'trainer, controller, evaler_<Dataset>, decoder_<Dataset>, evaler_once_<Dataset>[@step], '
+  'decoder_once_<Dataset>[@step].',
 )
 flags.DEFINE_string('input', None, 'The file to predict or score, by default standard input.')
 flags.DEFINE_string('output', None, 'Where results or an export go, by default standard output.')
@@ -114,9 +116,10 @@ def _Run(arguments: list[str]) -> int:
       _commands.model_registry.GetClass(FLAGS.model)
     if stray := FLAGS(unknown)[1:]:
       raise errors.BadValueError(
-        f'{stray[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces or ";".'
+        f'{stray[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces or '
+        '";".'
       )
-  values = {name: FLAGS[name].value for name in _commands.Request.FieldNames()}
+  values: dict[str, Any] = {name: FLAGS[name].value for name in _commands.Request.FieldNames()}
   return _commands.Execute(
     _commands.Request(**values, short_forms={each.name: each.value for each in _SHORT_FORMS})
   )

@@ -64,7 +64,8 @@ class Reader:
     }
     if _VERSION in self._names and (version := int(self.Get(_VERSION))) > FORMAT_VERSION:
       raise errors.NotSupportedError(
-        f'{prefix} has format version {version}, but this paramzoo reads up to {FORMAT_VERSION}. Upgrade paramzoo.'
+        f'{prefix} has format version {version}, but this paramzoo reads up to {FORMAT_VERSION}. '
+        'Upgrade paramzoo.'
       )
 
   def Get(self, name: str) -> np.ndarray:

@@ -98,7 +98,8 @@ class Directory:
 
   def _AllBad(self) -> errors.UserError:
     return bundle.DamagedError(
-      f'Every checkpoint in {self.path} is damaged or missing, and nothing was changed. Restore one from a backup, or use a new --logdir.'
+      f'Every checkpoint in {self.path} is damaged or missing, and nothing was changed. Restore '
+      'one from a backup, or use a new --logdir.'
     )
 
   def _Prefix(self, step: int) -> pathlib.Path:

@@ -78,7 +78,8 @@ def _Fill(
   )
   if problems:
     raise errors.BadValueError(
-      f'{reader.prefix} does not fit this model.{problems}\nUse the config that wrote it, or load a part of it into a new run with train.init_from_checkpoint_rules.'
+      f'{reader.prefix} does not fit this model.{problems}\nUse the config that wrote it, or load '
+      'a part of it into a new run with train.init_from_checkpoint_rules.'
     )
   for name, variable in pairs:
     variable.assign(reader.Get(name).astype(variable.dtype.as_numpy_dtype, copy=False))

@@ -67,7 +67,8 @@ class Asset(hyperparams.Configurable):
     if is_kept:
       if given and given.is_file() and given.read_bytes() != self.content:
         raise errors.BadValueError(
-          f'{given} differs from the vocabulary that this run began with, {self._kept}. Use a new --logdir.'
+          f'{given} differs from the vocabulary that this run began with, {self._kept}. Use a new '
+          '--logdir.'
         )
       return
     if given is None:

@@ -66,7 +66,8 @@ class Download(hyperparams.Configurable):
         pooch.retrieve(url, f'sha256:{p.sha256[listed]}', listed, folder)
       except (OSError, ValueError) as error:
         raise errors.NotFoundError(
-          f'Cannot download {url}: {str(error)[:200]}\nFetch the files yourself, and pass their folder as --data_dir.'
+          f'Cannot download {url}: {str(error)[:200]}\nFetch the files yourself, and pass their '
+          'folder as --data_dir.'
         ) from None
     return folder
 
@@ -202,5 +203,6 @@ def _UnequalLengths(paths: Sequence[pathlib.Path]) -> errors.BadValueError:
   counts = [sum(1 for _ in lines.Read(path)) for path in paths]
   other = next(i for i, count in enumerate(counts) if count != counts[0])
   return errors.BadValueError(
-    f'{paths[0]} has {counts[0]:,} lines but {paths[other]} has {counts[other]:,}. Parallel files need one line for each example.'
+    f'{paths[0]} has {counts[0]:,} lines but {paths[other]} has {counts[other]:,}. Parallel files '
+    'need one line for each example.'
   )

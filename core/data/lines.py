@@ -30,7 +30,8 @@ def FromStream(stream: BinaryIO, name: str) -> Iterator[str]:
     for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b''), 1):
       if len(raw) > MAX_LINE_BYTES:
         raise errors.BadValueError(
-          f'{name}, line {number}, is longer than the limit of {MAX_LINE_BYTES:,} bytes. Lines must end in LF or CRLF.'
+          f'{name}, line {number}, is longer than the limit of {MAX_LINE_BYTES:,} bytes. Lines '
+          'must end in LF or CRLF.'
         )
       try:
         line = raw.decode('utf-8')
@@ -38,7 +39,8 @@ def FromStream(stream: BinaryIO, name: str) -> Iterator[str]:
         line = None
       if line is None or '\0' in line:
         raise errors.BadValueError(
-          f'{name}, line {number}, is not UTF-8 text. Save it as UTF-8, or name it *.gz if it is gzipped.'
+          f'{name}, line {number}, is not UTF-8 text. Save it as UTF-8, or name it *.gz if it is '
+          'gzipped.'
         )
       yield line.removeprefix('\ufeff').removesuffix('\n').removesuffix('\r')
   except (gzip.BadGzipFile, EOFError, zlib.error) as error:

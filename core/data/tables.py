@@ -54,7 +54,8 @@ class _Columns(Corpus):
       found = found or [i for i, name in enumerate(names) if _Fold(name) == _Fold(column)]
       if len(found) != 1:
         raise errors.BadValueError(
-          f'{place} has {len(found) or "no"} columns named {column!r}. Its columns are: {", ".join(names):.300}. '
+          f'{place} has {len(found) or "no"} columns named {column!r}. Its columns are: '
+          f'{", ".join(names):.300}. '
           f'Set {tree.Join(tree.PathOf(self.params), "columns")} to match.'
         )
       picked += found
@@ -90,7 +91,8 @@ class Table(_Columns):
       width = width or len(cells)
       if len(cells) <= max(picked) or any(map(str.strip, cells[width:])):
         raise errors.BadValueError(
-          f'{path}, line {number}, has {len(cells)} cells where {max(width, max(picked) + 1)} are expected. Is there a stray or missing {delimiter!r}?'
+          f'{path}, line {number}, has {len(cells)} cells where {max(width, max(picked) + 1)} are '
+          f'expected. Is there a stray or missing {delimiter!r}?'
         )
       yield Record(tuple(cells[i] for i in picked), str(path), number)
 

@@ -144,7 +144,9 @@ class SentencePiece(Tokenizer):
       )
     except (RuntimeError, ValueError) as error:
       raise errors.BadValueError(
-        f'Cannot learn {p.vocab_size:,} subwords: {str(error).rpartition("] ")[2] or "the text is empty."} The params are under {tree.PathOf(p)}.'
+        f'Cannot learn {p.vocab_size:,} subwords: '
+        f'{str(error).rpartition("] ")[2] or "the text is empty."} The params are under '
+        f'{tree.PathOf(p)}.'
       ) from None
     return model.getvalue()
 

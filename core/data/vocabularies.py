@@ -45,7 +45,8 @@ class _TokenList(Tokenizer):
     for number, token in self._Listed():
       if first_line.setdefault(token, number) != number:
         raise errors.BadValueError(
-          f'{self.description} has {token!r} on line {first_line[token]} and again on line {number}. Remove one.'
+          f'{self.description} has {token!r} on line {first_line[token]} and again on line '
+          f'{number}. Remove one.'
         )
     if not first_line:
       raise errors.BadValueError(f'{self.description} holds no tokens.')
@@ -112,7 +113,8 @@ class VocabularyFile(_TokenList):
           yield number, token
         case _:
           raise errors.BadValueError(
-            f'{self.description}, line {number}, should hold a token and at most a count: {line!r:.60}'
+            f'{self.description}, line {number}, should hold a token and at most a count: '
+            f'{line!r:.60}'
           )
 
   def _Split(self, text: str) -> Iterable[str]:
@@ -170,7 +172,8 @@ class TfdsSubwords(Tokenizer):
     for number, line in numbered[2:]:
       if line and first_line.setdefault(line[1:-1], number) != number:
         raise errors.BadValueError(
-          f'{self.description} has {line} on line {first_line[line[1:-1]]} and again on line {number}. Remove one.'
+          f'{self.description} has {line} on line {first_line[line[1:-1]]} and again on line '
+          f'{number}. Remove one.'
         )
     return text.SubwordTextEncoder(vocab_list=list(first_line))
 

@@ -47,7 +47,8 @@ class Report:
 
   def __str__(self) -> str:
     lines = [
-      f'{len(self.mapped)} variables mapped, {len(self.fresh)} left fresh, {len(self.ignored)} tensors ignored.'
+      f'{len(self.mapped)} variables mapped, {len(self.fresh)} left fresh, {len(self.ignored)} '
+      'tensors ignored.'
     ]
     lines += [
       f'mapped   {target} <- {", ".join(sources)}' for target, sources in self.mapped.items()

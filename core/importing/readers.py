@@ -47,7 +47,8 @@ def _Shards(source: Source) -> list[pathlib.Path]:
   names = sorted(set(source.Json('model.safetensors.index.json').get('weight_map', {}).values()))
   if not names:
     raise errors.NotSupportedError(
-      f'{source.name} has no model.safetensors. Pickled weights, such as pytorch_model.bin, are never loaded: save them as safetensors first.'
+      f'{source.name} has no model.safetensors. Pickled weights, such as pytorch_model.bin, are '
+      'never loaded: save them as safetensors first.'
     )
   if any(pathlib.PurePath(name).name != name for name in names):
     raise errors.BadValueError(f'The index of {source.name} names files outside its folder.')

@@ -36,7 +36,8 @@ class Source:
       if hub.try_to_load_from_cache(self.name, file_name) is not None:  # Known not to exist.
         return None
       raise errors.NotFoundError(
-        f'{self.name} is not a folder, and its {file_name} cannot be fetched from the hub: {str(error).splitlines()[0][:200]}\n'
+        f'{self.name} is not a folder, and its {file_name} cannot be fetched from the hub: '
+        f'{str(error).splitlines()[0][:200]}\n'
         'Check the name and the network, or give a folder that holds the model.'
       ) from None
 

@@ -2,6 +2,7 @@
 
 import logging
 import pathlib
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -24,18 +25,14 @@ def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
   if not 0 < count <= len(steps):
     param = 'save_best_to_keep' if best else 'save_max_to_keep'
     raise errors.BadValueError(
-      f'Cannot average {count} checkpoints: {logdir.path} has {len(steps)} such. train.{param} sets how many are kept.'
+      f'Cannot average {count} checkpoints: {logdir.path} has {len(steps)} such. train.{param} '
+      'sets how many are kept.'
     )
   readers = [logdir.checkpoints.Open(each) for each in steps[:count]]
   names = [
     name for name in newest.shapes if restore.IsWeight(name.removesuffix(step.AverageName('')))
   ]
-  means = {
-    name: (sum(each.Get(name).astype(np.float64) for each in readers) / count).astype(
-      newest.Get(name).dtype
-    )
-    for name in names
-  }  # type: ignore[attr-defined]
+  means = {name: _Mean(each.Get(name) for each in readers) for name in names}
   state = {
     'averaged_steps': sorted(steps[:count]),
     'frozen_digest': newest.state.get('frozen_digest', ''),
@@ -45,3 +42,11 @@ def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
     logdir.average.CleanUp(1)
   _log.info('Averaged the checkpoints of steps %s.', ', '.join(map(str, sorted(steps[:count]))))
   return logdir.average.Open(newest.step).prefix
+
+
+def _Mean(arrays: Iterator[np.ndarray]) -> np.ndarray:
+  first = next(arrays)
+  total, count = first.astype(np.float64), 1
+  for array in arrays:
+    total, count = total + array, count + 1
+  return np.asarray(total / count, first.dtype)

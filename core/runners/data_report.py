@@ -77,7 +77,8 @@ def _Alignment(examples: example_input.Examples) -> list[str]:
   ratios = logs[:, 0] - logs[:, 1]
   odd = np.flatnonzero(np.abs(ratios - np.median(ratios)) > math.log(_ODD_RATIO))
   lines = [
-    f'  length ratio: median {math.exp(np.median(ratios)):.2f}; {len(odd):,} are over {_ODD_RATIO} times off{_Places(Origins(odd))}'
+    f'  length ratio: median {math.exp(np.median(ratios)):.2f}; {len(odd):,} are over {_ODD_RATIO} '
+    f'times off{_Places(Origins(odd))}'
   ]
   stretches = logs[: len(logs) // _STRETCH * _STRETCH].reshape(-1, _STRETCH, 2)
   centered = stretches - stretches.mean(axis=1, keepdims=True)
@@ -85,7 +86,8 @@ def _Alignment(examples: example_input.Examples) -> list[str]:
   weak = np.flatnonzero((centered.prod(axis=2).mean(axis=1) < 0.25 * spread) & (spread > 1e-6))
   if len(weak):
     lines.append(
-      f'  possible misalignment: in {len(weak):,} of {len(stretches):,} stretches of {_STRETCH}, lengths do not correlate{_Places(Origins(weak[:1] * _STRETCH))}'
+      f'  possible misalignment: in {len(weak):,} of {len(stretches):,} stretches of {_STRETCH}, '
+      f'lengths do not correlate{_Places(Origins(weak[:1] * _STRETCH))}'
     )
   return lines
 
@@ -97,7 +99,8 @@ def _PaddingWaste(source: data.ExampleInput) -> list[str]:
   plan = [lengths[each.members, 0] for each in source.batching.Plan(lengths)]
   slots, tokens, batches = sum(map(source.batching.Slots, plan)), lengths[:, 0].sum(), len(plan)
   return [
-    f'  padding waste: {1 - tokens / slots:.1%} of the target batch, which has {tokens // batches:,} real tokens'
+    f'  padding waste: {1 - tokens / slots:.1%} of the target batch, which has '
+    f'{tokens // batches:,} real tokens'
   ]
 
 

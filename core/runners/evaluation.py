@@ -111,7 +111,8 @@ class Evaler(Job):
   def _Score(
     self, step_number: int, batches: Callable[[int], Iterator[NestedMap]]
   ) -> tuple[dict[str, float], list[Any]]:
-    evaluate, sums = self._step, {}
+    evaluate = self._step
+    sums: dict[str, list[float]] = {}
     for features in batches(self._task.params.eval.samples_per_summary):
       rows = int(base_input_generator.CountRows(features))
       sums = step.AddSums(
@@ -159,7 +160,8 @@ class Decoder(Job):
       if p.decoder_samples_per_summary is None
       else p.decoder_samples_per_summary
     )
-    measured, pairs = self._task.CreateDecoderMetrics(), []
+    measured = self._task.CreateDecoderMetrics()
+    pairs: list[tuple[Any, Any]] = []
     lanes = process.NumLanes() if self._task.params.train.split_across_cores else 1
     for out in shards.MapInLanes(self._decode, batches(limit), lanes):
       pairs += self._task.PostProcessDecodeOut(out, measured) or ()

@@ -50,7 +50,8 @@ class Logdir:
     version = saved.get('format_version') if isinstance(saved, dict) else None
     if isinstance(version, int) and version > experiment.FORMAT_VERSION:
       raise errors.NotSupportedError(
-        f'{self.config} has format version {version}, but this paramzoo reads up to {experiment.FORMAT_VERSION}. Upgrade paramzoo.'
+        f'{self.config} has format version {version}, but this paramzoo reads up to '
+        f'{experiment.FORMAT_VERSION}. Upgrade paramzoo.'
       )
     if version is None or not all(
       isinstance(saved.get(key), kind) for key, kind in _CONFIG_TYPES.items()

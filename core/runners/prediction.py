@@ -24,7 +24,8 @@ class Engine:
   def __init__(self, task: CodecTask) -> None:
     if not isinstance(task, CodecTask):
       raise errors.NotSupportedError(
-        f'{type(task).__name__} cannot predict from raw input, since it is not a CodecTask. Use --job=decoder_once_<Dataset>.'
+        f'{type(task).__name__} cannot predict from raw input, since it is not a CodecTask. Use '
+        '--job=decoder_once_<Dataset>.'
       )
     task.MergeLora()
     self.task = task

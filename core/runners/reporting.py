@@ -52,7 +52,8 @@ class Reporter:
       )
       if now.share > first.share:
         parts.append(
-          f'{tqdm.tqdm.format_interval(max(0, 1 - share) * elapsed / (now.share - first.share))} left'
+          f'{tqdm.tqdm.format_interval(max(0, 1 - share) * elapsed / (now.share - first.share))} '
+          'left'
         )
       self._WarnIfInputBound(elapsed)
     self._status.Show('  '.join(parts), share, always=first is now or share >= 1)

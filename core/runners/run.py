@@ -48,7 +48,7 @@ class Run:
 
   @functools.cached_property
   def _train_and_dev(self) -> dict[str, Any]:
-    bound = {
+    bound: dict[str, Any] = {
       name: self._Bound(name) for name in ('Train', 'Dev') if name in self.experiment.datasets
     }
     if len(bound) == 2 and example_input.HoldOutIfNeeded(bound['Train'], bound['Dev']):
@@ -160,7 +160,8 @@ def FrozenDigest(task: Any) -> str:
 def CheckFrozen(task: Any, reader: bundle.Reader) -> None:
   if reader.state.get('frozen_digest', '') != FrozenDigest(task):
     raise errors.BadValueError(
-      f'{reader.prefix} was trained over other frozen weights. Has their source, or task.lora, changed?'
+      f'{reader.prefix} was trained over other frozen weights. Has their source, or task.lora, '
+      'changed?'
     )
 
 

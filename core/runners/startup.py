@@ -57,7 +57,7 @@ def PrepareInputs(run: run_lib.Run, cluster: Cluster, is_new: bool) -> tuple[dic
     run.Input(run.Outline(), 'Train').PrepareCodec()
   cluster.FromChief()
   outline = run.Outline()
-  inputs = {
+  inputs: dict[str, Any] = {
     name: run.Input(outline, name) for name in ('Train', 'Dev') if name in run.experiment.datasets
   }
   digests = [source.Check(training=name == 'Train') for name, source in inputs.items()]
@@ -141,5 +141,6 @@ def _RequireAgreement(cluster: Cluster, what: str, text: str) -> None:
   digests = cluster.Gather(seeds.Hash(text) % 2**52)[:, 0]
   if differing := [str(worker) for worker, digest in enumerate(digests) if digest != digests[0]]:
     raise errors.BadValueError(
-      f"The workers' {what} differ: that of worker {', '.join(differing)} is not the chief's. Give all of them the same."
+      f"The workers' {what} differ: that of worker {', '.join(differing)} is not the chief's. Give "
+      'all of them the same.'
     )

@@ -96,7 +96,8 @@ class _Loop:
       self._RankingMetric()
     if self.state.data_digest not in ('', digest):
       _log.warning(
-        'The training data has changed since the last checkpoint. The run goes on with the new data.'
+        'The training data has changed since the last checkpoint. The run goes on with the new '
+        'data.'
       )
       notes = [*notes, 'the training data changed']
     self.state.data_digest = digest
@@ -149,12 +150,12 @@ class _Loop:
         self._Advance(train_step, *next(prefetched))
         if taken == _PROFILED_STEPS[-1]:
           profiler.close()
-    if state.StopsEarly(p):
+    if state.standing.mark and state.StopsEarly(p):
       _log.info(
         'Stopped early: %s has not improved since step %d.',
         state.standing.metric,
         state.standing.mark[1],
-      )  # type: ignore[index]
+      )
 
   def _Advance(self, train_step: step.TrainStep, batch: Batch, waited: float) -> None:
     """One step, with all that is due after it."""
@@ -194,8 +195,10 @@ class _Loop:
       state.skipped_in_a_row += not is_overflow
       if state.skipped_in_a_row >= self._p.max_skipped_steps:
         raise errors.UserError(
-          f'The last {state.skipped_in_a_row} steps, up to step {state.step + 1}, were not finite and were skipped.\n'
-          f'{diagnosis.Explain(self._task, batch, state.step)}\nThe checkpoints are intact. Mend that, or lower train.learning_rate, and run again.'
+          f'The last {state.skipped_in_a_row} steps, up to step {state.step + 1}, were not finite '
+          'and were skipped.\n'
+          f'{diagnosis.Explain(self._task, batch, state.step)}\nThe checkpoints are intact. Mend '
+          'that, or lower train.learning_rate, and run again.'
         )
       if state.skipped_in_a_row == 1 and state.skipped_steps.bit_count() == 1:
         _log.warning(
@@ -256,7 +259,8 @@ class _Loop:
     for name, variable in variables.items():
       if not np.isfinite(variable.numpy()).all():
         raise errors.UserError(
-          f'{name} is not finite after step {state.step}, so it was not saved. The checkpoints are intact. Lower train.learning_rate, and run again.'
+          f'{name} is not finite after step {state.step}, so it was not saved. The checkpoints are '
+          'intact. Lower train.learning_rate, and run again.'
         )
     state.finished = state.IsDone(self._p) and not state.owes_evaluation
     self._reporter.rows.Sync()
@@ -276,7 +280,8 @@ class _Loop:
         and getattr(batch, unit.removesuffix('s') if unit == 'epochs' else unit) is None
       ):
         raise errors.BadValueError(
-          f'train.{name} is set, but {type(self._source).__name__} does not count {unit}. Use steps.'
+          f'train.{name} is set, but {type(self._source).__name__} does not count {unit}. Use '
+          'steps.'
         )
 
 

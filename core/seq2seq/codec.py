@@ -114,7 +114,8 @@ class Seq2SeqCodec(data.Codec):
         continue
       if (length := max(map(len, ids))) > self.params.max_tokens:
         raise errors.BadValueError(
-          f'{record.place}, has {length:,} tokens, but the limit is {self.params.max_tokens:,}. Split it, or raise task.codec.max_tokens.'
+          f'{record.place}, has {length:,} tokens, but the limit is {self.params.max_tokens:,}. '
+          'Split it, or raise task.codec.max_tokens.'
         )
       if purpose is data.Purpose.EVAL:
         example |= {'source_text': texts[0], 'reference': texts[-1]}
@@ -159,7 +160,8 @@ class Seq2SeqCodec(data.Codec):
         count > self.num_sources
       )
       raise errors.BadValueError(
-        f'{record.place}, has {len(record.fields)} fields, but needs {count}: {what}. On one line, tabs separate them.'
+        f'{record.place}, has {len(record.fields)} fields, but needs {count}: {what}. On one line, '
+        'tabs separate them.'
       )
     texts = [data.OneLine(field) for field in record.fields]
     if self.params.prefix and texts[0]:

@@ -62,7 +62,8 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     p, source, target = self.params, self.codec.source_tokenizer, self.codec.target_tokenizer
     if p.vocab_size and target.is_ready and target.vocab_size > p.vocab_size:
       raise errors.BadValueError(
-        f'{target.description} has {target.vocab_size:,} ids, but the model has only {p.vocab_size:,}.'
+        f'{target.description} has {target.vocab_size:,} ids, but the model has only '
+        f'{p.vocab_size:,}.'
       )
     model = hyperparams.CopyFieldsSubsetTo(
       p, EncoderDecoder.Params(), ['encoder', 'decoder', 'softmax', 'target_emb', 'source_emb']

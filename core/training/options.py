@@ -86,7 +86,8 @@ def TrainParams() -> hyperparams.Params:
   p.Define(
     'split_across_cores',
     False,
-    "Gives each of a small CPU's cores its own part of the batch. The loss must be a mean over rows.",
+    "Gives each of a small CPU's cores its own part of the batch. The loss must be a mean over "
+    'rows.',
   )
   p.Define('xla', False, 'Compiles the forward and backward pass, once for each shape.')
   return p

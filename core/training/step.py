@@ -214,7 +214,8 @@ class TrainStep(_ShardedPass):
     for each, variables in zip(learners, self._state.variables, strict=True):
       if each.loss_name not in pairs:
         raise errors.BadValueError(
-          f'ComputeLoss returns no metric named {each.loss_name}. {errors.Suggest(each.loss_name, pairs)}'
+          f'ComputeLoss returns no metric named {each.loss_name}. '
+          f'{errors.Suggest(each.loss_name, pairs)}'
         )
       loss, weight = pairs[each.loss_name]
       found = tape.gradient(loss, variables, output_gradients=weight * shard.live * loss_scale)
@@ -264,6 +265,7 @@ class TrainStep(_ShardedPass):
     self._shapes.add(tuple(tuple(x.shape) for x in features.Flatten()))
     if before < len(self._shapes) == _MANY_SHAPES:
       _log.warning(
-        'XLA has compiled the step for %d shapes, and more keep coming. Use fewer buckets, or turn train.xla off.',
+        'XLA has compiled the step for %d shapes, and more keep coming. Use fewer buckets, or '
+        'turn train.xla off.',
         _MANY_SHAPES,
       )
