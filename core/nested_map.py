@@ -122,7 +122,7 @@ class NestedMap(dict[str, Any]):
         node.append(fresh)
       elif following is None or (isinstance(node, dict) and step not in node):
         node[step] = fresh  # type: ignore[index]
-      node = node[step]  # type: ignore[index]
+      node = node[step]
 
   def Update(self, other: 'NestedMap') -> Self:
     """Writes each leaf of `other` into this map."""

@@ -14,7 +14,7 @@ class Shape(tuple[int, ...]):
     item = super().__getitem__(key)
     return Shape(item) if isinstance(key, slice) else item
 
-  def __add__(self, other: Iterable[Any]) -> 'Shape':  # type: ignore[override]
+  def __add__(self, other: Iterable[Any]) -> 'Shape':
     return Shape([*self, *other])
 
   def __radd__(self, other: Iterable[int]) -> 'Shape':

@@ -76,7 +76,7 @@ def FindClass(text: str, base: type) -> type:
   return matches[0]
 
 
-def _Subclasses(base: type) -> Iterator[type]:
+def _Subclasses(base: Any) -> Iterator[type]:
   for cls in base.__subclasses__():
     yield cls
     yield from _Subclasses(cls)

@@ -171,7 +171,7 @@ class AlignedText(Corpus):
     return p
 
   def _Patterns(self, location: Location) -> list[FilePattern]:
-    patterns = []
+    patterns: list[FilePattern] = []
     for pattern in self.params.files:
       if isinstance(pattern, str) and '{n}' in pattern:
         names = (pattern.replace('{n}', str(n)) for n in itertools.count())

@@ -1,1 +1,1 @@
-"""Loading other programs' checkpoints: readers, one engine, and a table of rules for each family."""
+"""Loading other programs' checkpoints: readers, one engine, and each family's rules."""

@@ -28,7 +28,7 @@ class Layout:
     reader: The checkpoint.
     rules: One for each variable that it fills.
     ignored: Regexes that match, whole, the tensors that may go unused.
-    fresh: Regexes that match the starts of the theta paths that may go unfilled, such as a new head.
+    fresh: Regexes that match the starts of theta paths that may go unfilled, as of a new head.
   """
 
   reader: TensorReader
@@ -39,7 +39,7 @@ class Layout:
 
 @attrs.frozen
 class Report:
-  """What an import did: the sources of each theta path, the tensors unused and the paths unfilled."""
+  """What an import did: each theta path's sources, the tensors unused and the paths unfilled."""
 
   mapped: dict[str, tuple[str, ...]]
   ignored: list[str]
@@ -159,7 +159,7 @@ class Importer(hyperparams.Configurable):
 
   @abc.abstractmethod
   def Configure(self, task_params: Any) -> None:
-    """Writes the source's shape and tokenizer into a task's params, and leaves the rest as it is."""
+    """Writes the source's shape and tokenizer into a task's params, and changes nothing else."""
 
   @abc.abstractmethod
   def LayoutFor(self, task: Any) -> Layout:

@@ -11,6 +11,10 @@ import numpy as np
 _AXIS = re.compile(r'\([^)]*\)|\w+')
 
 
+def _Names(names: str | Iterable[str]) -> tuple[str, ...]:
+  return (names,) if isinstance(names, str) else tuple(names)
+
+
 @attrs.frozen
 class Rule:
   """Fills one variable.
@@ -25,7 +29,7 @@ class Rule:
 
   target: str
   sources: tuple[str, ...] = attrs.field(
-    converter=lambda x: (x,) if isinstance(x, str) else tuple(x)
+    converter=_Names
   )
   pattern: str = ''
   part: int | None = None

@@ -22,7 +22,8 @@ class Change(NamedTuple):
   new: Any
 
   def __str__(self) -> str:
-    return f'{self.key}: {json.dumps(self.old, ensure_ascii=False)} -> {json.dumps(self.new, ensure_ascii=False)}'
+    old, new = (json.dumps(value, ensure_ascii=False) for value in (self.old, self.new))
+    return f'{self.key}: {old} -> {new}'
 
   @property
   def is_allowed(self) -> bool:

@@ -48,7 +48,7 @@ def _FirstFault(task: Any, features: NestedMap, step: int) -> str:
     reported, _ = task.FProp(task.theta, features)
     loss = tf.convert_to_tensor(reported[task.learners[0].loss_name][0])
   if failed:
-    return f'The first output that is not finite is that of {failed[0].path} ({type(failed[0]).__name__}).'
+    return f'The first layer whose output is not finite is {failed[0].path}.'
   if not _IsFinite(loss):
     return f'Every layer gives finite outputs, but the loss of {task.path} is {float(loss)}.'
   variables = task.TrainableVariables().Flatten()
@@ -59,7 +59,7 @@ def _FirstFault(task: Any, features: NestedMap, step: int) -> str:
   }
   for layer in [*reversed(entered), task]:
     if names := faulty & set(map(weights.Name, layer.vars.Flatten())):
-      return f'Going backwards, the first gradient that is not finite is that of {min(names)} in {layer.path}.'
+      return f'The first layer whose gradient is not finite is {layer.path}, at {min(names)}.'
   return 'Each gradient is finite, but their norm overflows.'
 
 

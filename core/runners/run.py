@@ -179,7 +179,7 @@ def RestoreWeights(
 
 
 def WarmStartAssets(task_params: Any) -> list[pathlib.Path]:
-  """The vocabularies of the logdir that a run starts from. Its weights mean nothing without them."""
+  """The vocabularies of the logdir that a run starts from, which its weights need."""
   if not task_params.train.init_from:
     return []
   return sorted(

@@ -41,12 +41,12 @@ class RunState:
 
   @classmethod
   def FromJson(cls, step: int, saved: dict[str, Any]) -> Self:
-    nested = {
+    nested: dict[str, Any] = {
       'loss_scale': LossScale(**saved.get('loss_scale', {})),
       'standing': early_stop.Standing(**saved.get('standing', {})),
     }
     known = {name: value for name, value in saved.items() if name in attrs.fields_dict(cls)}
-    return cls(**known | nested | {'step': step})
+    return attrs.evolve(cls(**known | nested), step=step)
 
   def Progress(self, train: Any) -> float:
     """The share of the nearest limit that is used up."""
