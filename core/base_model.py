@@ -1,5 +1,6 @@
 """`BaseTask`: a model with its loss, its decoder and its way of learning."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import tensorflow as tf
@@ -62,6 +63,10 @@ class BaseTask(base_layer.BaseLayer):
   ) -> tuple[Metrics, dict[str, tf.Tensor]]:
     """Returns {name: (mean, weight)}, which must hold `loss`, and any values for each example."""
     raise NotImplementedError(f'{type(self).__name__} does not implement ComputeLoss.')
+
+  def DeriveScores(self, means: Mapping[str, float]) -> dict[str, float]:
+    """Further scores of a data set that are not means themselves, such as perplexity."""
+    return {}
 
   def FPropTower(
     self, theta: NestedMap, input_batch: NestedMap

@@ -1,8 +1,9 @@
 """Tasks that read records through a codec, and so can predict from raw input."""
 
 import abc
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import attrs
@@ -73,6 +74,15 @@ class CodecTask(base_model.BaseTask):
   def FormatLine(self, predictions: list[Prediction]) -> str:
     """What `--mode=predict` writes for one input."""
     return predictions[0].text
+
+  def Streaming(
+    self, listener: Callable[[str], None]
+  ) -> contextlib.AbstractContextManager[None] | None:
+    """A context in which `listener` is given the growing text of a lone input's output.
+
+    Each text starts with the one before. None if the task has nothing to show until it is done.
+    """
+    return None
 
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     """The [B] log-probabilities of the given answers, for `--mode=score`."""

@@ -119,6 +119,7 @@ class Evaler(Job):
         sums, evaluate(features, step_number) | {'num_samples_in_batch': np.array([rows, 1])}
       )
     scores = step.Means(sums) | {'num_samples': sums['num_samples_in_batch'][0]}
+    scores |= self._task.DeriveScores(scores)
     return scores, [journal.Scalars(scores)]
 
 
