@@ -1,0 +1,226 @@
+"""Documents, and prompts with their answers, as batches for a language model."""
+
+import functools
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+from zoo.tasks.lm import chat, corpus, packing
+
+_log = logging.getLogger(__name__)
+# Of a document, this many tokens prompt the sample that the decoder job shows.
+_SAMPLE_PROMPT = 12
+
+
+class _Sequence(NamedTuple):
+  """A record's tokens: the `context` is given, and the `targets`, which spell `text`, learned."""
+
+  context: list[int]
+  targets: list[int]
+  text: str
+  is_pair: bool
+
+
+class TextCodec(data.Codec):
+  """A record is a document, or a prompt and its answer. In a chat, a prompt may be several turns.
+
+  A batch to learn from or score has [B, T] `ids`, `labels`, `weights`, `paddings`, `segment_ids`
+  and `segment_pos`, and [B] `num_bytes`. Only training packs several examples into a row. A batch
+  to decode has `prompt.{ids,paddings}`, padded on the left.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('tokenizer', data.Characters.Params(), 'Of all text.')
+    p.Define(
+      'row_length',
+      256,
+      'Tokens in a training row, if the model has that many positions.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'max_positions',
+      None,
+      'The most tokens that the model reads at once; None for row_length.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('start_prompts', True, 'Puts the start mark before prompts, as before documents.')
+    p.Define('separator', '', 'Text to put after each prompt, unless there is a chat template.')
+    p.Define('chat_template', '', 'Jinja that turns `messages` into a prompt; empty for none.')
+    p.Define('system_prompt', '', 'The first message of each chat; empty for none.')
+    p.Define('other_eos_ids', [], 'Ids that end an output, as the end mark does.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.tokenizer = self._CreateAsset('tokenizer', p.tokenizer)
+    self.max_positions = p.max_positions or p.row_length
+    self.row_length = min(p.row_length, self.max_positions)
+    if p.system_prompt and not p.chat_template:
+      raise errors.BadValueError('task.codec.system_prompt needs a task.codec.chat_template.')
+    self._chat = chat.ChatTemplate(p.chat_template, p.system_prompt) if p.chat_template else None
+
+  @property
+  def length_fields(self) -> tuple[str, ...]:
+    return ('ids',)
+
+  @property
+  def eos_ids(self) -> list[int]:
+    return [self.tokenizer.special.eos, *self.params.other_eos_ids]
+
+  def TokenFields(self) -> dict[str, data.Tokenizer]:
+    return {'ids': self.tokenizer}
+
+  def Prepare(self, training: data.TrainingData) -> None:
+    self.tokenizer.Prepare(training, lambda record: [*record.fields, self.params.separator])
+
+  def Encode(
+    self, records: Sequence[data.Record], purpose: data.Purpose
+  ) -> list[list[data.Example] | data.Dropped]:
+    if purpose is data.Purpose.PREDICT:
+      prompts = self._Prompts(records)
+      return [[self._ToPredict(*each)] for each in zip(records, prompts, strict=True)]
+    sequences = self._Sequences(records)
+    if purpose is data.Purpose.TRAIN:
+      return [self._ToTrain(each) for each in sequences]
+    if cut := sum(each.is_pair and _Length(each) > self.max_positions for each in sequences):
+      _log.warning(
+        "%d pairs are longer than the model's %d positions, and are scored in pieces.",
+        cut,
+        self.max_positions,
+      )
+    return [self._ToEvaluate(each) for each in sequences]
+
+  def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
+    pad = self.tokenizer.special.pad
+    if 'labels' not in examples[0]:
+      return NestedMap(prompt=data.Pad([each['ids'] for each in examples], pad, left=True))
+    lengths = [len(each['ids']) for each in examples]
+    rows = packing.FillRows(lengths, 0 if rng is None else self.row_length)
+
+    def Joined(values: Sequence[Sequence[int]], pad_id: int = 0) -> NestedMap:
+      return data.Pad([np.concatenate([values[i] for i in row]) for row in rows], pad_id)
+
+    batch = Joined([each['ids'] for each in examples], pad)
+    batch.labels = Joined([each['labels'] for each in examples], pad).ids
+    batch.weights = Joined([each['weights'] for each in examples]).ids.astype(np.float32)
+    batch.segment_ids = Joined([[i] * length for i, length in enumerate(lengths, 1)]).ids
+    batch.segment_pos = Joined([range(length) for length in lengths]).ids
+    batch.num_bytes = np.array(
+      [sum(examples[i]['num_bytes'][0] for i in row) for row in rows], np.float32
+    )
+    if 'prompt' in examples[0]:
+      batch.prompt = data.Pad([each['prompt'] for each in examples], pad, left=True)
+      batch.reference = np.array([each['reference'] for each in examples], object)
+    return batch
+
+  def SampleRecords(self) -> list[data.Record]:
+    texts = [
+      ('A dog runs.',),
+      ('Two small birds sit on a wall.',),
+      ('Who is there?', 'Only me.'),
+      ('The children play by the river.',),
+    ]
+    return [data.Record(fields, 'sample', i) for i, fields in enumerate(texts, 1)]
+
+  def PromptText(self, record: data.Record) -> str:
+    """What the model reads before it answers a record whose fields are all prompt."""
+    count = len(record.fields)
+    if count % 2 == 0 or (count > 1 and not self._chat):
+      allowed = "an odd number, the user's turn last" if self._chat else 'one, outside a chat'
+      raise errors.BadValueError(
+        f'{record.place}, has {count} texts as its prompt, but needs {allowed}. On one line, a tab '
+        'separates a prompt from its answer.'
+      )
+    if not self._chat:
+      return record.fields[0] + self.params.separator
+    pieces, special = self.tokenizer.pieces, self.tokenizer.special
+    return self._chat.Render(
+      record.fields, record.place, bos_token=pieces[special.bos], eos_token=pieces[special.eos]
+    )
+
+  def Continuation(self, ids: Sequence[int]) -> str:
+    """The text of generated tokens."""
+    ends = self.eos_ids
+    text = self.tokenizer.Decode([*self.lead_in, *(i for i in ids if i not in ends)])
+    return text.removeprefix(self.tokenizer.Decode(self.lead_in))
+
+  @functools.cached_property
+  def lead_in(self) -> list[int]:
+    """Tokens to decode before a continuation, as some tokenizers drop a text's first space."""
+    return [] if self._chat or self.params.separator else self.tokenizer.Encode(['a'])[0]
+
+  @property
+  def starts_prompts(self) -> bool:
+    """A chat template writes its own start mark."""
+    return self.params.start_prompts and not self._chat
+
+  def _Prompts(self, records: Sequence[data.Record]) -> list[list[int]]:
+    start = [self.tokenizer.special.bos]
+    encoded = self.tokenizer.Encode([self.PromptText(record) for record in records])
+    return [start + ids if self.starts_prompts or not ids else ids for ids in encoded]
+
+  def _Sequences(self, records: Sequence[data.Record]) -> list[_Sequence]:
+    special, texts = self.tokenizer.special, [record.fields[-1] for record in records]
+    asked = [each._replace(fields=each.fields[:-1]) for each in records if len(each.fields) > 1]
+    prompts = iter(self._Prompts(asked))
+    sequences = []
+    for record, text, ids in zip(records, texts, self.tokenizer.Encode(texts), strict=True):
+      is_pair = len(record.fields) > 1
+      targets = ids if isinstance(text, corpus.Passage) else [*ids, special.eos]
+      sequences.append(
+        _Sequence(next(prompts) if is_pair else [special.bos], targets, text, is_pair)
+      )
+    return sequences
+
+  def _ToPredict(self, record: data.Record, ids: list[int]) -> data.Example:
+    if len(ids) > self.max_positions:
+      raise errors.BadValueError(
+        f'{record.place}, makes a prompt of {len(ids):,} tokens, but the model reads at most '
+        f'{self.max_positions:,}. Shorten it.'
+      )
+    return {'ids': ids}
+
+  def _ToTrain(self, sequence: _Sequence) -> list[data.Example] | data.Dropped:
+    if sequence.is_pair and not sequence.text.strip():
+      return data.Dropped('with an empty answer')
+    if sequence.is_pair and _Length(sequence) > self.row_length:
+      return data.Dropped(f'pairs longer than task.codec.row_length ({self.row_length} tokens)')
+    return _Windows(sequence, self.row_length)
+
+  def _ToEvaluate(self, sequence: _Sequence) -> list[data.Example]:
+    if sequence.is_pair and _Length(sequence) <= self.max_positions:
+      (whole,) = _Windows(sequence, self.max_positions)
+      return [whole | {'prompt': sequence.context, 'reference': sequence.text}]
+    windows = _Windows(sequence, self.max_positions if sequence.is_pair else self.row_length)
+    return [each | {'prompt': each['ids'][:_SAMPLE_PROMPT], 'reference': ''} for each in windows]
+
+
+def _Length(sequence: _Sequence) -> int:
+  """The positions that it takes. The last token is predicted but never read."""
+  return len(sequence.context) + len(sequence.targets) - 1
+
+
+def _Windows(sequence: _Sequence, width: int) -> list[data.Example]:
+  """Consecutive pieces, which between them predict each target once and share out its bytes."""
+  tokens = sequence.context + sequence.targets
+  weights = [0] * (len(sequence.context) - 1) + [1] * len(sequence.targets)
+  bytes_per_target = len(sequence.text.encode()) / max(len(sequence.targets), 1)
+  spans = [(i, min(i + width, len(weights))) for i in range(0, len(weights), width)]
+  return [
+    {
+      'ids': tokens[start:stop],
+      'labels': tokens[start + 1 : stop + 1],
+      'weights': np.array(weights[start:stop], np.uint8),
+      'num_bytes': np.array([count * bytes_per_target], np.float32),
+    }
+    for start, stop in spans
+    if (count := sum(weights[start:stop]))
+  ]

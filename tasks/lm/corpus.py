@@ -1,0 +1,93 @@
+"""Plain text files as records."""
+
+import itertools
+import pathlib
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from zoo.core import data, hyperparams
+from zoo.core.config import checks
+from zoo.core.data import lines
+from zoo.core.data.corpus import FilePattern
+
+_Numbered = Iterable[tuple[int, str]]
+
+
+class Passage(str):
+  """A stretch of running text. More may follow it, so it gets no end mark."""
+
+
+class PlainText(data.Corpus):
+  """Text files, read as running text or as one document for each line, paragraph or file."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('files', '{split}.txt', 'A name, a glob or a list.')
+    p.Define(
+      'document',
+      None,
+      "'line', 'paragraph' or 'file'; None for running text, which has no ends.",
+      validator=checks.OneOf(('line', 'paragraph', 'file')),
+    )
+    p.Define(
+      'passage_length',
+      2048,
+      'Running text is cut at the first line end after this many characters.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'span',
+      [0.0, 1.0],
+      'The part of each file to read, as shares of its characters.',
+      validator=checks.That(
+        lambda span: len(span) == 2 and 0 <= span[0] < span[1] <= 1, 'like [0.0, 0.9]'
+      ),
+    )
+    return p
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    return [self.params.files]
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    for path in self.Find(self.params.files, location):
+      for group in self._Groups(self._Lines(path)):
+        text = ''.join(line for _, line in group)
+        field = text.removesuffix('\n') if self.params.document else Passage(text)
+        yield data.Record((field,), str(path), group[0][0])
+
+  def _Lines(self, path: pathlib.Path) -> _Numbered:
+    """What lies within the span of each line, with its line end."""
+    numbered = enumerate((line + '\n' for line in lines.Read(path)), 1)
+    if list(self.params.span) == [0, 1]:
+      yield from numbered
+      return
+    size = sum(len(line) + 1 for line in lines.Read(path))
+    start, stop = (int(share * size) for share in self.params.span)
+    for number, line in numbered:
+      if part := line[max(start, 0) : max(stop, 0)]:
+        yield number, part
+      start, stop = start - len(line), stop - len(line)
+
+  def _Groups(self, numbered: _Numbered) -> Iterable[list[tuple[int, str]]]:
+    match self.params.document:
+      case 'line':
+        return ([each] for each in numbered)
+      case 'paragraph':
+        return (list(run) for _, run in itertools.groupby(numbered, lambda x: x[1].isspace()))
+      case 'file':
+        return filter(None, [list(numbered)])
+    return _Passages(numbered, self.params.passage_length)
+
+
+def _Passages(numbered: _Numbered, length: int) -> Iterator[list[tuple[int, str]]]:
+  group: list[tuple[int, str]] = []
+  size = 0
+  for number, line in numbered:
+    if size >= length and not line.isspace():
+      yield group
+      group, size = [], 0
+    group.append((number, line))
+    size += len(line)
+  if group:
+    yield group

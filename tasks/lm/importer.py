@@ -1,0 +1,78 @@
+"""Loading GPT-2 and Llama models from Hugging Face's format."""
+
+from typing import Any
+
+from zoo.core import data, errors
+from zoo.core.data import lines
+from zoo.core.importing import engine, readers
+from zoo.core.importing.source import Source
+from zoo.tasks.lm import configs, recipes, rules
+
+
+class Importer(engine.Importer):
+  """Reads `config.json`, `tokenizer.json`, any chat template, and safetensors."""
+
+  @classmethod
+  def TaskFor(cls, source: Source) -> Any:
+    if source.Json('config.json').get('model_type') not in configs.ARCHITECTURES:
+      return None
+    return recipes.Gpt2(num_layers=12, model_dim=768, num_heads=12)
+
+  def Configure(self, task_params: Any) -> None:
+    config = self._Config()
+    configs.Apply(config, task_params)
+    self._ConfigureCodec(config, task_params.codec)
+
+  def LayoutFor(self, task: Any) -> engine.Layout:
+    reader = readers.Safetensors(self.source)
+    if self._Config()['model_type'] == 'llama':
+      return engine.Layout(reader, rules.Llama(task.params), rules.IGNORED)
+    prefix = '' if 'wte.weight' in reader.shapes else rules.GPT2_PREFIX
+    return engine.Layout(reader, rules.Gpt2(task.params, prefix), rules.IGNORED)
+
+  def _Config(self) -> dict[str, Any]:
+    self.source.Require('config.json')
+    config = self.source.Json('config.json')
+    if config.get('model_type') not in configs.ARCHITECTURES:
+      raise errors.NotSupportedError(
+        f'{self.source.name} is a {config.get("model_type")} model, but this task loads '
+        f'{" and ".join(configs.ARCHITECTURES)}. Check task.pretrained.source.'
+      )
+    return configs.Complete(config, self.source.name)
+
+  def _ConfigureCodec(self, config: dict[str, Any], codec: Any) -> None:
+    path = self.source.Require('tokenizer.json').absolute()
+    codec.tokenizer = data.HuggingFaceTokenizer.Params().Set(path=str(path))
+    tokenizer, settings = codec.tokenizer.Instantiate(), self.source.Json('tokenizer_config.json')
+    ends = self.source.Json('generation_config.json').get('eos_token_id') or []
+    ends = _AsList(config['eos_token_id']) + _AsList(ends)
+
+    def Token(role: str, fallback_id: int) -> str:
+      named = settings.get(f'{role}_token')
+      named = named.get('content') if isinstance(named, dict) else named
+      if not named and not 0 <= fallback_id < tokenizer.vocab_size:
+        raise errors.BadValueError(
+          f'The config.json of {self.source.name} has {role}_token_id {fallback_id}, but its '
+          f'tokenizer has only {tokenizer.vocab_size:,} ids.'
+        )
+      return named or tokenizer.pieces[fallback_id]
+
+    bos, eos = Token('bos', config['bos_token_id']), Token('eos', ends[0])
+    codec.tokenizer.Set(bos_token=bos, eos_token=eos)
+    codec.Set(
+      start_prompts=tokenizer.backend.encode('').ids[:1] == [tokenizer.TokenId(bos)],
+      other_eos_ids=sorted(set(ends) - {tokenizer.TokenId(eos)}),
+      chat_template=self._ChatTemplate(settings) or codec.chat_template,
+    )
+
+  def _ChatTemplate(self, settings: dict[str, Any]) -> str:
+    template = settings.get('chat_template')
+    if isinstance(template, list):
+      return {each['name']: each['template'] for each in template}.get('default', '')
+    if not template and (path := self.source.Find('chat_template.jinja')):
+      return '\n'.join(lines.Read(path))
+    return template or ''
+
+
+def _AsList(ids: int | list[int]) -> list[int]:
+  return ids if isinstance(ids, list) else [ids]

@@ -1,0 +1,40 @@
+"""Subwords that keep every byte of a text."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+
+_BYTES = 256
+
+
+class ByteLevelBpe(data.HuggingFaceTokenizer):
+  """GPT-2's scheme, learned from the training data. Line ends and runs of spaces survive it."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Delete('vocab_size').Set(eos_token='<|endoftext|>')
+    p.Define(
+      'vocab_size',
+      8000,
+      'The most ids to learn. A given file decides for itself.',
+      validator=checks.That(lambda n: n > _BYTES, f'more than the {_BYTES} bytes'),
+    )
+    return p
+
+  def _Learn(self, values: Iterable[str]) -> bytes:
+    p, library = self.params, errors.ImportExtra('tokenizers', 'pretrained')
+    learned = library.Tokenizer(library.models.BPE())
+    learned.pre_tokenizer = library.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    learned.decoder = library.decoders.ByteLevel()
+    marks = filter(None, [p.eos_token, p.bos_token, p.pad_token, p.unk_token])
+    trainer = library.trainers.BpeTrainer(
+      vocab_size=p.vocab_size,
+      min_frequency=2,
+      special_tokens=list(dict.fromkeys(marks)),
+      initial_alphabet=library.pre_tokenizers.ByteLevel.alphabet(),
+      show_progress=False,
+    )
+    learned.train_from_iterator(values, trainer)
+    return learned.to_str().encode()

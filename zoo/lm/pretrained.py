@@ -1,0 +1,59 @@
+"""Pretrained language models, to run as they are or to fine-tune on the files in `--data_dir`."""
+
+from typing import Any
+
+from zoo import model_registry
+from zoo.core import data, lora
+from zoo.lm import text
+from zoo.tasks.lm import importer, recipes
+
+
+class _Pretrained(text.LlamaTiny):
+  SOURCE = ''
+  ROW_LENGTH = 512
+  BATCH_TOKENS = 1024
+  LEARNING_RATE = 5e-5
+  WARMUP_STEPS = 20
+  LIMIT = {'max_epochs': 2}
+
+  def Task(self) -> Any:
+    p = super().Task().Set(pretrained=importer.Importer.Params().Set(source=self.SOURCE))
+    p.train.Set(summary_interval_steps=10, save_max_to_keep=2)
+    return p
+
+  def _Learning(self, p: Any) -> Any:
+    return recipes.FineTune(p, self.LEARNING_RATE, self.WARMUP_STEPS)
+
+
+@model_registry.RegisterSingleTaskModel
+class Gpt2(_Pretrained, text.Gpt2Small):
+  """OpenAI's GPT-2 with 124M parameters. It fine-tunes on `train.txt`."""
+
+  SOURCE = 'openai-community/gpt2'
+  DROPOUT = 0.1
+
+  def Task(self) -> Any:
+    p = super().Task()
+    p.codec.max_positions = 1024
+    return p
+
+
+@model_registry.RegisterSingleTaskModel
+class SmolLm2(_Pretrained, text.LlamaSmall):
+  """SmolLM2 135M Instruct, a chat model. It fine-tunes on `train.jsonl`: `prompt` and `answer`."""
+
+  SOURCE = 'HuggingFaceTB/SmolLM2-135M-Instruct'
+  VOCAB_SIZE = 49152
+
+  def _Corpus(self, split: str) -> Any:
+    return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
+
+
+@model_registry.RegisterSingleTaskModel
+class SmolLm2Lora(SmolLm2):
+  """SmolLm2, fine-tuned through LoRA adapters."""
+
+  LEARNING_RATE = 5e-4
+
+  def Task(self) -> Any:
+    return lora.Apply(super().Task())
