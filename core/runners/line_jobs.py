@@ -1,7 +1,6 @@
 """`--mode=predict` and `--mode=score`: one line out for each line in, as the lines arrive."""
 
 import contextlib
-import functools
 import itertools
 import logging
 import os
@@ -36,9 +35,20 @@ def Run(
   goes on where it was if the input and `identity`, which stands for the model, are the same.
   """
   numbered = enumerate(lines.Read(pathlib.Path(input_path)) if input_path else _StandardInput(), 1)
-  answer = functools.partial(_Answer, engine, purpose, input_path or 'Standard input')
+  name = input_path or 'Standard input'
+
+  def Answers(numbered: Iterator[tuple[int, str]]) -> Iterator[list[str]]:
+    return (_Answer(engine, purpose, name, chunk) for chunk in _Chunks(numbered))
+
   if not output_path:
-    _Write(answer(numbered), sys.stdout.buffer)
+    terminal = _Terminal(sys.stdout.buffer)
+    streams = sys.stdout.isatty() and purpose is data.Purpose.PREDICT
+    if streams and (streaming := engine.task.Streaming(terminal.Show)):
+      with streaming:
+        for each in numbered:
+          terminal.Finish(*_Answer(engine, purpose, name, [each]))
+    else:
+      _Write(Answers(numbered), sys.stdout.buffer)
     return
   target = partial = pathlib.Path(output_path)
   with files.Writing(target.parent):
@@ -53,7 +63,7 @@ def Run(
       done = _KeepWholeLines(partial)
     target.parent.mkdir(parents=True, exist_ok=True)
     with partial.open('ab' if done else 'wb') as stream:
-      _Write(answer(itertools.islice(numbered, done, None)), stream, done)
+      _Write(Answers(itertools.islice(numbered, done, None)), stream, done)
     if partial != target:
       partial.replace(target)
 
@@ -79,25 +89,39 @@ def _KeepWholeLines(partial: pathlib.Path) -> int:
 def _Write(chunks: Iterator[list[str]], stream: BinaryIO, done: int = 0) -> None:
   with progress.Counter('Answered', 'lines', done) as counter:
     for chunk in chunks:
-      stream.write(''.join(re.sub(r'\r\n|[\r\n]', r'\\n', line) + '\n' for line in chunk).encode())
+      shown = chunk if stream.isatty() else [re.sub(r'\r\n|[\r\n]', r'\\n', x) for x in chunk]
+      stream.write(''.join(line + '\n' for line in shown).encode())
       stream.flush()
       if not stream.isatty():
         counter.Add(len(chunk))
 
 
+class _Terminal:
+  """Shows an output as it grows."""
+
+  def __init__(self, stream: BinaryIO) -> None:
+    self._stream, self._shown = stream, 0
+
+  def Show(self, text: str) -> None:
+    self._stream.write(text[self._shown :].encode())
+    self._stream.flush()
+    self._shown = max(self._shown, len(text))
+
+  def Finish(self, text: str) -> None:
+    self.Show(text + '\n')
+    self._shown = 0
+
+
 def _Answer(
-  engine: Engine, purpose: data.Purpose, name: str, numbered: Iterator[tuple[int, str]]
-) -> Iterator[list[str]]:
-  for chunk in _Chunks(numbered):
-    records = [
-      data.Record(engine.task.codec.ParseLine(line, purpose), name, number)
-      for number, line in chunk
-    ]
-    if purpose is data.Purpose.PREDICT:
-      found = zip(records, engine.Predict(records), strict=True)
-      yield ['' if record.is_blank else engine.task.FormatLine(each) for record, each in found]
-    else:
-      yield ['' if score is None else f'{score:.6f}' for score in engine.Score(records)]
+  engine: Engine, purpose: data.Purpose, name: str, chunk: list[tuple[int, str]]
+) -> list[str]:
+  records = [
+    data.Record(engine.task.codec.ParseLine(line, purpose), name, number) for number, line in chunk
+  ]
+  if purpose is data.Purpose.PREDICT:
+    found = zip(records, engine.Predict(records), strict=True)
+    return ['' if record.is_blank else engine.task.FormatLine(each) for record, each in found]
+  return ['' if score is None else f'{score:.6f}' for score in engine.Score(records)]
 
 
 def _Chunks(items: Iterator[Any]) -> Iterator[list[Any]]:
