@@ -1,0 +1,1 @@
+"""The test kit behind `test_utils`."""

@@ -1,0 +1,147 @@
+"""A layer with sample inputs, and what can be told about them from names and shapes."""
+
+import inspect
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.core.config import tree
+from zoo.core.graph import step_context, weights
+from zoo.core.nested_map import NestedMap
+
+_CAUSAL_FLAGS = ('is_masked', 'mask_self_atten', 'causal_convolution', 'causal', 'is_causal')
+_STRUCTURAL = re.compile(r'padding|mask|segment|weights$|position')
+
+
+class Subject:
+  """What the checks share.
+
+  Attributes:
+    layer: Its weights are moved off their initial values, since zeros hide mistakes.
+    inputs: The arguments by name.
+    data: The paths of the inputs that are content, as opposed to paddings, masks and positions.
+  """
+
+  def __init__(self, params: Any, inputs: Sequence[Any], method: str, causal: bool | None) -> None:
+    self.params = params.Copy().Set(name=params.name or 'layer')
+    self.method = method
+    self.layer = self.Build(self.params)
+    rng = np.random.default_rng(0)
+    for var in self.layer.vars.Flatten():
+      if var.dtype.is_floating:
+        var.assign_add(rng.uniform(-0.2, 0.2, var.shape).astype(var.dtype.as_numpy_dtype))
+    self._signature = inspect.signature(getattr(self.layer, method))
+    bound = self._signature.bind(None, *inputs).arguments
+    named = {name: list(x) if isinstance(x, tuple) else x for name, x in list(bound.items())[1:]}
+    self.inputs = NestedMap(named).Transform(
+      lambda x: tf.convert_to_tensor(x) if isinstance(x, np.ndarray) else x
+    )
+    self.tensors = {path: x for path, x in self.inputs.FlattenItems() if tf.is_tensor(x)}
+    self.data = [
+      path for path, x in self.tensors.items() if x.shape.rank and not _STRUCTURAL.search(path)
+    ]
+    order = list(named)
+    self.data.sort(key=lambda path: order.index(str(tree.SplitPath(path)[0])))
+    self.is_causal = self._DeclaresCausality() if causal is None else causal
+    self.outputs = self.Run()
+
+  @staticmethod
+  def Build(params: Any, seed: int = 0) -> Any:
+    return params.Copy().Instantiate(variable_factory=weights.RandomValues(seed))
+
+  def Twin(self, params: Any) -> Any:
+    """A layer of other params with the same weights."""
+    twin = self.Build(params)
+    for theirs, mine in zip(twin.vars.Flatten(), self.layer.vars.Flatten(), strict=True):
+      theirs.assign(tf.cast(mine, theirs.dtype))
+    return twin
+
+  def Run(
+    self,
+    changed: Mapping[str, Any] | None = None,
+    layer: Any = None,
+    theta: NestedMap | None = None,
+  ) -> Any:
+    """The outputs in eval mode, with some inputs, the layer or its theta replaced."""
+    layer = layer or self.layer
+    inputs = self.inputs.TransformWithKey(dict(changed or {}).get)
+    arguments = []
+    for name, parameter in list(self._signature.parameters.items())[1:]:
+      if name in inputs:
+        arguments += inputs[name] if parameter.kind is parameter.VAR_POSITIONAL else [inputs[name]]
+    with step_context.Open(do_eval=True):
+      return getattr(layer, self.method)(layer.theta if theta is None else theta, *arguments)
+
+  def PaddingsOf(self, path: str) -> np.ndarray | None:
+    """The [B, T] mask of the padded positions of an input: `aux_vec` goes with `aux_paddings`."""
+    found = [
+      (len(prefix), x.numpy().reshape(x.shape[:2]) > 0)
+      for name, x in self.tensors.items()
+      if 'padding' in name
+      and 'per_step' not in name
+      and x.shape.rank >= 2
+      and math.prod(x.shape[2:]) == 1
+      if x.shape[:2] == self.tensors[path].shape[:2]
+      and path.startswith(prefix := name.partition('padding')[0])
+    ]
+    return max(found, key=lambda pair: pair[0])[1] if found else None
+
+  def Disturbed(self, path: str, where: np.ndarray) -> tf.Tensor:
+    """An input with other valid values wherever the leading axes `where` are true."""
+    value = self.tensors[path].numpy()
+    if value.dtype.kind == 'f':
+      other = value + np.random.default_rng(1).normal(0, 2, value.shape).astype(value.dtype)
+    else:
+      seen, ranks = np.unique(value, return_inverse=True)
+      other = np.roll(seen, 1)[ranks].reshape(value.shape)
+    return tf.constant(np.where(Leading(where, value.ndim), other, value))
+
+  def _DeclaresCausality(self) -> bool:
+    flags = [
+      node.Get(name)
+      for node in (self.params, getattr(self.params, 'stack', ()))
+      for name in _CAUSAL_FLAGS
+      if name in node
+    ]
+    return (
+      any(flags) if flags else hasattr(self.layer, 'ExtendStep') and 'key_vec' not in self.inputs
+    )
+
+
+def Leading(mask: np.ndarray, rank: int) -> np.ndarray:
+  """`mask` with axes added at the end, to broadcast against an array of that rank."""
+  return mask.reshape(mask.shape + (1,) * (rank - mask.ndim))
+
+
+def Floats(outputs: Any) -> list[tf.Tensor]:
+  return [x for x in tf.nest.flatten(outputs) if tf.is_tensor(x) and x.dtype.is_floating]
+
+
+def Main(outputs: Any) -> np.ndarray:
+  """The first output or, of a map, the first that is a sequence of vectors."""
+  first = outputs[0] if isinstance(outputs, tuple | list) else outputs
+  leaves = Floats(first) or tf.nest.flatten(first)
+  return np.asarray(max(leaves, key=lambda x: min(x.shape.rank, 3)), np.float64)
+
+
+def RequireClose(
+  got: Any, want: Any, what: str, where: np.ndarray | None = None, tolerance: float = 1e-4
+) -> None:
+  """Compares two structures, if need be only `where` their leading axes say."""
+  for i, (a, b) in enumerate(zip(tf.nest.flatten(got), tf.nest.flatten(want), strict=True)):
+    if b is None or np.asarray(b).dtype == object:
+      continue
+    a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    if a.shape != b.shape:
+      raise AssertionError(f'{what}: output {i} has shape {a.shape}, not {b.shape}.')
+    with np.errstate(invalid='ignore'):
+      error = np.where(a == b, 0, np.nan_to_num(np.abs(a - b), nan=np.inf))
+    if where is not None:
+      error = np.where(Leading(where, error.ndim), error, 0)
+    if (error > tolerance * (1 + np.abs(np.nan_to_num(b)))).any():
+      position = [int(axis) for axis in np.unravel_index(error.argmax(), error.shape)]
+      raise AssertionError(f'{what}: output {i} is off by {error.max():.3g} at {position}.')
