@@ -35,6 +35,8 @@ class Source:
     except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
       if hub.try_to_load_from_cache(self.name, file_name) is not None:  # Known not to exist.
         return None
+      if getattr(getattr(error.__cause__, 'response', None), 'status_code', None) == 404:
+        return None  # A mirror's answer, which lacks the hub's own error code.
       raise errors.NotFoundError(
         f'{self.name} is not a folder, and its {file_name} cannot be fetched from the hub: '
         f'{str(error).splitlines()[0][:200]}\n'
