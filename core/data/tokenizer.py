@@ -129,16 +129,12 @@ class SentencePiece(Tokenizer):
         sentence_iterator=iter(sample),
         model_writer=model,
         model_type=p.model_type,
-        vocab_size=p.vocab_size,
         hard_vocab_limit=False,
         character_coverage=p.character_coverage,
         split_digits=p.split_digits,
         byte_fallback=p.byte_fallback,
         normalization_rule_name='identity',
-        pad_id=0,
-        bos_id=1,
-        eos_id=2,
-        unk_id=3,
+        **self._IdsToLearn(),
         num_threads=4,  # The result depends on it, so it must not follow the machine.
         minloglevel=2,
       )
@@ -149,6 +145,16 @@ class SentencePiece(Tokenizer):
         f'{tree.PathOf(p)}.'
       ) from None
     return model.getvalue()
+
+  def _IdsToLearn(self) -> dict[str, int]:
+    """How many ids there are, and which are special."""
+    return {
+      'vocab_size': self.params.vocab_size,
+      'pad_id': 0,
+      'bos_id': 1,
+      'eos_id': 2,
+      'unk_id': 3,
+    }
 
 
 def _EvenSample(texts: Iterable[str], limit: int) -> list[str]:
