@@ -127,9 +127,13 @@ def Instantiate(
     if spec.name not in rules:
       return weights.RandomValues(seed)(spec)
     rule = rules[spec.name]
-    return weights.FromValue(
-      spec, rule.Forward([layout.reader.Get(each) for each in rule.sources], spec.shape)
-    )
+    value = rule.Forward([layout.reader.Get(each) for each in rule.sources], spec.shape)
+    if spec.dtype.is_floating and value.dtype.kind in 'biu':
+      raise errors.NotSupportedError(
+        f'Cannot load {name}: {rule.sources[0]} holds {value.dtype}. Quantized weights are not '
+        'supported.'
+      )
+    return weights.FromValue(spec, value)
 
   return params.Instantiate(variable_factory=Factory), report
 

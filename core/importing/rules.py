@@ -28,9 +28,7 @@ class Rule:
   """
 
   target: str
-  sources: tuple[str, ...] = attrs.field(
-    converter=_Names
-  )
+  sources: tuple[str, ...] = attrs.field(converter=_Names)
   pattern: str = ''
   part: int | None = None
 

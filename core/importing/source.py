@@ -17,11 +17,18 @@ class Source:
   def __init__(self, name: str | os.PathLike[str]) -> None:
     self.name = os.fspath(name)
     path = pathlib.Path(self.name).expanduser()
-    self.path = path if self.name and path.exists() else None
+    # A TensorFlow checkpoint's prefix stands for its index file.
+    places = (path, pathlib.Path(f'{path}.index')) if self.name else ()
+    self.path = next(filter(os.path.exists, places), None)
     if self.path is None and not _HUB_NAME.fullmatch(self.name):
       raise errors.NotFoundError(
         f'There is no folder {self.name!r}, and that is not a hub name either.'
       )
+
+  @property
+  def location(self) -> str:
+    """A name that means the same in any working directory."""
+    return self.name if self.path is None else os.path.abspath(os.path.expanduser(self.name))
 
   def Find(self, file_name: str) -> pathlib.Path | None:
     """The local path of a file, or None if the model has no such file."""
