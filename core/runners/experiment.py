@@ -48,7 +48,9 @@ class Experiment:
     of_source = [each for each in overrides if each.key.startswith('task.pretrained')]
     experiment = cls(model, source.GetAllDatasetParams()).With(of_source)
     if issubclass(model.task.cls, codec_task.CodecTask) and experiment.task.pretrained is not None:
-      experiment.task.pretrained.Instantiate().Configure(experiment.task)
+      importer = experiment.task.pretrained.Instantiate()
+      importer.Configure(experiment.task)
+      experiment.task.pretrained.source = importer.source.location
     return experiment.With([each for each in overrides if each not in of_source])
 
   @property
