@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import tensorflow as tf
@@ -34,27 +34,23 @@ class Lora(base_layer.BaseLayer):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    if not p.shapes:
-      raise errors.BadValueError(f'lora.variable_filter ({p.variable_filter}) finds no matrix.')
     zeros = weights.WeightInit.Constant(0.0)
     for name, shape in p.shapes.items():
-      a = weights.WeightParams([shape[0], p.rank], weights.WeightInit.UniformSqrtDim(), p.dtype)
+      rows, columns = _AsMatrix(shape)
+      a = weights.WeightParams([rows, p.rank], weights.WeightInit.UniformSqrtDim(), p.dtype)
       self.CreateVariable(f'{_Key(name)}_a', a)
       self.CreateVariable(
-        f'{_Key(name)}_b', weights.WeightParams([p.rank, math.prod(shape[1:])], zeros, p.dtype)
+        f'{_Key(name)}_b', weights.WeightParams([p.rank, columns], zeros, p.dtype)
       )
 
   @staticmethod
   def For(params: Any, variables: NestedMap) -> Any:
     """`params`, completed for these variables."""
-    also = params.also_train
-    shapes = {
-      weights.Name(var): tuple(var.shape)
-      for var in variables.Flatten()
-      if len(var.shape) > 1
-      and re.search(params.variable_filter, weights.Name(var))
-      and not (also and re.search(also, weights.Name(var)))
-    }
+    named = {weights.Name(var): var for var in variables.Flatten() if var.trainable}
+    matrices = [name for name, var in named.items() if len(var.shape) > 1]
+    whole = _Found(params, 'also_train', list(named)) if params.also_train else []
+    adapted = _Found(params, 'variable_filter', matrices)
+    shapes = {name: tuple(named[name].shape) for name in adapted if name not in whole}
     return params.Copy().Set(shapes=shapes)
 
   def Trains(self, variable: tf.Variable) -> bool:
@@ -87,5 +83,26 @@ def Apply(task_params: Any, **options: Any) -> Any:
   return task_params.Set(lora=Lora.Params().Set(**options))
 
 
+def _Found(params: Any, option: str, names: Sequence[str]) -> list[str]:
+  """The names that a regex of the params finds, of which there must be some."""
+  pattern = params.Get(option)
+  try:
+    found = [name for name in names if re.search(pattern, name)]
+  except (re.error, TypeError) as error:
+    raise errors.BadValueError(f'task.lora.{option} ({pattern}) is no regex: {error}.') from None
+  if not found:
+    raise errors.BadValueError(
+      f'task.lora.{option} ({pattern}) finds no weight. --mode=inspect_model lists their names.'
+    )
+  return found
+
+
+def _AsMatrix(shape: Sequence[int]) -> tuple[int, int]:
+  """Attention's [D, N, H] counts as [D, N * H], and a convolution's outputs are its last axis."""
+  split = 1 if len(shape) <= 3 else -1
+  return math.prod(shape[:split]), math.prod(shape[split:])
+
+
 def _Key(variable_name: str) -> str:
-  return variable_name.removesuffix('/var').partition('/')[2].replace('/', '__')
+  path = variable_name.removesuffix('/var').partition('/')[2]
+  return re.sub(r'\W|^(?=\d)', '_', path.replace('/', '__'))
