@@ -1,0 +1,1 @@
+"""T5: its recipes, its three checkpoint formats, and span corruption."""

@@ -1,0 +1,1 @@
+"""The three formats that T5 is released in."""

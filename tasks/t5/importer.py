@@ -1,0 +1,83 @@
+"""Loading T5 from any of its three formats."""
+
+import functools
+import logging
+from collections.abc import Mapping
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import errors, hyperparams
+from zoo.core.importing import engine
+from zoo.core.importing.source import Source
+from zoo.tasks.t5 import adafactor_state, recipes
+from zoo.tasks.t5.formats import base, hugging_face, mesh, t5x
+
+_log = logging.getLogger(__name__)
+_FORMATS = (hugging_face.HuggingFace, mesh.Mesh, t5x.T5x)
+# Tables are padded to a multiple of 128 rows, beyond the tokenizer's ids.
+_MOST_SPARE_ROWS = 256
+
+
+class Importer(engine.Importer):
+  """T5 1.0 and 1.1, FLAN-T5 and mT5, from Hugging Face, Mesh TensorFlow or T5X."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('restore_optimizer', False, "Goes on from the source's step and Adafactor state.")
+    return p
+
+  @classmethod
+  def TaskFor(cls, source: Source) -> Any:
+    checkpoint = _Find(source)
+    return checkpoint and recipes.T5(checkpoint.Shape())
+
+  def Configure(self, task_params: Any) -> None:
+    shape, codec = self._checkpoint.Shape(), task_params.codec
+    found = self._checkpoint.Tokenizer()
+    # A vocabulary that the model's class names stands in for one that the source lacks.
+    if found.Instantiate().is_ready or not codec.tokenizer.path:
+      codec.tokenizer = found
+    recipes.Reshape(task_params, shape)
+
+  def LayoutFor(self, task: Any) -> engine.Layout:
+    tokenizer, rows = task.codec.target_tokenizer, task.params.vocab_size
+    if tokenizer.is_ready and tokenizer.vocab_size + _MOST_SPARE_ROWS < rows:
+      _log.warning(
+        '%s has only %d ids, and the model %d. Is it the right vocabulary?',
+        tokenizer.description,
+        tokenizer.vocab_size,
+        rows,
+      )
+    return self._checkpoint.Layout()
+
+  def RestoreOptimizer(self, task: Any, slots: Mapping[str, tf.Variable]) -> int:
+    if not self.params.restore_optimizer:
+      return 0
+    if not isinstance(self._checkpoint, base.TrainingCheckpoint):
+      raise errors.BadValueError(
+        f"{self.source.name} holds no optimizer's state. Unset task.pretrained.restore_optimizer."
+      )
+    step, limit = self._checkpoint.Step(), task.params.train.max_steps
+    if limit is not None and limit < step:
+      raise errors.BadValueError(
+        f'{self.source.name} is at step {step:,}, beyond train.max_steps ({limit:,}). Raise that.'
+      )
+    adafactor_state.Restore(self._checkpoint, task, slots)
+    return step
+
+  @functools.cached_property
+  def _checkpoint(self) -> base.Checkpoint:
+    checkpoint = _Find(self.source)
+    if checkpoint is None:
+      kind = self.source.Json('config.json').get('model_type')
+      raise errors.NotSupportedError(
+        f'{self.source.name} {f"is a {kind} model, not a" if kind else "holds no"} T5. It should '
+        'have config.json and safetensors, a Mesh TensorFlow checkpoint or a T5X checkpoint.'
+      )
+    return checkpoint
+
+
+def _Find(source: Source) -> base.Checkpoint | None:
+  return next(filter(None, (each.Find(source) for each in _FORMATS)), None)

@@ -1,0 +1,154 @@
+"""T5 (Raffel et al., 2020) and its descendants as params."""
+
+from typing import Any
+
+import attrs
+
+from zoo.core import activations, layers, lora, optimizer, schedule
+from zoo.core.graph.weights import WeightInit
+from zoo.core.seq2seq.task import Seq2SeqTask
+from zoo.core.transformer.relative_bias import RelativePositionBias
+from zoo.tasks.t5.tokenizer import T5Tokenizer
+
+
+@attrs.frozen(kw_only=True)
+class Shape:
+  """All that tells one T5 from another. The defaults are those of T5 1.0.
+
+  Attributes:
+    tied: Whether the output layer is the embedding table.
+    scale_output: Whether its input is divided by the root of `model_dim`.
+    shared_bias: Whether a stack has one table of relative biases, or each layer its own.
+  """
+
+  model_dim: int
+  hidden_dim: int
+  num_heads: int
+  num_layers: int
+  num_decoder_layers: int = attrs.Factory(lambda self: self.num_layers, takes_self=True)
+  dim_per_head: int = 64
+  vocab_size: int = 32128
+  activation: str = 'RELU'
+  tied: bool = True
+  scale_output: bool = attrs.Factory(lambda self: self.tied, takes_self=True)
+  shared_bias: bool = True
+  num_buckets: int = 32
+  max_distance: int = 128
+  epsilon: float = 1e-6
+
+  @property
+  def gated(self) -> bool:
+    return activations.DimMultiplier(self.activation) == 2
+
+
+def Version11(**sizes: Any) -> Shape:
+  """A shape of T5 1.1, FLAN-T5 or mT5: gated GELU, and an output layer of its own."""
+  return Shape(activation='GELU_APPROXIMATE_GLU', tied=False, **sizes)
+
+
+def T5(shape: Shape, dropout: float = 0.1) -> Any:
+  """An encoder-decoder with RMS norm, relative positions and no biases. It decodes greedily."""
+  p = Seq2SeqTask.Params().Set(name='t5', params_init=WeightInit.GaussianSqrtFanIn())
+  p.codec.tokenizer = T5Tokenizer.Params()
+  p.decode.search.beam_size = 1
+  p.softmax.params_init = WeightInit.Gaussian(1.0 if shape.tied else shape.model_dim**-0.5)
+  p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
+  norm = layers.LayerNorm.Params().Set(center=False, bias=False, direct_scale=True)
+  for trunk in (p.encoder, p.decoder):
+    trunk.Set(input_dropout_prob=dropout, output_dropout_prob=dropout)
+    trunk.stack.Set(dropout_prob=dropout, final_layer_norm=True, layernorm_tpl=norm.Copy())
+    layer = trunk.stack.transformer_layer_params_tpl
+    layer.tr_fflayer_tpl.Set(ln_tpl=norm.Copy()).fflayer_tpl.has_bias = False
+    atten = layer.tr_atten_tpl.Set(ln_tpl=norm.Copy()).atten_tpl
+    atten.Set(use_bias=False, enable_query_scale=False)
+    # Queries are not scaled, so they and the keys start small enough for logits of variance 1.
+    small = WeightInit.GaussianSqrtFanIn(shape.dim_per_head**-0.25)
+    atten.proj_tpl.Set(init_as_matrix=True, params_init=small)
+    layer.tr_self_atten_tpl = layer.tr_atten_tpl.Copy() if trunk is p.decoder else None
+  return Reshape(p, shape)
+
+
+def Reshape(p: Any, shape: Shape) -> Any:
+  """Gives the params of a T5 another shape, in place, and changes nothing else."""
+  p.vocab_size = p.codec.tokenizer.vocab_size = shape.vocab_size
+  p.softmax.input_scale = shape.model_dim**-0.5 if shape.scale_output else 1.0
+  embedding = layers.SimpleEmbeddingLayer.Params().Set(params_init=WeightInit.Gaussian(1.0))
+  p.target_emb = None if shape.tied else p.target_emb or embedding
+  for trunk, depth in ((p.encoder, shape.num_layers), (p.decoder, shape.num_decoder_layers)):
+    stack = trunk.stack.Set(
+      num_layers=depth,
+      mdl_dim=shape.model_dim,
+      hidden_dim=shape.hidden_dim,
+      num_atten_heads=shape.num_heads,
+    )
+    layer, own = stack.transformer_layer_params_tpl, _SelfAttention(stack)
+    layer.tr_fflayer_tpl.activation = shape.activation
+    stack.layernorm_tpl.epsilon = layer.tr_fflayer_tpl.ln_tpl.epsilon = shape.epsilon
+    for atten in (own, layer.tr_atten_tpl):
+      atten.ln_tpl.epsilon, atten.atten_tpl.dim_per_head = shape.epsilon, shape.dim_per_head
+    bias = (_Bias(stack) or RelativePositionBias.Params()).Set(
+      num_buckets=shape.num_buckets,
+      max_distance=shape.max_distance,
+      bidirectional=trunk is p.encoder,
+    )
+    stack.logit_bias_tpl = bias if shape.shared_bias else None
+    own.atten_tpl.logit_bias_tpl = None if shape.shared_bias else bias
+  return p
+
+
+def ShapeOf(p: Any) -> Shape:
+  """The inverse of `Reshape`."""
+  stack = p.encoder.stack
+  return Shape(
+    model_dim=stack.mdl_dim,
+    hidden_dim=stack.hidden_dim,
+    num_heads=stack.num_atten_heads,
+    num_layers=stack.num_layers,
+    num_decoder_layers=p.decoder.stack.num_layers,
+    dim_per_head=_SelfAttention(stack).atten_tpl.dim_per_head,
+    vocab_size=p.vocab_size,
+    activation=stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation,
+    tied=p.target_emb is None,
+    scale_output=p.softmax.input_scale != 1,
+    shared_bias=stack.logit_bias_tpl is not None,
+    num_buckets=_Bias(stack).num_buckets,
+    max_distance=_Bias(stack).max_distance,
+    epsilon=stack.layernorm_tpl.epsilon,
+  )
+
+
+def _SelfAttention(stack: Any) -> Any:
+  layer = stack.transformer_layer_params_tpl
+  return layer.tr_self_atten_tpl or layer.tr_atten_tpl
+
+
+def _Bias(stack: Any) -> Any:
+  return stack.logit_bias_tpl or _SelfAttention(stack).atten_tpl.logit_bias_tpl
+
+
+def Pretrain(p: Any, warmup_steps: int = 10_000) -> Any:
+  """The paper's pretraining: Adafactor at the rate 1 / sqrt(max(step, warmup_steps))."""
+  decay = schedule.SqrtDecay.Params().Set(warmup_steps=warmup_steps)
+  p.train.Set(optimizer=optimizer.Adafactor.Params(), learning_rate=1.0, lr_schedule=decay)
+  return p
+
+
+def FineTune(p: Any, learning_rate: float) -> Any:
+  """The paper's fine-tuning: Adafactor at a constant rate."""
+  p.train.Set(
+    optimizer=optimizer.Adafactor.Params(),
+    learning_rate=learning_rate,
+    lr_schedule=schedule.Constant.Params(),
+  )
+  return p
+
+
+def FineTuneAdapters(p: Any, learning_rate: float, rank: int) -> Any:
+  """LoRA, with Adam: Adafactor's steps are relative to a weight, and adapters start at zero."""
+  lora.Apply(p, rank=rank, alpha=2.0 * rank).train.Set(
+    optimizer=optimizer.Adam.ParamsB(),
+    learning_rate=learning_rate,
+    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=20),
+    clip_gradient_norm_to_value=1.0,
+  )
+  return p

@@ -1,0 +1,91 @@
+"""T5's tokenizer: SentencePiece, and the sentinels that stand for spans of text."""
+
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Self
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.data.tokenizer import SpecialIds
+
+PAD_ID, EOS_ID = 0, 1
+_SENTINEL = re.compile(r'▁?<extra_id_(\d+)>')
+_MARK = re.compile(r'(<extra_id_\d+>)')
+
+
+def Sentinels(tokenizer: data.Tokenizer) -> list[int]:
+  """The ids of `<extra_id_0>`, `<extra_id_1>` and so on, in any kind of tokenizer."""
+  matches = map(_SENTINEL.fullmatch, tokenizer.pieces)
+  return [i for _, i in sorted((int(match[1]), i) for i, match in enumerate(matches) if match)]
+
+
+class T5Tokenizer(data.SentencePiece):
+  """Id 0 pads and starts the decoder, and id 1 ends a text. The sentinels count down from the top.
+
+  They are added unless the model has its own, as mT5's does, or `vocab_size` leaves no room.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(model_type='unigram')
+    p.Define('num_sentinels', 100, 'How many are added.', validator=checks.NON_NEGATIVE_INT)
+    return p
+
+  @property
+  def content(self) -> bytes:
+    if self.params.path and not self.is_ready:
+      raise errors.NotFoundError(
+        f"There is no {self.params.path}. Put the model's SentencePiece file there, or set "
+        'task.codec.tokenizer.path.'
+      )
+    return super().content
+
+  @functools.cached_property
+  def pieces(self) -> list[str]:
+    p, own = self.params, self.processor.IdToPiece(list(range(self.processor.GetPieceSize())))
+    if _SENTINEL.fullmatch(own[-1]) or len(own) + p.num_sentinels > p.vocab_size:
+      return own
+    return own + [f'<extra_id_{i}>' for i in reversed(range(p.num_sentinels))]
+
+  @functools.cached_property
+  def special(self) -> SpecialIds:
+    if self.processor.eos_id() != EOS_ID:
+      raise errors.BadValueError(
+        f'{self.description} ends a text with id {self.processor.eos_id()}, but T5 with {EOS_ID}. '
+        'Use the vocabulary that the model was trained with.'
+      )
+    return SpecialIds(PAD_ID, PAD_ID, EOS_ID, self.processor.unk_id())
+
+  def Encode(self, texts: Sequence[str]) -> list[list[int]]:
+    encoded = super().Encode(texts)
+    for i, text in enumerate(texts):
+      if self._marks and _MARK.search(text):
+        parts = (
+          [self._marks[part]] if part in self._marks else self.processor.Encode(part)
+          for part in _MARK.split(text)
+        )
+        encoded[i] = list(itertools.chain.from_iterable(parts))
+    return encoded
+
+  def Decode(self, ids: Sequence[int]) -> str:
+    """Spells out sentinels and, as Transformers does, leaves out unknown tokens."""
+    kept = [int(i) for i in ids if i < len(self.pieces) and i != self.special.unk]
+    parts: list[str] = []
+    for are_marks, run in itertools.groupby(kept, self._mark_of.__contains__):
+      members = list(run)
+      parts += [self._mark_of[i] for i in members] if are_marks else [super().Decode(members)]
+    return ' '.join(filter(None, parts))
+
+  @functools.cached_property
+  def _mark_of(self) -> dict[int, str]:
+    return {i: self.pieces[i].removeprefix('▁') for i in Sentinels(self)}
+
+  @functools.cached_property
+  def _marks(self) -> dict[str, int]:
+    return {mark: i for i, mark in self._mark_of.items()}
+
+  def _IdsToLearn(self) -> dict[str, int]:
+    size = self.params.vocab_size - self.params.num_sentinels
+    return {'vocab_size': size, 'pad_id': PAD_ID, 'eos_id': EOS_ID, 'unk_id': 2, 'bos_id': -1}

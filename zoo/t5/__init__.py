@@ -1,0 +1,1 @@
+"""T5 models: pretrained, fine-tuned, and pretrained by you."""
