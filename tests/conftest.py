@@ -33,3 +33,25 @@ def _private_cache(tmp_path_factory):
   with pytest.MonkeyPatch.context() as patch:
     patch.setenv('ZOO_CACHE_DIR', str(tmp_path_factory.mktemp('cache')))
     yield
+
+
+@pytest.fixture(scope='session')
+def corpus(tmp_path_factory):
+  """The data of `toy.Toy`."""
+  from tests import toy
+
+  return toy.WriteCorpus(tmp_path_factory.mktemp('corpus'))
+
+
+@pytest.fixture
+def run_trainer(capfd):
+  """Runs the command line in this process, checks its status, and returns its output."""
+  from zoo import trainer
+
+  def Run(*flags, status=0):
+    capfd.readouterr()
+    code, printed = trainer.Main(flags), capfd.readouterr()
+    assert code == status, printed.err
+    return printed
+
+  return Run

@@ -1,0 +1,60 @@
+import math
+
+import pytest
+import tensorflow as tf
+
+from zoo import compat
+from zoo.core import layers, py_utils
+
+
+def test_static_shape_checks():
+  x = tf.zeros([2, 3])
+  assert py_utils.HasShape(x, [-1, 3]) is x
+  assert py_utils.HasShape(x, [2], ndims=1) is x
+  for wrong in ([2, 4], [2]):
+    with pytest.raises(ValueError, match='expected shape'):
+      py_utils.HasShape(x, wrong)
+  with pytest.raises(AssertionError):
+    py_utils.HasRank(x, 3)
+
+
+def test_dynamic_shape_checks():
+  @tf.function(input_signature=[tf.TensorSpec([None, 3])], autograph=False)
+  def Checked(x):
+    rows, columns = py_utils.GetShape(x)
+    assert tf.is_tensor(rows) and columns == 3
+    return py_utils.HasShape(x, [2, 3])
+
+  assert Checked(tf.zeros([2, 3])).shape == (2, 3)
+  with pytest.raises(tf.errors.InvalidArgumentError):
+    Checked(tf.zeros([1, 3]))
+
+
+def test_value_checks():
+  with pytest.raises(tf.errors.InvalidArgumentError):
+    py_utils.with_dependencies([py_utils.assert_between([0, 3], 0, 3)], 1)
+  with pytest.raises(tf.errors.InvalidArgumentError, match='here'):
+    py_utils.CheckNumerics(tf.constant([math.inf]), 'here')
+  with pytest.raises(tf.errors.InvalidArgumentError):
+    layers.SimpleEmbeddingLayer.Params().Set(name='e', vocab_size=3, embedding_dim=2).Instantiate()(
+      [3]
+    )
+
+
+def test_pad_or_trim_at_the_front():
+  padded = py_utils.PadOrTrimTo([[1, 2, 3]], [2, 2], pad_val=9, pad_after_contents=False)
+  assert padded.numpy().tolist() == [[9, 9], [2, 3]]
+
+
+def test_compat_has_tf2_and_the_common_tf1_names():
+  assert (compat.sigmoid, compat.to_float) == (tf.sigmoid, tf.compat.v1.to_float)
+  assert callable(compat.logging.info) and callable(compat.flags.DEFINE_string)
+
+
+def test_what_is_left_out_points_at_the_porting_page():
+  with pytest.raises(AttributeError, match='porting.md'):
+    _ = compat.get_variable
+  with pytest.raises(ImportError, match='porting.md'):
+    from zoo.core import quant_utils  # noqa: F401
+  with pytest.raises(AttributeError, match='porting.md'):
+    layers.ProjectionLayer.Params().apply_pruning = True
