@@ -1,0 +1,230 @@
+"""Classifying, or giving a number to, one text or a pair."""
+
+import abc
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import base_model, data, errors, files, hyperparams, metrics, token_metrics
+from zoo.core.codec_task import Prediction
+from zoo.core.nested_map import NestedMap
+from zoo.tasks.bert import codec, heads, labels, scoring
+from zoo.tasks.bert.task import BertTask
+
+_TEXT_NAMES = {1: ['text'], 2: ['first text', 'second text']}
+
+
+class _TextCount(data.Asset):
+  """Whether Train has single texts or pairs."""
+
+  SUFFIX = '.txt'
+
+  def _Learn(self, values: Iterable[int]) -> bytes:
+    return b'%d\n' % next(iter(values), 1)
+
+
+class _SentenceCodec(codec.BertCodec):
+  """A record is one or two texts, then a label."""
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    count = _TextCount.Params().Set(assets_dir=self.params.tokenizer.assets_dir)
+    self._count = self._CreateAsset('num_texts', count)
+
+  @property
+  def num_texts(self) -> int | None:
+    """As Train had; None for a model that was trained elsewhere, which takes one or two."""
+    return int(self._count.content) if self._count.is_ready else None
+
+  def Prepare(self, training: data.TrainingData) -> None:
+    self._count.Prepare(training, lambda record: [1 if len(record.fields) < 3 else 2])
+    super().Prepare(training)
+
+  def Fingerprint(self) -> str:
+    return files.Digest(self.Settings(), *(each.content for each in self.assets if each.is_ready))
+
+  def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
+    is_one_text = purpose is data.Purpose.PREDICT and self.num_texts == 1
+    return (line,) if is_one_text else tuple(line.split('\t'))
+
+  def _Examples(
+    self, record: data.Record, purpose: data.Purpose
+  ) -> list[data.Example] | data.Dropped:
+    answer = [] if purpose is data.Purpose.PREDICT else ['label']
+    count = self.num_texts or (1 if len(record.fields) - len(answer) < 2 else 2)
+    texts = codec.Fields(record, _TEXT_NAMES[count] + answer)[:count]
+    if purpose is data.Purpose.TRAIN and not all(map(str.strip, texts)):
+      return data.Dropped('with an empty text')
+    return [self._Fitted(*texts) | ({'labels': self._Label(record)} if answer else {})]
+
+  @abc.abstractmethod
+  def _Label(self, record: data.Record) -> Any:
+    """The record's last field, as a field of an example."""
+
+
+class ClassifierCodec(_SentenceCodec):
+  """A batch has [B] class ids as `labels`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('labels', labels.LabelSet.Params(), 'The classes.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.labels = self._CreateAsset('labels', self.params.labels)
+
+  def Prepare(self, training: data.TrainingData) -> None:
+    self.labels.Prepare(training, lambda record: record.fields[-1:])
+    super().Prepare(training)
+
+  def SampleRecords(self) -> list[data.Record]:
+    first, last = self.labels.names[0], self.labels.names[-1]
+    return codec.Samples(
+      ('A dull film.', first), ('I loved every minute.', last), ('No.', first), ('Such fun!', last)
+    )
+
+  def _Label(self, record: data.Record) -> list[int]:
+    return [self.labels.Id(record.fields[-1], record.place)]
+
+
+class RegressorCodec(_SentenceCodec):
+  """A batch has [B] floats as `labels`."""
+
+  def SampleRecords(self) -> list[data.Record]:
+    return codec.Samples(
+      ('A dull film.', '1'), ('I loved every minute.', '5'), ('No.', '0.5'), ('Such fun!', '4')
+    )
+
+  def _Label(self, record: data.Record) -> np.ndarray:
+    return Number(record)
+
+
+def Number(record: data.Record) -> np.ndarray:
+  """The record's last field as one float."""
+  try:
+    value = float(record.fields[-1])
+  except ValueError:
+    value = math.nan
+  if not abs(value) <= float(np.finfo(np.float32).max):
+    raise errors.BadValueError(
+      f'{record.place}, has {record.fields[-1]!r:.60} where a number such as 3.5 is expected.'
+    )
+  return np.array([value], np.float32)
+
+
+class _SentenceTask(BertTask):
+  """A linear head on the pooler."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('head', heads.LinearHead.Params(), 'The output layer.')
+    return p
+
+  def _CreateHead(self, outputs: int) -> None:
+    head = self.params.head.Copy().Set(input_dim=self.encoder.dim, output_dim=outputs)
+    self.CreateChild('head', head)
+
+  @property
+  def uses_pooler(self) -> bool:
+    return True
+
+  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """[B, C] `logits`."""
+    return NestedMap(logits=self.head.FProp(theta.head, self.Encode(theta, input_batch).pooled))
+
+
+class Classifier(_SentenceTask):
+  """Gives a text, or a pair of texts, one of the labels in `label_names`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(codec=ClassifierCodec.Params())
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self._CreateHead(len(self.label_names))
+
+  @property
+  def label_names(self) -> list[str]:
+    """The name of each column of `Decode`'s `probabilities`."""
+    return self.codec.labels.names
+
+  def ComputeLoss(
+    self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
+  ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
+    reported = heads.ClassMetrics(predictions.logits, input_batch.labels)
+    return reported | {'truncated': heads.Mean(input_batch.truncated)}, {}
+
+  def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
+    logits = self.ComputePredictions(theta, input_batch).logits
+    return token_metrics.LabelLogProbs(logits, input_batch.labels)
+
+  def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """[B, C] `probabilities`."""
+    return {'probabilities': tf.nn.softmax(self.ComputePredictions(theta, input_batch).logits)}
+
+  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    """Every label, the likeliest first. Each one's value is its id."""
+    return [
+      [
+        Prediction(self.label_names[i], float(row[i]), int(i))
+        for i in np.argsort(-row, kind='stable')
+      ]
+      for row in decode_out['probabilities']
+    ]
+
+  def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
+    size = len(self.label_names)
+    return {
+      'accuracy': metrics.CorpusMetric(scoring.Accuracy),
+      'f1': metrics.CorpusMetric(functools.partial(scoring.F1, num_classes=size)),
+      'matthews': metrics.CorpusMetric(functools.partial(scoring.Matthews, num_classes=size)),
+    }
+
+  def _Compared(self, reference: str, best: Prediction) -> tuple[int, int]:
+    return self.codec.labels.Id(reference, 'A record'), best.value
+
+
+class Regressor(_SentenceTask):
+  """Gives a text, or a pair of texts, a number. Its loss is the squared error."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(codec=RegressorCodec.Params())
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self._CreateHead(1)
+
+  def ComputeLoss(
+    self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
+  ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
+    loss = heads.Mean(tf.square(predictions.logits[:, 0] - input_batch.labels))
+    return {'loss': loss, 'truncated': heads.Mean(input_batch.truncated)}, {}
+
+  def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """[B] `values`."""
+    return {'values': self.ComputePredictions(theta, input_batch).logits[:, 0]}
+
+  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    return [[Prediction(f'{value:.4f}', value=value)] for value in decode_out['values'].tolist()]
+
+  def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
+    return Correlations()
+
+  def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
+    return float(reference), best.value
+
+
+def Correlations() -> dict[str, metrics.CorpusMetric]:
+  return {
+    'pearson': metrics.CorpusMetric(scoring.Pearson),
+    'spearman': metrics.CorpusMetric(scoring.Spearman),
+  }

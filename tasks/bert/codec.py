@@ -1,0 +1,132 @@
+"""What the codecs of BERT's tasks share: framing, the length limit and padding."""
+
+import abc
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+from zoo.tasks.bert import tokenizer
+
+_log = logging.getLogger(__name__)
+_SHORTEST_LIMIT = 8
+
+
+class BertCodec(data.Codec):
+  """A batch has [B, T] `ids`, `paddings` and `segment_ids`, and the examples' other fields.
+
+  A record may become several examples. Outside training each has `window` (its number in the
+  record), `num_windows` and `line`; for evaluation also `text` and `reference`.
+  """
+
+  # The fields with a value for each token. The others hold a string or one number.
+  TOKEN_FIELDS: ClassVar[tuple[str, ...]] = ('segment_ids',)
+  # The param that decides what is cut.
+  LIMIT_PARAM: ClassVar[str] = 'max_length'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('tokenizer', tokenizer.WordPiece.Params(), 'An importer sets it.')
+    p.Define(
+      'max_length',
+      512,
+      'The most tokens in an example, marks included.',
+      validator=checks.That(
+        lambda x: isinstance(x, int) and x >= _SHORTEST_LIMIT, f'{_SHORTEST_LIMIT} or more'
+      ),
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.tokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
+
+  @property
+  def length_fields(self) -> tuple[str, ...]:
+    return ('ids',)
+
+  def TokenFields(self) -> dict[str, data.Tokenizer]:
+    return dict.fromkeys(self.length_fields, self.tokenizer)
+
+  def Prepare(self, training: data.TrainingData) -> None:
+    self.tokenizer.Prepare(training, self._Texts)
+
+  def Encode(
+    self, records: Sequence[data.Record], purpose: data.Purpose
+  ) -> list[list[data.Example] | data.Dropped]:
+    results = [self._Examples(record, purpose) for record in records]
+    cut = []
+    for record, examples in zip(records, results, strict=True):
+      if isinstance(examples, data.Dropped):
+        continue
+      if any(each.get('truncated') == [1] for each in examples):
+        cut.append(record)
+      for i, example in enumerate(examples if purpose is not data.Purpose.TRAIN else ()):
+        example |= {'window': [i], 'num_windows': [len(examples)], 'line': [record.line]}
+        if purpose is data.Purpose.EVAL:
+          example |= {'text': data.OneLine(record.fields[0]), 'reference': record.fields[-1]}
+    if cut:
+      _log.warning(
+        '%s of %s records were too long, and were cut (see task.codec.%s). The first is %s.',
+        f'{len(cut):,}',
+        f'{len(records):,}',
+        self.LIMIT_PARAM,
+        cut[0].place,
+      )
+    return results
+
+  def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
+    batch = data.Pad([each['ids'] for each in examples], self.tokenizer.special.pad)
+    for name in sorted(examples[0].keys() - set(self.length_fields)):
+      column = [each[name] for each in examples]
+      if name in self.TOKEN_FIELDS:
+        batch[name] = data.Pad(column).ids
+      elif isinstance(column[0], str):
+        batch[name] = np.array(column, object)
+      else:
+        values = np.concatenate(column)
+        batch[name] = values.astype(np.int32 if values.dtype.kind == 'i' else np.float32)
+    return batch
+
+  @abc.abstractmethod
+  def _Examples(
+    self, record: data.Record, purpose: data.Purpose
+  ) -> list[data.Example] | data.Dropped:
+    """The examples of one record."""
+
+  def _Texts(self, record: data.Record) -> Iterable[str]:
+    """What a tokenizer learns from."""
+    return record.fields[:-1]
+
+  def _Room(self, num_texts: int) -> int:
+    """How many tokens the texts of an example may have together."""
+    return self.params.max_length - self.tokenizer.NumMarks(num_texts)
+
+  def _Fitted(self, *texts: str) -> data.Example:
+    """One or two texts as an example. While they are too long, the longer loses its last token."""
+    rows = self.tokenizer.Encode([text.strip() for text in texts])
+    room = self._Room(len(rows))
+    kept = [rows[0][: max(room - sum(map(len, rows[1:])), (room + 1) // 2)]]
+    kept += [row[: room - len(kept[0])] for row in rows[1:]]
+    framed = self.tokenizer.Frame(*kept)
+    return {'ids': framed.ids, 'segment_ids': framed.segment_ids, 'truncated': [int(kept != rows)]}
+
+
+def Fields(record: data.Record, names: Sequence[str]) -> tuple[Any, ...]:
+  """The fields of a record, which must have one for each of `names`."""
+  count = len(record.fields)
+  if count != len(names):
+    raise errors.BadValueError(
+      f'{record.place}, has {count} field{"s" * (count != 1)}, but needs {len(names)}: '
+      f'{", ".join(names)}. On one line, tabs separate them.'
+    )
+  return record.fields
+
+
+def Samples(*rows: tuple[str, ...]) -> list[data.Record]:
+  return [data.Record(row, 'sample', i) for i, row in enumerate(rows, 1)]

@@ -1,0 +1,189 @@
+"""The files that BERT's tasks read: tables, CoNLL, SQuAD and raw text."""
+
+import gzip
+import itertools
+import json
+import pathlib
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, Self
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks, tree
+from zoo.core.data import lines
+from zoo.core.data.corpus import FilePattern
+
+_TABLE_NAMES = ('{split}.tsv', '{split}.csv', '{split}.jsonl')
+_CONLL_NAMES = ('{split}.conll', '{split}.txt')
+_NOT_A_WORD = re.compile(r'-DOCSTART-|#\s*\w[\w. ]*=')
+_INDEX = checks.That(lambda x: isinstance(x, int), 'a whole number')
+
+
+def _FirstPresent(corpus: data.Corpus, names: tuple[str, ...], location: data.Location) -> str:
+  """The first of `names` that is there or, for the message that none is, the very first."""
+  return next((name for name in names if corpus._Matches(name, location)[1]), names[0])
+
+
+class AnyTable(data.Table):
+  """TSV, CSV or JSON Lines, as each file's name says. By default the file is `<split>.*`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(files='', columns=['sentence', 'label'])
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    return [self.params.files or _FirstPresent(self, _TABLE_NAMES, location)]
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    as_json = hyperparams.CopyFieldsSubsetTo(self.params, data.JsonLines.Params(), ['columns'])
+    tree.StampPaths(as_json, tree.PathOf(self.params))
+    for path in self.Find(self._Patterns(location)[0], location):
+      if {'.jsonl', '.json'} & set(path.suffixes):
+        yield from as_json.Set(files=str(path)).Instantiate().Records(data.Location(location.split))
+      else:
+        yield from self._ReadFile(path)
+
+
+class _Files(data.Corpus):
+  """Files that are read one by one."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('files', '', 'A name, a glob or a list; empty for the usual names.')
+    return p
+
+  def _Paths(self, location: data.Location) -> list[pathlib.Path]:
+    [pattern] = self._Patterns(location)
+    return self.Find(pattern, location)
+
+
+class VerticalRecord(data.Record):
+  """A sentence whose words are on consecutive lines, from `line`."""
+
+  __slots__ = ()
+
+
+class Conll(_Files):
+  """`<split>.conll` or `<split>.txt`: a word and its tag on each line, and blanks after sentences.
+
+  Tabs or else spaces separate the columns. `-DOCSTART-` and `# name = value` lines are skipped.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('word_column', 0, 'Counted from 0.', validator=_INDEX)
+    p.Define('tag_column', -1, 'Counted from 0, or from -1 at the end.', validator=_INDEX)
+    return p
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    return [self.params.files or _FirstPresent(self, _CONLL_NAMES, location)]
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    for path in self._Paths(location):
+      for block in _Blocks(path):
+        rows = list(itertools.dropwhile(lambda row: _NOT_A_WORD.match(row[1]), block))
+        if rows:
+          pairs = [self._WordAndTag(line, f'{path}, line {number}') for number, line in rows]
+          fields = tuple(map(' '.join, zip(*pairs, strict=True)))
+          yield VerticalRecord(fields, str(path), rows[0][0])
+
+  def _WordAndTag(self, line: str, place: str) -> list[str]:
+    p = self.params
+    line = line.rstrip(' \t')
+    cells = line.split('\t') if '\t' in line else re.findall('[^ ]+', line)
+    present = range(-len(cells), len(cells))
+    columns = [i % len(cells) for i in (p.word_column, p.tag_column) if i in present]
+    picked = [cells[i].strip(' ') for i in columns]
+    if len(set(columns)) < 2 or not all(picked):
+      raise errors.BadValueError(
+        f'{place}, is {line!r:.80}, but needs a word in column {p.word_column} and a tag in column '
+        f'{p.tag_column}. Mend it, or set {tree.Join(tree.PathOf(p), "tag_column")}.'
+      )
+    return [re.sub(r'\s', '\N{NO-BREAK SPACE}', cell) for cell in picked]
+
+
+class Paragraphs(_Files):
+  """Raw text, in which blank lines end paragraphs.
+
+  By default it is `<split>.txt` if there is a `train.txt`, and otherwise every `*.txt`.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'max_lines', 32, 'A longer paragraph counts as several.', validator=checks.POSITIVE_INT
+    )
+    return p
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    is_split = self._Matches('train.txt', location)[1]
+    return [self.params.files or ('{split}.txt' if is_split else '*.txt')]
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    for path in self._Paths(location):
+      for block in _Blocks(path):
+        while rows := list(itertools.islice(block, self.params.max_lines)):
+          yield data.Record(('\n'.join(line.strip() for _, line in rows),), str(path), rows[0][0])
+
+
+def _Blocks(path: pathlib.Path) -> Iterator[Iterator[tuple[int, str]]]:
+  """Each run of lines that are not blank, with their numbers."""
+  runs = itertools.groupby(enumerate(lines.Read(path), 1), lambda row: bool(row[1].strip()))
+  return (rows for is_text, rows in runs if is_text)
+
+
+class Squad(_Files):
+  """`<split>.json` in the format of SQuAD 1.1 or 2.0. A record's `line` counts the questions."""
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    return [self.params.files or '{split}.json']
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    for path in self._Paths(location):
+      for number, fields in enumerate(_Questions(_Json(path)), 1):
+        yield data.Record(fields, f'the questions of {path}', number)
+
+
+class _Node:
+  """A part of a JSON file that knows its place."""
+
+  def __init__(self, value: Any, file: str, path: str = '') -> None:
+    self._value, self._file, self._path = value, file, path
+
+  def Get(self, key: str, kind: type) -> Any:
+    found = self._value.get(key) if isinstance(self._value, dict) else None
+    if not isinstance(found, kind) or (kind is str and re.search('[\ud800-\udfff]', str(found))):
+      keys = ', '.join(self._value) if isinstance(self._value, dict) else ''
+      what = {list: 'a list', str: 'text', int: 'a whole number'}[kind]
+      raise errors.BadValueError(
+        f"{self._file} is not in SQuAD's format: {tree.Join(self._path, key)} must be {what}. The "
+        f'keys there are: {keys or "(none)":.300}.'
+      )
+    return found
+
+  def Each(self, key: str) -> list['_Node']:
+    return [
+      _Node(item, self._file, f'{tree.Join(self._path, key)}[{i}]')
+      for i, item in enumerate(self.Get(key, list))
+    ]
+
+
+def _Json(path: pathlib.Path) -> _Node:
+  try:
+    with lines.Open(path) as stream:
+      return _Node(json.load(stream), str(path))
+  except (ValueError, RecursionError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+    raise errors.BadValueError(f'{path} is not one whole JSON object in UTF-8: {error}.') from None
+
+
+def _Questions(root: _Node) -> Iterator[tuple[str, str, str]]:
+  for article in root.Each('data'):
+    for paragraph in article.Each('paragraphs'):
+      passage = paragraph.Get('context', str)
+      for each in paragraph.Each('qas'):
+        answers = [(x.Get('answer_start', int), x.Get('text', str)) for x in each.Each('answers')]
+        yield each.Get('question', str), passage, json.dumps(answers, ensure_ascii=False)

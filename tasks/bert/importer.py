@@ -1,0 +1,74 @@
+"""Starting BERT's tasks from pretrained weights."""
+
+import functools
+from typing import Any, Self
+
+import attrs
+
+from zoo.core import errors, hyperparams
+from zoo.core.importing import engine
+from zoo.core.importing.source import Source
+from zoo.tasks.bert import formats, recipes
+from zoo.tasks.bert.masked_lm import MaskedLm
+
+_POOLER, _HEAD, _PAIR_HEAD = 'encoder.pooler.', 'head.', 'pair_head.'
+
+
+class Importer(engine.Importer):
+  """Loads BERT, DistilBERT and RoBERTa from Hugging Face, Google's release, or a logdir.
+
+  A head that the source has for the same task is loaded with its labels. Any other starts fresh.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('keep_head', True, "False starts a new head, with Train's labels, in any case.")
+    return p
+
+  @classmethod
+  def TaskFor(cls, source: Source) -> Any:
+    found = formats.Recognize(source)
+    if found is None or isinstance(found, formats.SavedRun):
+      return None
+    p = recipes.Bert(found.task_class, recipes.Shape()).Set(name='task')
+    if found.has_pair_head:
+      p.codec.sentence_pairs = True
+    return p
+
+  @functools.cached_property
+  def format(self) -> formats.Format:
+    found = formats.Recognize(self.source)
+    if found is None:
+      raise errors.NotSupportedError(
+        f'{self.source.name} is not a model of the BERT family. It needs a config.json whose '
+        f'model_type is one of {", ".join(formats.NAMES_BY_MODEL_TYPE)}, or a bert_config.json, or '
+        'to be the logdir of a BERT task.'
+      )
+    return found
+
+  def Configure(self, task_params: Any) -> None:
+    shape = self.format.ReadShape()
+    task_params.codec.tokenizer = self.format.TokenizerParams()
+    task_params.vocab_size = shape.vocab_size
+    shape.WriteTo(task_params)
+    if self._KeepsHead(task_params.cls):
+      self.format.ConfigureHead(task_params)
+
+  def LayoutFor(self, task: Any) -> engine.Layout:
+    layout = self.format.AllRules(task)
+
+    def IsAbsent(part: str) -> bool:
+      own = [rule for rule in layout.rules if rule.target.startswith(part)]
+      return not any(rule.sources[0] in layout.reader.shapes for rule in own)
+
+    if isinstance(task, MaskedLm):
+      new_head = not self.params.keep_head or IsAbsent(_HEAD)
+    else:
+      new_head = not self._KeepsHead(type(task))
+    fresh = [*filter(IsAbsent, (_POOLER, _PAIR_HEAD)), *[_HEAD] * new_head]
+    rules = [rule for rule in layout.rules if not rule.target.startswith(tuple(fresh))]
+    return attrs.evolve(layout, rules=rules, fresh=fresh)
+
+  def _KeepsHead(self, task_class: type) -> bool:
+    return self.params.keep_head and issubclass(task_class, self.format.task_class)

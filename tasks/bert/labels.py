@@ -1,0 +1,97 @@
+"""The names of a task's classes."""
+
+import functools
+import io
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.data import lines
+
+_PLACEHOLDERS = ['0', '1']
+
+
+class LabelSet(data.Asset):
+  """Labels in the order of their ids: listed, one on each line of a file, or Train's, sorted."""
+
+  SUFFIX = '.txt'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'names',
+      [],
+      'The labels, which data may then also give by number; empty to read or learn them.',
+      validator=checks.That(lambda x: isinstance(x, list | tuple), 'a list of labels'),
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    if self.params.names:
+      self._content = _Lines(map(str, self.params.names))
+
+  @property
+  def names(self) -> list[str]:
+    """Until the data is seen, there are two."""
+    return self._names if self.is_ready else _PLACEHOLDERS
+
+  def Id(self, label: str, place: str) -> int:
+    """The id of a label that was found at `place`."""
+    label = data.OneLine(label)
+    found = self._ids.get(label, self._other_spellings.get(label.casefold()))
+    if found is not None:
+      return found
+    if not label:
+      raise errors.BadValueError(f'{place}, has no label. Give it one, or remove it.')
+    known = ', '.join(self.names)
+    if self.params.names or self.params.path:
+      raise errors.BadValueError(
+        f"{place}, has the label {label!r}, but the model's labels are: {known:.300}. To train a "
+        "new head on a pretrained model with Train's labels, set task.pretrained.keep_head:False "
+        'and leave task.codec.labels.names empty.'
+      )
+    raise errors.BadValueError(
+      f"{place}, has the label {label!r}, which Train never had. Train's labels are: {known:.300}."
+    )
+
+  def Prepare(
+    self, training: data.TrainingData, pick: Callable[[data.Record], Iterable[Any]]
+  ) -> None:
+    if not self.params.names:
+      super().Prepare(training, pick)
+    self.Check()
+
+  def Check(self) -> None:
+    if not 2 <= len(set(self.names)) == len(self.names):
+      raise errors.BadValueError(
+        f'There must be two or more labels, all different, but there are: {self.names!s:.300}. '
+        'Check which column holds them.'
+      )
+
+  def _Learn(self, values: Iterable[str]) -> bytes:
+    return _Lines(sorted(set(map(data.OneLine, values)) - {''}))
+
+  @functools.cached_property
+  def _names(self) -> list[str]:
+    found = lines.FromStream(io.BytesIO(self.content), self.description)
+    return list(filter(None, map(data.OneLine, found)))
+
+  @functools.cached_property
+  def _ids(self) -> dict[str, int]:
+    return {name: i for i, name in enumerate(self._names)}
+
+  @functools.cached_property
+  def _other_spellings(self) -> dict[str, int]:
+    """Listed labels may be given in another case or by id, where that is not ambiguous."""
+    if not self.params.names:
+      return {}
+    folded = {name.casefold(): i for name, i in self._ids.items()}
+    numbers = {} if any(map(str.isdigit, folded)) else {str(i): i for i in self._ids.values()}
+    return numbers | (folded if len(folded) == len(self._ids) else {})
+
+
+def _Lines(names: Iterable[str]) -> bytes:
+  return ''.join(f'{name}\n' for name in names).encode()

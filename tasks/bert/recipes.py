@@ -1,0 +1,101 @@
+"""BERT models as params."""
+
+from typing import Any
+
+import attrs
+
+from zoo.core import data, optimizer, schedule
+from zoo.core.graph import structures
+from zoo.tasks.bert.masked_lm import MaskedLm
+from zoo.tasks.bert.task import BertTask
+
+
+@attrs.frozen(kw_only=True)
+class Shape:
+  """What tells one member of the family from another. The defaults are BERT-base's."""
+
+  vocab_size: int = 30522
+  num_layers: int = 12
+  model_dim: int = 768
+  hidden_dim: int = 3072
+  num_heads: int = 12
+  max_positions: int = 512
+  position_offset: int = 0
+  num_segments: int = 2
+  activation: str = 'GELU'
+  pooler_activation: str = 'TANH'
+  epsilon: float = 1e-12
+
+  @classmethod
+  def Of(cls, p: Any) -> 'Shape':
+    """The shape in a task's params."""
+    trunk = p.encoder.trunk
+    return cls(
+      vocab_size=p.vocab_size or p.codec.tokenizer.vocab_size,
+      num_layers=trunk.stack.num_layers,
+      model_dim=trunk.stack.mdl_dim,
+      hidden_dim=trunk.stack.hidden_dim,
+      num_heads=trunk.stack.num_atten_heads,
+      max_positions=trunk.position_tpl.max_positions,
+      position_offset=trunk.position_tpl.offset,
+      num_segments=p.encoder.num_segments,
+      activation=trunk.stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation,
+      pooler_activation=p.encoder.pooler_tpl.activation,
+      epsilon=trunk.input_norm_tpl.epsilon,
+    )
+
+  def WriteTo(self, p: Any) -> None:
+    """Gives a task's params this shape. The vocabulary's size is a bound on its tokenizer's."""
+    trunk = p.encoder.trunk
+    trunk.stack.Set(
+      num_layers=self.num_layers,
+      mdl_dim=self.model_dim,
+      hidden_dim=self.hidden_dim,
+      num_atten_heads=self.num_heads,
+    )
+    trunk.position_tpl.Set(max_positions=self.max_positions, offset=self.position_offset)
+    trunk.stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation = self.activation
+    structures.SetEverywhere(p.encoder, 'epsilon', self.epsilon)
+    p.encoder.num_segments = self.num_segments
+    p.encoder.pooler_tpl.activation = self.pooler_activation
+    p.codec.max_length = min(p.codec.max_length, self.max_positions)
+    p.codec.tokenizer.vocab_size = self.vocab_size
+    if issubclass(p.cls, MaskedLm):
+      p.head.transform_tpl.activation = self.activation
+      p.head.ln_tpl.epsilon = self.epsilon
+
+
+def Bert(task: type[BertTask], shape: Shape, dropout: float = 0.1) -> Any:
+  """A task with dropout on the embeddings, the attention, each branch and a linear head."""
+  p = task.Params()
+  shape.WriteTo(p)
+  for name in ('input_dropout_prob', 'atten_dropout_prob', 'residual_dropout_prob'):
+    structures.SetEverywhere(p.encoder, name, dropout)
+  if 'head' in p and 'dropout_prob' in p.head:
+    p.head.dropout_prob = dropout
+  return p
+
+
+def TrainWith(
+  p: Any, learning_rate: float, warmup_steps: int, epochs: float, update_rule: Any = None
+) -> Any:
+  """A warm-up and a linear decay, with clipping at 1, by default for AdamW."""
+  decay = schedule.WarmupHoldDecay.Params().Set(warmup_steps=warmup_steps, decay_fraction=0.9)
+  p.train.Set(
+    optimizer=update_rule or optimizer.Adam.Params().Set(weight_decay=0.01),
+    learning_rate=learning_rate,
+    lr_schedule=decay,
+    clip_gradient_norm_to_value=1.0,
+    max_steps=None,
+    max_epochs=epochs,
+    summary_interval_steps=25,
+  )
+  return p
+
+
+def Input(corpus: Any, split: str, rows: int) -> Any:
+  """Batches of `rows` examples of similar length."""
+  p = data.ExampleInput.Params().Set(corpus=corpus, split=split)
+  # The codec sets the limit on length, so this one is out of its way.
+  p.batching.Set(batch_size=rows, constant_rows=True, max_length=8192)
+  return p

@@ -1,0 +1,121 @@
+"""What BERT's tasks share: the encoder, and the way from decoded windows to metrics."""
+
+import collections
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import codec_task, errors, hyperparams, metrics
+from zoo.core.codec_task import Prediction
+from zoo.core.config import checks
+from zoo.core.graph import weights
+from zoo.core.nested_map import NestedMap
+from zoo.tasks.bert.encoder import BertEncoder
+
+_HEADS = '/(pooler|head|pair_head)/'
+_BOOKKEEPING = ('example_id', 'window', 'num_windows', 'line', 'text', 'reference')
+_SAMPLE_WIDTH = 100
+
+
+class _Records(metrics.BaseMetric):
+  """Counts records, and holds the results of each one's windows until all have come."""
+
+  def __init__(self) -> None:
+    self._waiting: dict[int, dict[int, Any]] = collections.defaultdict(dict)
+    self._count = 0
+
+  def Update(self, example_id: int, window: int, num_windows: int, result: Any) -> Any:
+    """Returns the record's results, in order, if this was the last."""
+    first = example_id - window
+    self._waiting[first][window] = result
+    if len(self._waiting[first]) < num_windows:
+      return None
+    self._count += 1
+    return [each for _, each in sorted(self._waiting.pop(first).items())]
+
+  @property
+  def value(self) -> float:
+    return self._count
+
+
+class BertTask(codec_task.CodecTask):
+  """An encoder, on which a subclass puts a head."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'vocab_size',
+      None,
+      "Rows of the token table; None for the tokenizer's size.",
+      validator=checks.POSITIVE_INT,
+    )
+    return p.Set(
+      encoder=BertEncoder.Params(), params_init=weights.WeightInit.TruncatedGaussian(0.02)
+    )
+
+  def __init__(self, params: Any) -> None:
+    if params.lora is not None and params.lora.also_train is None:
+      params = params.Copy()
+      params.lora.also_train = _HEADS  # They may be new, and no adapter would make up for that.
+    super().__init__(params)
+    p, tokenizer = self.params, self.codec.tokenizer
+    if p.vocab_size and tokenizer.is_ready and tokenizer.vocab_size > p.vocab_size:
+      raise errors.BadValueError(
+        f'{tokenizer.description} has {tokenizer.vocab_size:,} ids, but the model has only '
+        f'{p.vocab_size:,}.'
+      )
+    positions = getattr(p.encoder.trunk.position_tpl, 'max_positions', p.codec.max_length)
+    if p.codec.max_length > positions:
+      raise errors.BadValueError(
+        f'task.codec.max_length is {p.codec.max_length}, but the model has only {positions} '
+        'positions. Lower it.'
+      )
+    encoder = p.encoder.Copy().Set(vocab_size=p.vocab_size or tokenizer.vocab_size)
+    self.CreateChild('encoder', encoder if self.uses_pooler else encoder.Set(pooler_tpl=None))
+
+  @property
+  def uses_pooler(self) -> bool:
+    return False
+
+  def Encode(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """The encoder's outputs for a batch."""
+    return self.encoder.FProp(
+      theta.encoder, input_batch.ids, input_batch.paddings, input_batch.get('segment_ids')
+    )
+
+  def Decode(self, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    carried = {name: input_batch[name] for name in _BOOKKEEPING if name in input_batch}
+    return super().Decode(input_batch) | (carried if 'reference' in carried else {})
+
+  def FormatLine(self, predictions: list[Prediction]) -> str:
+    best = predictions[0]
+    return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
+
+  def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
+    ours = {'num_records': _Records(), 'samples': metrics.Samples()}
+    return super().CreateDecoderMetrics() | ours | self._CorpusMetrics()
+
+  def PostProcessDecodeOut(
+    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
+  ) -> list[tuple[Any, Any]]:
+    measured, results = decode_metrics_dict, self.ReadOut(decode_out_dict)
+    measured['num_samples_in_batch'].Update(len(results))
+    columns = [decode_out_dict[name].tolist() for name in _BOOKKEEPING]
+    pairs = []
+    for result, *place, line, text, reference in zip(results, *columns, strict=True):
+      if windows := measured['num_records'].Update(*place, result):
+        predictions = self.Combine(windows)
+        for name in self._CorpusMetrics():
+          measured[name].Update(*self._Compared(reference.decode(), predictions[0]))
+        measured['samples'].Update(line, text.decode()[:_SAMPLE_WIDTH], predictions[0].text)
+        pairs.append((line, self.FormatLine(predictions)))
+    return pairs
+
+  def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
+    """The metrics over whole records, which are updated with `_Compared`."""
+    return {}
+
+  def _Compared(self, reference: str, best: Prediction) -> tuple[Any, Any]:
+    """A record's last field and its best prediction, as the metrics take them."""
+    return reference, best.text

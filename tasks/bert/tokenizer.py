@@ -1,0 +1,130 @@
+"""BERT's tokenizers, and the marks that they put around a text or a pair."""
+
+import functools
+import io
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import tree
+from zoo.core.data import lines
+
+_WORD_START = '▁'
+_INSIDE = '##'
+
+
+class Framed(NamedTuple):
+  """One or two texts with their marks. `starts` has the position of each text."""
+
+  ids: list[int]
+  segment_ids: list[int]
+  starts: list[int]
+
+
+class BertTokenizer(data.HuggingFaceTokenizer):
+  """A `tokenizer.json` whose post-processor says how texts are framed."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('mask_token', '[MASK]', 'The token that hides another.')
+    return p.Set(pad_token='[PAD]', bos_token='[CLS]', eos_token='[SEP]', unk_token='[UNK]')
+
+  def Frame(self, *texts: Sequence[int]) -> Framed:
+    """Puts marks around the ids of one or two texts, as in `[CLS] a [SEP] b [SEP]`."""
+    framed = Framed([], [], [])
+    for text, mark, segment in self._frames[len(texts)]:
+      if text is not None:
+        framed.starts.append(len(framed.ids))
+      ids = [mark] if text is None else texts[text]
+      framed.ids.extend(ids)
+      framed.segment_ids.extend([segment] * len(ids))
+    return framed
+
+  def NumMarks(self, num_texts: int) -> int:
+    return len(self._frames[num_texts]) - num_texts
+
+  @functools.cached_property
+  def _frames(self) -> dict[int, list[tuple[int | None, int, int]]]:
+    """By number of texts, each place's (text, or None for a mark; id; segment)."""
+    frames = {}
+    for count in (1, 2):
+      sample = self.backend.encode(*['a'] * count)
+      places = zip(sample.sequence_ids, sample.ids, sample.type_ids, strict=True)
+      frames[count] = [
+        place
+        for text, run in itertools.groupby(places, lambda place: place[0])
+        for place in itertools.islice(run, None if text is None else 1)
+      ]
+    return frames
+
+
+class WordPiece(BertTokenizer):
+  """BERT's `vocab.txt`, with one piece on each line. It can be learned."""
+
+  SUFFIX = '.txt'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('lowercase', True, 'Folds letters to lower case.')
+    p.Define('strip_accents', None, 'Removes accents; None to do so when folding case.')
+    p.Define('split_chinese', True, 'Makes each Chinese character a word.')
+    return p
+
+  @functools.cached_property
+  def pieces(self) -> list[str]:
+    return list(lines.FromStream(io.BytesIO(self.content), self.description))
+
+  def _Load(self, library: Any, content: bytes) -> Any:
+    p = self.params
+    ids = {piece: i for i, piece in enumerate(self.pieces)}
+    for token in (p.unk_token, p.bos_token, p.eos_token):
+      if token not in ids:
+        raise errors.BadValueError(
+          f"{self.description} has no line {token}, so it is not a vocabulary in BERT's format."
+        )
+    backend = self._Splitting(library, library.models.WordPiece(ids, unk_token=p.unk_token))
+    backend.add_special_tokens([token for token in self._Marks() if token in ids])
+    backend.post_processor = library.processors.BertProcessing(
+      (p.eos_token, ids[p.eos_token]), (p.bos_token, ids[p.bos_token])
+    )
+    backend.decoder = library.decoders.WordPiece()
+    return backend
+
+  def _Learn(self, values: Iterable[str]) -> bytes:
+    # The library's WordPiece trainer breaks ties by chance. Its plain BPE trainer does not, so
+    # that one learns from words whose starts are marked, and the marks are then turned around.
+    p, library = self.params, errors.ImportExtra('tokenizers', 'pretrained')
+    learner = self._Splitting(library, library.models.BPE())
+    learner.pre_tokenizer = library.pre_tokenizers.Sequence(
+      [learner.pre_tokenizer, library.pre_tokenizers.Metaspace(_WORD_START)]
+    )
+    learner.train_from_iterator(
+      values, library.trainers.BpeTrainer(vocab_size=p.vocab_size, show_progress=False)
+    )
+    ranks = learner.get_vocab()
+    learned = sorted(ranks.keys() - {_WORD_START}, key=ranks.__getitem__)
+    letters = [form + each for each in learned if len(each) == 1 for form in ('', _INSIDE)]
+    needed = [*self._Marks(), *letters]
+    if len(needed) > p.vocab_size:
+      raise errors.BadValueError(
+        f"The text's characters alone need {len(needed):,} ids. Raise {tree.PathOf(p)}.vocab_size."
+      )
+    merged = [each[1:] if each[0] == _WORD_START else _INSIDE + each for each in learned]
+    pieces = list(dict.fromkeys([*needed, *merged]))[: p.vocab_size]
+    return ''.join(f'{piece}\n' for piece in pieces).encode()
+
+  def _Marks(self) -> list[str]:
+    p = self.params
+    return [p.pad_token, p.unk_token, p.bos_token, p.eos_token, p.mask_token]
+
+  def _Splitting(self, library: Any, model: Any) -> Any:
+    """A tokenizer that cleans text and splits it into words as BERT does."""
+    p, backend = self.params, library.Tokenizer(model)
+    backend.normalizer = library.normalizers.BertNormalizer(
+      lowercase=p.lowercase, strip_accents=p.strip_accents, handle_chinese_chars=p.split_chinese
+    )
+    backend.pre_tokenizer = library.pre_tokenizers.BertPreTokenizer()
+    return backend

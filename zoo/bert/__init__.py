@@ -1,0 +1,1 @@
+"""Registered models of the BERT family."""

@@ -1,0 +1,100 @@
+"""Fine-tuning on your own `train` and `dev` files. `task.pretrained.source` names the start."""
+
+from typing import Any
+
+from zoo import model_registry
+from zoo.core import base_model_params
+from zoo.tasks.bert import (
+  classification,
+  corpora,
+  embedding,
+  importer,
+  question_answering,
+  recipes,
+  tagging,
+)
+from zoo.tasks.bert.task import BertTask
+
+DISTILBERT = recipes.Shape(num_layers=6, num_segments=0, pooler_activation='RELU')
+
+
+class FineTuning(base_model_params.SingleTaskModelParams):
+  """What the models that start from pretrained weights share."""
+
+  TASK: type[BertTask]
+  SOURCE = 'distilbert/distilbert-base-uncased'
+  SHAPE = DISTILBERT
+  BATCH_SIZE = 32
+  LEARNING_RATE = 5e-5
+  WARMUP_STEPS = 25
+  EPOCHS = 3
+
+  def Train(self) -> Any:
+    return recipes.Input(self._Corpus(), 'train', self.BATCH_SIZE)
+
+  def Dev(self) -> Any:
+    return recipes.Input(self._Corpus(), 'dev', self.BATCH_SIZE)
+
+  def Test(self) -> Any:
+    return recipes.Input(self._Corpus(), 'test', self.BATCH_SIZE)
+
+  def Task(self) -> Any:
+    p = recipes.Bert(self.TASK, self.SHAPE)
+    p.pretrained = importer.Importer.Params().Set(source=self.SOURCE)
+    p.train.Set(eval_interval_steps=None, eval_interval_epochs=1, save_max_to_keep=2)
+    return recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self.EPOCHS)
+
+  def _Corpus(self) -> Any:
+    return corpora.AnyTable.Params()
+
+
+@model_registry.RegisterSingleTaskModel
+class Classifier(FineTuning):
+  """Labels for texts or pairs, from the columns sentence and label of TSV, CSV or JSON Lines."""
+
+  TASK = classification.Classifier
+
+
+@model_registry.RegisterSingleTaskModel
+class Regressor(FineTuning):
+  """Numbers for texts or pairs, from the columns sentence and label."""
+
+  TASK = classification.Regressor
+
+
+@model_registry.RegisterSingleTaskModel
+class Tagger(FineTuning):
+  """A tag for each word, such as named entities, from CoNLL files."""
+
+  TASK = tagging.Tagger
+  SOURCE = 'google-bert/bert-base-cased'
+  SHAPE = recipes.Shape(vocab_size=28996)
+
+  def _Corpus(self) -> Any:
+    return corpora.Conll.Params()
+
+
+@model_registry.RegisterSingleTaskModel
+class QuestionAnswering(FineTuning):
+  """Answers that are spans of a passage, from JSON in SQuAD's format."""
+
+  TASK = question_answering.QuestionAnswering
+  BATCH_SIZE = 12
+  LEARNING_RATE = 3e-5
+  EPOCHS = 2
+
+  def _Corpus(self) -> Any:
+    return corpora.Squad.Params()
+
+
+@model_registry.RegisterSingleTaskModel
+class Embedder(FineTuning):
+  """Sentence vectors, from the columns sentence1, sentence2 and a score from 0 to 1."""
+
+  TASK = embedding.Embedder
+  SOURCE = 'sentence-transformers/all-MiniLM-L6-v2'
+  SHAPE = recipes.Shape(num_layers=6, model_dim=384, hidden_dim=1536)
+  LEARNING_RATE = 2e-5
+
+  def _Corpus(self) -> Any:
+    return corpora.AnyTable.Params().Set(columns=['sentence1', 'sentence2', 'score'])
