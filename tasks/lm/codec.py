@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -105,7 +105,7 @@ class TextCodec(data.Codec):
     lengths = [len(each['ids']) for each in examples]
     rows = packing.FillRows(lengths, 0 if rng is None else self.row_length)
 
-    def Joined(values: Sequence[Sequence[int]], pad_id: int = 0) -> NestedMap:
+    def Joined(values: Sequence[Any], pad_id: int = 0) -> NestedMap:
       return data.Pad([np.concatenate([values[i] for i in row]) for row in rows], pad_id)
 
     batch = Joined([each['ids'] for each in examples], pad)

@@ -1,0 +1,120 @@
+"""Records what Transformers computes, for tests/tasks/lm. It needs torch and transformers.
+
+python benchmarks/reference/lm.py                 # Rewrites tests/tasks/lm/transformers.json.
+python benchmarks/reference/lm.py --logits=DIR    # Writes every logit of the released models.
+
+The tiny models' weights are not stored: `Weights` draws them from their names.
+"""
+
+import argparse
+import json
+import pathlib
+import zlib
+
+import numpy as np
+
+RECORD = pathlib.Path(__file__).parents[2] / 'tests/tasks/lm/transformers.json'
+RELEASED = ('openai-community/gpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct')
+PROMPTS = ['The capital of France is', 'Hi', 'Write one sentence about the café in 東京, please.']
+NEW_TOKENS = 20
+IDS = [[3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7], [2, 7, 1, 8, 2]]
+
+_GPT2 = {'model_type': 'gpt2', 'n_embd': 12, 'n_layer': 2, 'n_head': 3, 'n_positions': 32}
+_LLAMA = {
+  'model_type': 'llama',
+  'hidden_size': 32,
+  'intermediate_size': 20,
+  'num_hidden_layers': 2,
+  'num_attention_heads': 4,
+  'num_key_value_heads': 2,
+  'max_position_embeddings': 64,
+  'rope_theta': 100.0,
+}
+_STRETCH = {'factor': 4.0, 'original_max_position_embeddings': 16}
+_TINY = {
+  'gpt2': _GPT2,
+  'gpt2_untied': _GPT2
+  | {'tie_word_embeddings': False, 'n_inner': 12, 'activation_function': 'gelu'},
+  'llama': _LLAMA,
+  'llama_wide_heads_with_biases': _LLAMA
+  | {'head_dim': 12, 'attention_bias': True, 'mlp_bias': True, 'tie_word_embeddings': True},
+  'linear': _LLAMA | {'rope_scaling': {'type': 'linear', 'factor': 4.0}},
+  'llama3': _LLAMA
+  | {
+    'rope_scaling': _STRETCH
+    | {'rope_type': 'llama3', 'low_freq_factor': 0.5, 'high_freq_factor': 2.0}
+  },
+  'yarn': _LLAMA | {'rope_scaling': _STRETCH | {'rope_type': 'yarn', 'beta_fast': 2.0}},
+}
+
+
+def Weights(shapes):
+  """Values that depend only on each tensor's name and shape."""
+  return {
+    name: np.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.5, shape).astype(np.float32)
+    for name, shape in shapes.items()
+  }
+
+
+def _Rounded(values):
+  return np.round(np.asarray(values, float), 5).tolist()
+
+
+def _Tiny(config):
+  import torch
+  import transformers
+
+  config = config | {'vocab_size': 12, 'bos_token_id': 0, 'eos_token_id': 0}
+  model = transformers.AutoModelForCausalLM.from_config(
+    transformers.AutoConfig.for_model(**json.loads(json.dumps(config)))
+  ).eval()
+  shapes = {name: list(weight.shape) for name, weight in model.named_parameters()}
+  with torch.no_grad():
+    for name, value in Weights(shapes).items():
+      model.get_parameter(name).copy_(torch.from_numpy(value))
+    last = [model(torch.tensor([row])).logits[0, -1] for row in IDS]
+  return {'config': config, 'shapes': shapes, 'last_logits': list(map(_Rounded, last))}
+
+
+def _Released(name, logits_dir):
+  import torch
+  import transformers
+
+  tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+  model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+  cases, every = [], []
+  for prompt in PROMPTS:
+    text = prompt
+    if tokenizer.chat_template:
+      chat = [{'role': 'user', 'content': prompt}]
+      text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+    inputs = tokenizer(text, return_tensors='pt')
+    ids = inputs.input_ids[0].tolist()
+    with torch.no_grad():
+      every.append(model(**inputs).logits[0].numpy())
+      made = model.generate(**inputs, do_sample=False, max_new_tokens=NEW_TOKENS)[0, len(ids) :]
+    cases.append(
+      {
+        'prompt': prompt,
+        'ids': ids,
+        'own_logits': _Rounded(every[-1][np.arange(len(ids)), ids]),
+        'greedy': tokenizer.decode(made, skip_special_tokens=True),
+      }
+    )
+  if logits_dir:
+    np.savez(pathlib.Path(logits_dir, pathlib.PurePath(name).name), *every)
+  return cases
+
+
+def Main():
+  parser = argparse.ArgumentParser(description=__doc__)
+  parser.add_argument('--logits', help='A folder for every logit of the released models.')
+  logits_dir = parser.parse_args().logits
+  record = {name: _Tiny(config) for name, config in _TINY.items()}
+  record |= {name: _Released(name, logits_dir) for name in RELEASED}
+  rows = (f'{json.dumps(name)}: {json.dumps(value)}' for name, value in record.items())
+  RECORD.write_text('{\n' + ',\n'.join(rows) + '\n}\n')
+
+
+if __name__ == '__main__':
+  Main()
