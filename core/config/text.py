@@ -105,8 +105,8 @@ class Slot:
   def Set(self, value: Any) -> None:
     assert self.parent is not None
     container = self.parent.value
-    if isinstance(container, tree.Tree):
-      tree.Assign(container, str(self.step), value, self.origin)
+    if isinstance(container, tree.Tree) and isinstance(self.step, str):
+      tree.Assign(container, self.step, value, self.origin)
     elif isinstance(container, dict) or (container is None and isinstance(self.step, str)):
       self.parent.Set({**(container or {}), self.step: value})
     elif isinstance(self.step, str):
