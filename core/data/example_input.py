@@ -242,6 +242,8 @@ def HoldOutIfNeeded(train: Any, dev: Any) -> bool:
   if not (issubclass(train.cls, ExampleInput) and issubclass(dev.cls, ExampleInput)):
     return False
   train_input, dev_input = train.Instantiate(), dev.Instantiate()
+  if train_input.corpora[0].IsAbsent(train_input.location):
+    return False
   corpus = dev_input.corpora[0]
   if not corpus.IsAbsent(dev_input.location):
     own = corpus.Fingerprint(dev_input.location)
