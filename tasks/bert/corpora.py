@@ -7,45 +7,51 @@ import pathlib
 import re
 import zlib
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks, tree
 from zoo.core.data import lines
 from zoo.core.data.corpus import FilePattern
 
-_TABLE_NAMES = ('{split}.tsv', '{split}.csv', '{split}.jsonl')
-_CONLL_NAMES = ('{split}.conll', '{split}.txt')
 _NOT_A_WORD = re.compile(r'-DOCSTART-|#\s*\w[\w. ]*=')
 _INDEX = checks.That(lambda x: isinstance(x, int), 'a whole number')
 
 
-def _FirstPresent(corpus: data.Corpus, names: tuple[str, ...], location: data.Location) -> str:
-  """The first of `names` that is there or, for the message that none is, the very first."""
-  return next((name for name in names if corpus._Matches(name, location)[1]), names[0])
+class _UsualNames(data.Corpus):
+  """Files that `files` names or, if it is empty, that have one of the usual names."""
+
+  NAMES: ClassVar[tuple[str, ...]]
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    present = (name for name in self.NAMES if self._Matches(name, location)[1])
+    return [self.params.files or next(present, self.NAMES[0])]
+
+  def _Paths(self, location: data.Location) -> list[pathlib.Path]:
+    [pattern] = self._Patterns(location)
+    return self.Find(pattern, location)
 
 
-class AnyTable(data.Table):
-  """TSV, CSV or JSON Lines, as each file's name says. By default the file is `<split>.*`."""
+class AnyTable(_UsualNames, data.Table):
+  """TSV, CSV or JSON Lines, as each file's name says."""
+
+  NAMES = ('{split}.tsv', '{split}.csv', '{split}.jsonl')
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     return super().Params().Set(files='', columns=['sentence', 'label'])
 
-  def _Patterns(self, location: data.Location) -> list[FilePattern]:
-    return [self.params.files or _FirstPresent(self, _TABLE_NAMES, location)]
-
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     as_json = hyperparams.CopyFieldsSubsetTo(self.params, data.JsonLines.Params(), ['columns'])
     tree.StampPaths(as_json, tree.PathOf(self.params))
-    for path in self.Find(self._Patterns(location)[0], location):
+    for path in self._Paths(location):
       if {'.jsonl', '.json'} & set(path.suffixes):
         yield from as_json.Set(files=str(path)).Instantiate().Records(data.Location(location.split))
       else:
         yield from self._ReadFile(path)
 
 
-class _Files(data.Corpus):
+class _Files(_UsualNames):
   """Files that are read one by one."""
 
   @classmethod
@@ -53,10 +59,6 @@ class _Files(data.Corpus):
     p = super().Params()
     p.Define('files', '', 'A name, a glob or a list; empty for the usual names.')
     return p
-
-  def _Paths(self, location: data.Location) -> list[pathlib.Path]:
-    [pattern] = self._Patterns(location)
-    return self.Find(pattern, location)
 
 
 class VerticalRecord(data.Record):
@@ -66,10 +68,12 @@ class VerticalRecord(data.Record):
 
 
 class Conll(_Files):
-  """`<split>.conll` or `<split>.txt`: a word and its tag on each line, and blanks after sentences.
+  """A word and its tag on each line, and a blank line after each sentence.
 
   Tabs or else spaces separate the columns. `-DOCSTART-` and `# name = value` lines are skipped.
   """
+
+  NAMES = ('{split}.conll', '{split}.txt')
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -78,22 +82,22 @@ class Conll(_Files):
     p.Define('tag_column', -1, 'Counted from 0, or from -1 at the end.', validator=_INDEX)
     return p
 
-  def _Patterns(self, location: data.Location) -> list[FilePattern]:
-    return [self.params.files or _FirstPresent(self, _CONLL_NAMES, location)]
-
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     for path in self._Paths(location):
       for block in _Blocks(path):
         rows = list(itertools.dropwhile(lambda row: _NOT_A_WORD.match(row[1]), block))
         if rows:
-          pairs = [self._WordAndTag(line, f'{path}, line {number}') for number, line in rows]
+          width = len(_Cells(rows[0][1]))
+          pairs = [self._WordAndTag(line, width, f'{path}, line {i}') for i, line in rows]
           fields = tuple(map(' '.join, zip(*pairs, strict=True)))
           yield VerticalRecord(fields, str(path), rows[0][0])
 
-  def _WordAndTag(self, line: str, place: str) -> list[str]:
-    p = self.params
-    line = line.rstrip(' \t')
-    cells = line.split('\t') if '\t' in line else re.findall('[^ ]+', line)
+  def _WordAndTag(self, line: str, width: int, place: str) -> list[str]:
+    p, cells = self.params, _Cells(line)
+    if len(cells) != width:
+      raise errors.BadValueError(
+        f"{place}, has {len(cells)} columns, but its sentence's first line has {width}."
+      )
     present = range(-len(cells), len(cells))
     columns = [i % len(cells) for i in (p.word_column, p.tag_column) if i in present]
     picked = [cells[i].strip(' ') for i in columns]
@@ -103,6 +107,11 @@ class Conll(_Files):
         f'{p.tag_column}. Mend it, or set {tree.Join(tree.PathOf(p), "tag_column")}.'
       )
     return [re.sub(r'\s', '\N{NO-BREAK SPACE}', cell) for cell in picked]
+
+
+def _Cells(line: str) -> list[str]:
+  line = line.rstrip(' \t')
+  return line.split('\t') if '\t' in line else re.findall('[^ ]+', line)
 
 
 class Paragraphs(_Files):
@@ -137,10 +146,9 @@ def _Blocks(path: pathlib.Path) -> Iterator[Iterator[tuple[int, str]]]:
 
 
 class Squad(_Files):
-  """`<split>.json` in the format of SQuAD 1.1 or 2.0. A record's `line` counts the questions."""
+  """JSON in the format of SQuAD 1.1 or 2.0. A record's `line` counts the questions."""
 
-  def _Patterns(self, location: data.Location) -> list[FilePattern]:
-    return [self.params.files or '{split}.json']
+  NAMES = ('{split}.json', '{split}-v1.1.json', '{split}-v2.0.json')
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     for path in self._Paths(location):

@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from zoo.core import base_layer, errors
+from zoo.core import base_layer, errors, hyperparams
 from zoo.core.checkpoints import bundle, restore
 from zoo.core.data import lines
 from zoo.core.graph import weights
@@ -26,7 +26,7 @@ from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.recipes import Shape
 from zoo.tasks.bert.tagging import Tagger
-from zoo.tasks.bert.task import BertTask
+from zoo.tasks.bert.task import HEAD_VARIABLES, BertTask
 
 NAMES_BY_MODEL_TYPE = {
   'bert': tensor_names.BERT,
@@ -166,6 +166,11 @@ class HuggingFace(Format):
     if path := self.source.Find('tokenizer.json'):
       p = tokenizer.BertTokenizer.Params().Set(path=str(path.absolute()))
     elif not is_roberta and (path := self.source.Find('vocab.txt')):
+      if added := self.source.Json('added_tokens.json').keys() - set(lines.Read(path)):
+        raise errors.NotSupportedError(
+          f'{self.source.name} adds tokens, such as {min(added)!r}, to its vocab.txt. Save its '
+          'tokenizer there as a tokenizer.json, with Transformers.'
+        )
       p = tokenizer.WordPiece.Params().Set(
         path=str(path.absolute()),
         lowercase=config.get('do_lower_case', _IsUncased(path)),
@@ -281,6 +286,8 @@ class SavedRun(Format):
   def ConfigureHead(self, p: Any) -> None:
     if 'labels' in p.codec:
       p.codec.labels.names = self._task.label_names
+    if issubclass(p.cls, Embedder):
+      hyperparams.CopyFieldsSubsetTo(self._task.params, p, ['pooling', 'normalize'])
 
   def AllRules(self, task: Any) -> Layout:
     reader = self._run.ChooseCheckpoint()
@@ -295,7 +302,7 @@ class SavedRun(Format):
     unused = [
       re.escape(name)
       for name in reader.shapes
-      if not restore.IsWeight(name) or re.search('/(pooler|head|pair_head)/', name)
+      if not restore.IsWeight(name) or re.search(HEAD_VARIABLES, name)
     ]
     return Layout(reader, rules, unused)
 

@@ -12,7 +12,8 @@ from zoo.core.graph import weights
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.bert.encoder import BertEncoder
 
-_HEADS = '/(pooler|head|pair_head)/'
+# Finds the names of the variables that a pretrained encoder may lack.
+HEAD_VARIABLES = '/(pooler|head|pair_head)/'
 _BOOKKEEPING = ('example_id', 'window', 'num_windows', 'line', 'text', 'reference')
 _SAMPLE_WIDTH = 100
 
@@ -57,7 +58,7 @@ class BertTask(codec_task.CodecTask):
   def __init__(self, params: Any) -> None:
     if params.lora is not None and params.lora.also_train is None:
       params = params.Copy()
-      params.lora.also_train = _HEADS  # They may be new, and no adapter would make up for that.
+      params.lora.also_train = HEAD_VARIABLES
     super().__init__(params)
     p, tokenizer = self.params, self.codec.tokenizer
     if p.vocab_size and tokenizer.is_ready and tokenizer.vocab_size > p.vocab_size:
