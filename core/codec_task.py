@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from zoo.core import base_input_generator, base_model, data, errors, hyperparams, search
 from zoo.core.config import checks
+from zoo.core.exporting import graph_text, network, signatures
 from zoo.core.nested_map import NestedMap
 
 
@@ -88,6 +89,18 @@ class CodecTask(base_model.BaseTask):
     """The [B] log-probabilities of the given answers, for `--mode=score`."""
     raise errors.NotSupportedError(f'{type(self).__name__} cannot score given answers.')
 
+  def Inference(self) -> dict[str, Any]:
+    """`TextForm`, where there is one, as the default signature, and `Serve` as `ids`."""
+    return signatures.Of(self)
+
+  def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """`Decode` for a batch to predict, with no call into Python."""
+    return self.DecodeWithTheta(theta, input_batch)
+
+  def TextForm(self) -> signatures.TextForm:
+    """How a SavedModel answers raw text."""
+    raise graph_text.NoGraphFormError(f'a {type(self).__name__} reads its input outside the graph')
+
 
 class GeneratingTask(CodecTask):
   """A task whose answers are sequences of tokens, found by a search."""
@@ -127,6 +140,13 @@ class GeneratingTask(CodecTask):
       self.SearchProblem(theta, input_batch), row_keys=input_batch.get('example_id')
     )
     return self.search.Run(problem)._asdict()
+
+  def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    return self.search.Run(self.SearchProblem(theta, input_batch))._asdict()
+
+  def Network(self) -> network.Network:
+    """The layers that `SearchProblem` runs, for an export to another engine."""
+    raise errors.NotSupportedError(f'{type(self).__name__} does not define Network().')
 
   def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
     rows = zip(decode_out['ids'], decode_out['lengths'], decode_out['scores'], strict=True)

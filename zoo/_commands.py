@@ -1,5 +1,6 @@
 """What each mode and job of the trainer does."""
 
+import functools
 import logging
 import os
 import re
@@ -10,9 +11,10 @@ from typing import Any
 
 import attrs
 
-from zoo import _runs, model_registry
+from zoo import _runs, model_registry, pretrained
 from zoo.core import data, errors, files, process
 from zoo.core.config import overrides
+from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, saved_model
 from zoo.core.runners import (
   averaging,
   data_report,
@@ -231,7 +233,27 @@ def _Average(request: Request) -> None:
 
 
 def _Export(request: Request) -> None:
-  raise errors.NotSupportedError('Export is not supported yet.')
+  if request.quantization != 'float32' and request.format != 'ctranslate2':
+    raise errors.BadValueError(f'--quantization is for --format=ctranslate2, not {request.format}.')
+  if request.mode == 'export' and not request.output:
+    raise errors.BadValueError('--mode=export needs --output, the folder to write.')
+  writers: dict[str, export.Writer] = {
+    'saved_model': saved_model.Export,
+    'ctranslate2': functools.partial(ctranslate2_model.Export, quantization=request.quantization),
+    'huggingface': functools.partial(
+      hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load
+    ),
+  }
+  run = request.FindRun()
+  output = request.output or run.logdir.path / 'inference_graphs'
+  folder.RequireReplaceable(output)
+  with process.Silenced():
+    cluster.Connect(['CPU:0'])
+  task, step = run.LoadTask()
+  facts = {'model': run.experiment.key, 'step': step, 'format': request.format}
+  with process.Silenced():
+    report = export.Export(task, writers[request.format], output, request.input, **facts)
+  print(f'Wrote {output}.', *report, sep='\n')
 
 
 _MODES: dict[str, Callable[[Request], int | None]] = {

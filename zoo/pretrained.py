@@ -6,6 +6,7 @@ from typing import Any
 
 from zoo.core import base_model, errors
 from zoo.core.config import overrides as overrides_lib
+from zoo.core.exporting.hugging_face import HubModel
 from zoo.core.importing.engine import Importer, Instantiate, Layout, Report
 from zoo.core.importing.readers import Safetensors
 from zoo.core.importing.rules import Rule
@@ -60,3 +61,14 @@ def Load(name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overri
   task, report = p.pretrained.Instantiate().Load(p)
   task.import_report = report
   return task
+
+
+def Describe(task: Any) -> HubModel:
+  """What `--format=huggingface` writes for a task: the way back from `Load`."""
+  for family in _FAMILIES:
+    if model := importlib.import_module(f'zoo.tasks.{family}.exporter').Describe(task):
+      return model
+  raise errors.NotSupportedError(
+    f'--format=huggingface is for T5, BERT, GPT-2 and Llama, but task.cls is '
+    f'{type(task).__name__}. Leave out --format for a SavedModel.'
+  )

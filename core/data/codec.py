@@ -69,6 +69,10 @@ class Codec(hyperparams.Configurable):
   def SampleRecords(self) -> list[Record]:
     """Made-up records, with which a model is checked when there is no data."""
 
+  def SampleInputs(self) -> list[Record]:
+    """Made-up records to predict, on which an export is checked."""
+    return [each._replace(fields=each.fields[:-1] or each.fields) for each in self.SampleRecords()]
+
   def Fingerprint(self) -> str:
     """Changes whenever `Encode` may."""
     return files.Digest(self.Settings(), *(asset.content for asset in self.assets))

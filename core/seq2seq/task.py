@@ -17,6 +17,7 @@ from zoo.core import (
   token_metrics,
 )
 from zoo.core.config import checks
+from zoo.core.exporting import graph_text, graph_tokenizers, network, signatures
 from zoo.core.nested_map import NestedMap
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.model import EncoderDecoder
@@ -117,6 +118,39 @@ class Seq2SeqTask(codec_task.GeneratingTask):
       probs = tf.cast(self.ComputePredictions(theta, first).source_probs[0], tf.float32)
       out['attention'] = tf.boolean_mask(tf.reduce_mean(probs, axis=0), first.tgt.weights[0] > 0)
     return out
+
+  def TextForm(self) -> signatures.TextForm:
+    codec, prefix = self.codec, self.params.codec.prefix.strip()
+    *sources, target = codec.TokenFields().values()
+    in_graph = {each: graph_tokenizers.Of(each) for each in (sources[0], target)}
+
+    def Encode(tokenizer: data.Tokenizer, text: tf.Tensor) -> NestedMap:
+      ids = in_graph[tokenizer].Encode(text)
+      ids = tf.concat([ids, graph_text.Repeated([tokenizer.special.eos], ids)], axis=1)
+      return graph_text.Pad(graph_text.Limited(ids, codec.params.max_tokens), tokenizer.special.pad)
+
+    def Answer(*texts: tf.Tensor) -> signatures.Outputs:
+      first, *others = map(graph_text.OneLine, texts)
+      first = tf.where(first == '', first, f'{prefix} ' + first) if prefix else first
+      src, *extra_src = map(Encode, sources, [first, *others])
+      found = self.Serve(self.theta, NestedMap(src=src, extra_src=extra_src))
+      text = graph_text.OneLine(in_graph[target].Decode(signatures.BestIds(found)))
+      return {'text': text, 'score': found['scores'][:, 0]}
+
+    return signatures.TextForm(Answer, len(sources), list(in_graph.values()))
+
+  def Network(self) -> network.Network:
+    return self._NetworkOf(self.model)
+
+  def _NetworkOf(self, model: EncoderDecoder) -> network.Network:
+    p, codec = self.params, self.codec
+    source, target = (model.children[model.EmbeddingOwner(x)] for x in ('source', 'target'))
+    return network.Network(
+      encoder=network.Side(model.encoder, source, codec.source_tokenizer),
+      decoder=network.Side(model.decoder, target, codec.target_tokenizer),
+      softmax=model.softmax,
+      max_positions=max(p.codec.max_tokens, p.decode.max_new_tokens),
+    )
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     return super().CreateDecoderMetrics() | {

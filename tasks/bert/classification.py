@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from zoo.core import base_model, data, errors, files, hyperparams, metrics, token_metrics
 from zoo.core.codec_task import Prediction
+from zoo.core.exporting import signatures
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.bert import codec, heads, labels, scoring
+from zoo.tasks.bert import codec, heads, labels, scoring, serving
 from zoo.tasks.bert.task import BertTask
 
 _TEXT_NAMES = {1: ['text'], 2: ['first text', 'second text']}
@@ -139,6 +140,10 @@ class _SentenceTask(BertTask):
     """[B, C] `logits`."""
     return NestedMap(logits=self.head.FProp(theta.head, self.Encode(theta, input_batch).pooled))
 
+  def TextForm(self) -> signatures.TextForm:
+    count = self.codec.num_texts or 1
+    return serving.OnTexts(self.codec, count, lambda batch: self.Serve(self.theta, batch))
+
 
 class Classifier(_SentenceTask):
   """Gives a text, or a pair of texts, one of the labels in `label_names`."""
@@ -169,6 +174,14 @@ class Classifier(_SentenceTask):
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     """[B, C] `probabilities`."""
     return {'probabilities': tf.nn.softmax(self.ComputePredictions(theta, input_batch).logits)}
+
+  def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """Also the [B] likeliest `label`, and the [B, C] `labels` of the probabilities."""
+    out, names = self.DecodeWithTheta(theta, input_batch), tf.constant(self.label_names)
+    return out | {
+      'label': tf.gather(names, tf.argmax(out['probabilities'], axis=1)),
+      'labels': tf.broadcast_to(names, tf.shape(out['probabilities'])),
+    }
 
   def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
     """Every label, the likeliest first. Each one's value is its id."""

@@ -9,9 +9,10 @@ import tensorflow as tf
 from zoo.core import base_model, data, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
+from zoo.core.exporting import signatures
 from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.bert import classification, codec, heads
+from zoo.tasks.bert import classification, codec, heads, serving
 from zoo.tasks.bert.task import BertTask
 
 
@@ -38,6 +39,9 @@ class EmbedderCodec(codec.BertCodec):
       ('Two birds sit on a wall.', 'Birds sing.', '0.5'),
       ('Hello!', 'Good morning!', '0.7'),
     )
+
+  def SampleInputs(self) -> list[data.Record]:
+    return [each._replace(fields=each.fields[:1]) for each in self.SampleRecords()]
 
   def _Examples(self, record: data.Record, purpose: data.Purpose) -> list[data.Example]:
     if purpose is data.Purpose.PREDICT:
@@ -101,6 +105,9 @@ class Embedder(BertTask):
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     return dict(self.ComputePredictions(theta, input_batch))
+
+  def TextForm(self) -> signatures.TextForm:
+    return serving.OnTexts(self.codec, 1, lambda batch: self.Serve(self.theta, batch))
 
   def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
     """The value is a text's vector, or a pair's cosine."""

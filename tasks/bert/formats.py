@@ -41,7 +41,7 @@ _TASKS: dict[str, type[BertTask]] = {
   'TokenClassification': Tagger,
   'QuestionAnswering': QuestionAnswering,
 }
-_ACTIVATIONS = {
+ACTIVATIONS = {
   'gelu': 'GELU',
   'gelu_new': 'GELU_APPROXIMATE',
   'gelu_pytorch_tanh': 'GELU_APPROXIMATE',
@@ -49,7 +49,7 @@ _ACTIVATIONS = {
   'silu': 'SWISH',
   'swish': 'SWISH',
 }
-_SIZE_KEYS = {
+SIZE_KEYS = {
   'vocab_size': 'vocab_size',
   'num_layers': 'num_hidden_layers',
   'model_dim': 'hidden_size',
@@ -57,7 +57,7 @@ _SIZE_KEYS = {
   'num_heads': 'num_attention_heads',
   'max_positions': 'max_position_embeddings',
 }
-_DISTILBERT_SIZE_KEYS = _SIZE_KEYS | {
+DISTILBERT_SIZE_KEYS = SIZE_KEYS | {
   'num_layers': 'n_layers',
   'model_dim': 'dim',
   'hidden_dim': 'hidden_dim',
@@ -79,7 +79,7 @@ _TOKENS = {
   'unk_token': ('unk_token', '<unk>'),
   'mask_token': ('mask_token', '<mask>'),
 }
-_POOLINGS = {'mean_tokens': 'mean', 'max_tokens': 'max', 'cls_token': 'first'}
+POOLINGS = {'mean_tokens': 'mean', 'max_tokens': 'max', 'cls_token': 'first'}
 # Older files name a norm's tensors as TensorFlow did, and some keep the other name of a tied bias.
 _OTHER_NAMES = (
   (r'LayerNorm\.weight$', 'LayerNorm.gamma'),
@@ -153,9 +153,9 @@ class HuggingFace(Format):
   def ReadShape(self) -> Shape:
     config, place = self.config, f'The config.json of {self.source.name}'
     if self.names is tensor_names.DISTILBERT:
-      shape = _Shape(config, place, _DISTILBERT_SIZE_KEYS, 'activation')
+      shape = _Shape(config, place, DISTILBERT_SIZE_KEYS, 'activation')
       return attrs.evolve(shape, num_segments=0, pooler_activation='RELU')
-    shape = _Shape(config, place, _SIZE_KEYS, 'hidden_act')
+    shape = _Shape(config, place, SIZE_KEYS, 'hidden_act')
     offset = config.get('pad_token_id', 1) + 1 if self.names is tensor_names.ROBERTA else 0
     return attrs.evolve(shape, position_offset=offset, max_positions=shape.max_positions - offset)
 
@@ -204,13 +204,13 @@ class HuggingFace(Format):
     start = 'pooling_mode_'
     modes = [key.removeprefix(start) for key, on in config.items() if key.startswith(start) and on]
     if set(modules) - {'Transformer', 'Pooling', 'Normalize'} or modes not in (
-      [x] for x in _POOLINGS
+      [x] for x in POOLINGS
     ):
       raise errors.NotSupportedError(
         f'{self.source.name} has the modules {modules} and pools by {modes}. Implemented are one '
-        f'of {", ".join(_POOLINGS)}, then Normalize.'
+        f'of {", ".join(POOLINGS)}, then Normalize.'
       )
-    p.Set(pooling=_POOLINGS[modes[0]], normalize='Normalize' in modules)
+    p.Set(pooling=POOLINGS[modes[0]], normalize='Normalize' in modules)
     if limit := self.source.Json('sentence_bert_config.json').get('max_seq_length'):
       p.codec.max_length = min(p.codec.max_length, limit)
 
@@ -235,7 +235,7 @@ class Google(Format):
 
   def ReadShape(self) -> Shape:
     place = f'The bert_config.json of {self.source.name}'
-    shape = _Shape(self.source.Json('bert_config.json'), place, _SIZE_KEYS, 'hidden_act')
+    shape = _Shape(self.source.Json('bert_config.json'), place, SIZE_KEYS, 'hidden_act')
     # What Google's code calls gelu is the approximation by tanh.
     return (
       attrs.evolve(shape, activation='GELU_APPROXIMATE') if shape.activation == 'GELU' else shape
@@ -319,15 +319,15 @@ def _Shape(config: dict[str, Any], place: str, keys: dict[str, str], activation_
     if config.get(key) not in (None, value)
   ]
   activation = str(config.get(activation_key, 'gelu'))
-  if activation not in _ACTIVATIONS:
-    problems.append(f'{activation_key} is {activation!r}, not one of {", ".join(_ACTIVATIONS)}')
+  if activation not in ACTIVATIONS:
+    problems.append(f'{activation_key} is {activation!r}, not one of {", ".join(ACTIVATIONS)}')
   if problems:
     raise errors.NotSupportedError('\n  '.join([f'{place} cannot be followed:', *problems]))
   sizes: dict[str, Any] = {ours: config[theirs] for ours, theirs in keys.items()}
   return Shape(
     **sizes,
     num_segments=config.get('type_vocab_size', 2),
-    activation=_ACTIVATIONS[activation],
+    activation=ACTIVATIONS[activation],
     epsilon=config.get('layer_norm_eps', 1e-12),
   )
 

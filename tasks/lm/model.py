@@ -20,6 +20,7 @@ from zoo.core import (
   token_metrics,
 )
 from zoo.core.config import checks
+from zoo.core.exporting import graph_text, graph_tokenizers, network, signatures
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer.trunk import TransformerTrunk
 from zoo.tasks.lm import stopping
@@ -183,9 +184,40 @@ class LanguageModelTask(codec_task.GeneratingTask):
       measured['samples'].Update(number, *(text.replace('\n', r'\n') for text in texts))
     return list(zip(numbers, outputs, strict=True))
 
+  def TextForm(self) -> signatures.TextForm:
+    codec, special = self.codec, self.codec.tokenizer.special
+    in_graph = graph_tokenizers.Of(codec.tokenizer)
+    if codec.params.chat_template:
+      raise graph_text.NoGraphFormError('task.codec.chat_template cannot be rendered in a graph')
+
+    def Answer(prompts: tf.Tensor) -> signatures.Outputs:
+      ids = in_graph.Encode(prompts + codec.params.separator)
+      starts = tf.cast(codec.starts_prompts | (ids.row_lengths() == 0), tf.int64)
+      marks = tf.RaggedTensor.from_row_lengths(
+        tf.repeat(special.bos, tf.reduce_sum(starts)), starts
+      )
+      ids = graph_text.Limited(tf.concat([marks, ids], axis=1), codec.max_positions)
+      found = self.Serve(self.theta, NestedMap(prompt=graph_text.Pad(ids, special.pad, left=True)))
+      made = graph_text.Without(signatures.BestIds(found), codec.eos_ids)
+      text = in_graph.Decode(tf.concat([graph_text.Repeated(codec.lead_in, made), made], axis=1))
+      text = tf.strings.substr(text, len(codec.tokenizer.Decode(codec.lead_in).encode()), -1)
+      if self.stops.strings:
+        text = tf.strings.regex_replace(text, f'(?s){graph_text.AnyOf(self.stops.strings)}.*', '')
+      return {'text': text, 'score': found['scores'][:, 0]}
+
+    return signatures.TextForm(Answer, 1, [in_graph])
+
+  def Network(self) -> network.Network:
+    side = network.Side(self.decoder, self.children[self._table], self.codec.tokenizer)
+    return network.Network(None, side, self.softmax, self.codec.max_positions)
+
+  @property
+  def _table(self) -> str:
+    """The name of the child that embeds."""
+    return 'softmax' if self.params.emb is None else 'emb'
+
   def _Embed(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
-    owner = 'softmax' if self.params.emb is None else 'emb'
-    return self.children[owner].EmbLookup(theta[owner], ids)
+    return self.children[self._table].EmbLookup(theta[self._table], ids)
 
   def _Watch(self, tokens: np.ndarray) -> np.ndarray:
     """Maps the [R, t] tokens so far to whether each row has met a stop string."""

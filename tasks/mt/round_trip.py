@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from zoo.core import base_model, errors, hyperparams, search, token_metrics
 from zoo.core.config import checks
+from zoo.core.exporting import network
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.mt.model import TranslationTask
 
@@ -65,6 +66,9 @@ class RoundTripTask(TranslationTask):
       texts = {'source_text': input_batch.reference, 'reference': input_batch.source_text}
       input_batch = NestedMap(input_batch | _Reversed(input_batch) | texts)
     return super().DecodeWithTheta(theta, input_batch)
+
+  def Network(self) -> network.Network:
+    return self._NetworkOf(self.children[self._Direction()])
 
   def _Direction(self) -> str:
     return 'backward' if self.params.decode.reverse else 'model'

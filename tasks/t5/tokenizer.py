@@ -9,6 +9,7 @@ from typing import Self
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.data.tokenizer import SpecialIds
+from zoo.tasks.t5 import graph_tokenizer
 
 PAD_ID, EOS_ID = 0, 1
 _SENTINEL = re.compile(r'▁?<extra_id_(\d+)>')
@@ -51,12 +52,7 @@ class T5Tokenizer(data.SentencePiece):
 
   @functools.cached_property
   def special(self) -> SpecialIds:
-    if self.processor.eos_id() != EOS_ID:
-      raise errors.BadValueError(
-        f'{self.description} ends a text with id {self.processor.eos_id()}, but T5 with {EOS_ID}. '
-        'Use the vocabulary that the model was trained with.'
-      )
-    return SpecialIds(PAD_ID, PAD_ID, EOS_ID, self.processor.unk_id())
+    return super().special._replace(pad=PAD_ID, bos=PAD_ID)
 
   def Encode(self, texts: Sequence[str]) -> list[list[int]]:
     encoded = super().Encode(texts)
@@ -77,6 +73,9 @@ class T5Tokenizer(data.SentencePiece):
       members = list(run)
       parts += [self._mark_of[i] for i in members] if are_marks else [super().Decode(members)]
     return ' '.join(filter(None, parts))
+
+  def InGraph(self) -> graph_tokenizer.WithSentinels:
+    return graph_tokenizer.WithSentinels(self, self._marks)
 
   @functools.cached_property
   def _mark_of(self) -> dict[int, str]:

@@ -1,0 +1,1 @@
+"""Exports that check themselves: SavedModel, CTranslate2 and Hugging Face."""

@@ -1,0 +1,69 @@
+"""Comparing an export, loaded again, with the live model."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zoo.core import data, errors
+from zoo.core.nested_map import NestedMap
+
+TOLERANCE = 1e-3
+# Two near-equal tokens may swap when sums are taken in another order, so a few texts may differ.
+_LEAST_AGREEMENT = 0.9
+_BATCH_ROWS = 32
+
+
+class Finding(NamedTuple):
+  """What one comparison showed, and whether the export may stand."""
+
+  text: str
+  passed: bool = True
+
+
+def Agreement(what: str, live: Sequence[Any], exported: Sequence[Any]) -> Finding:
+  pairs = list(zip(live, exported, strict=True))
+  differing = [pair for pair in pairs if pair[0] != pair[1]]
+  same = len(pairs) - len(differing)
+  text = f'{what}: {same:,} of {len(pairs):,} outputs are those of the live model.'
+  if differing:
+    text += ' The first that is not: {1!r:.100} in place of {0!r:.100}.'.format(*differing[0])
+  return Finding(text, same >= _LEAST_AGREEMENT * len(pairs))
+
+
+def Closeness(what: str, distances: Sequence[float]) -> Finding:
+  worst = float(np.max(distances, initial=0))
+  return Finding(f'{what} within {worst:.1e} of the live model.', worst <= TOLERANCE)
+
+
+def Distance(live: Any, exported: Any) -> float:
+  """The greatest difference between two arrays; infinite if their shapes or texts differ."""
+  a, b = np.asarray(live), np.asarray(exported)
+  if a.shape != b.shape or a.dtype.kind in 'OS':
+    return 0.0 if np.array_equal(a, b) else np.inf
+  differs = a != b
+  return float(np.abs(a[differs].astype(float) - b[differs].astype(float)).max(initial=0))
+
+
+def Require(findings: Sequence[Finding]) -> None:
+  if failed := [each.text for each in findings if not each.passed]:
+    raise errors.NotSupportedError(
+      '\n  '.join(['The export differs from the live model, so it was not written:', *failed])
+    )
+
+
+def Chunks(records: Sequence[data.Record]) -> Iterator[Sequence[data.Record]]:
+  return (records[i : i + _BATCH_ROWS] for i in range(0, len(records), _BATCH_ROWS))
+
+
+def Examples(codec: Any, records: Sequence[data.Record]) -> list[data.Example]:
+  """Those of the records that are not blank."""
+  filled = [record for record in records if not record.is_blank]
+  encoded = codec.Encode(filled, data.Purpose.PREDICT) if filled else []
+  return [example for examples in encoded for example in examples]
+
+
+def Batches(codec: Any, records: Sequence[data.Record]) -> Iterator[NestedMap]:
+  for chunk in Chunks(records):
+    if examples := Examples(codec, chunk):
+      yield codec.Collate(examples, None)

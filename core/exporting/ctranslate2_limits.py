@@ -1,0 +1,122 @@
+"""What CTranslate2 cannot express, told by the params that would have to change."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from zoo.core import base_layer, layers
+from zoo.core.config import tree
+from zoo.core.exporting.network import Network
+from zoo.core.transformer import attention, heads, layer, relative_bias, stack, sublayers, trunk
+
+# Our name for each activation, with or without a gate, and CTranslate2's.
+ACTIVATIONS = {
+  'RELU': 'RELU',
+  'GELU': 'GELU',
+  'GELU_APPROXIMATE': 'GELUTanh',
+  'GELU_RAW': 'GELUTanh',
+  'SWISH': 'SWISH',
+  'SILU': 'SWISH',
+}
+
+_RESIDUAL = {'primer_hybrid_norm': False, 'add_skip_connection': True}
+_SOFTMAX = {'logits_abs_max': None, 'logits_soft_max': 0}
+# The classes that have a counterpart, with the only value that it allows for some of their params.
+_FIXED: dict[type, dict[str, Any]] = {
+  trunk.TransformerTrunk: {},
+  stack.StackedTransformerLayers: {},
+  layer.TransformerLayer: {},
+  layer.TransformerDecoderLayer: {},
+  sublayers.TransformerAttentionLayer: _RESIDUAL | {'add_unnormalized_input': True},
+  sublayers.TransformerFeedForwardLayer: _RESIDUAL | {'residual_weight': 1},
+  attention.MultiHeadedAttention: {'atten_logit_cap': 0},
+  heads.MultiHeadedProjectionLayer: {},
+  heads.PerDimScaleLayer: {},
+  relative_bias.RelativePositionBias: {},
+  layers.FeedForwardNet: {'batch_norm': False},
+  layers.ProjectionLayer: {},
+  layers.FCLayer: {},
+  layers.LayerNorm: {},
+  layers.SimpleEmbeddingLayer: {},
+  layers.SimpleFullSoftmax: _SOFTMAX,
+  layers.SharedSoftmaxLayer: _SOFTMAX,
+}
+# These are only sampled, or are idle in eval mode, so their subclasses serve too.
+_OPEN = (
+  layers.PositionalEmbeddingLayer,
+  layers.LearnedPositionalEmbeddingLayer,
+  layers.RotaryPositionalEmbeddingLayer,
+  layers.DropoutLayer,
+)
+
+
+def Obstacles(network: Network) -> list[str]:
+  """One line for each; empty if there is none."""
+  sides = [side for side in (network.encoder, network.decoder) if side]
+  roots = [network.softmax, *(root for side in sides for root in (side.trunk, side.embedding))]
+  every = [each for root in roots for each in base_layer.Descendants(root)]
+  found = [line for each in every for line in _OfLayer(each)]
+  if not found:  # Only now is the structure known.
+    found += _OfNorms([each for each in every if isinstance(each, layers.LayerNorm)])
+    found += [line for side in sides for line in _OfTrunk(side.trunk)]
+  return list(dict.fromkeys(found))
+
+
+def HasPositionsInAttention(body: Any) -> bool:
+  own = body.stack.x_layers[0].self_atten.atten
+  return bool({'rope', 'logit_bias'} & {*own.children, *body.stack.children})
+
+
+def _Line(owner: Any, name: str, wanted: str) -> str:
+  path = tree.Join(tree.PathOf(owner.params) or owner.path, name)
+  value = owner.params.Get(name)
+  shown = value.cls.__name__ if base_layer.IsLayerParams(value) else repr(value)
+  return f'{path} is {shown}, but {wanted}.'
+
+
+def _OfLayer(each: Any) -> Iterator[str]:
+  if isinstance(each, _OPEN):
+    return
+  if type(each) not in _FIXED:
+    place = tree.PathOf(each.params) or each.path
+    yield f'{place} is a {type(each).__name__}, which has no counterpart.'
+    return
+  for name, value in _FIXED[type(each)].items():
+    if each.params.Get(name) != value:
+      yield _Line(each, name, f'must be {value!r}')
+
+
+def _OfNorms(norms: list[Any]) -> Iterator[str]:
+  epsilon = norms[0].params.epsilon
+  for norm in norms:
+    if norm.params.epsilon != epsilon:
+      yield _Line(norm, 'epsilon', f'must be that of the other norms, {epsilon}')
+    if norm.params.bias and not norm.params.center:
+      yield _Line(norm, 'bias', 'a norm that does not center can have none')
+
+
+def _OfTrunk(body: Any) -> Iterator[str]:
+  first = body.stack.x_layers[0]
+  own, pre_norm = first.self_atten.atten, first.fflayer.params.pre_layer_norm
+  if first.fflayer.params.activation.removesuffix('_GLU') not in ACTIVATIONS:
+    yield _Line(first.fflayer, 'activation', f'must be one of {", ".join(ACTIVATIONS)} or its GLU')
+  for name in {'self_atten', 'cross_atten'} & first.children.keys():
+    if first.children[name].params.pre_layer_norm != pre_norm:
+      yield _Line(first.children[name], 'pre_layer_norm', "must be as the feed-forward layer's")
+  if body.stack.params.final_layer_norm and not pre_norm:
+    yield _Line(body.stack, 'final_layer_norm', 'a post-norm stack can have none')
+  if {'rope', 'per_dim_scale'} <= own.children.keys():
+    yield _Line(own, 'enable_per_dim_scale', 'cannot be combined with rope_tpl')
+  biased = [each for each in (body.stack, own) if 'logit_bias' in each.children]
+  for owner in biased:
+    if owner.logit_bias.params.bidirectional == body.stack.params.mask_self_atten:
+      yield _Line(owner.logit_bias, 'bidirectional', 'must be true in an encoder only')
+  if len(biased) > 1:
+    yield _Line(own, 'logit_bias_tpl', "cannot be combined with the stack's")
+  if 'position' in body.children and (biased or ('rope' in own.children and not pre_norm)):
+    other = 'a relative bias' if biased else 'rope_tpl in a post-norm stack'
+    yield _Line(body, 'position_tpl', f'cannot be combined with {other}')
+  if 'cross_atten' in first.children:
+    cross = first.cross_atten.atten
+    for name in ('rope_tpl', 'logit_bias_tpl'):
+      if cross.params.Get(name) is not None:
+        yield _Line(cross, name, 'attention to a source can have none')

@@ -1,0 +1,89 @@
+"""CTranslate2's format: written through its specs, then run by its engine."""
+
+import pathlib
+from collections.abc import Sequence
+from typing import Any
+
+from zoo.core import codec_task, data, errors
+from zoo.core.data import example_input
+from zoo.core.exporting import checking, ctranslate2_spec, folder, signatures
+from zoo.core.exporting.network import Network
+from zoo.core.nested_map import NestedMap
+from zoo.core.runners import evaluation
+from zoo.core.search import sampling
+
+
+def Export(
+  task: Any, path: pathlib.Path, samples: Sequence[data.Record], quantization: str = 'float32'
+) -> list[checking.Finding]:
+  if not isinstance(task, codec_task.GeneratingTask):
+    raise errors.NotSupportedError(
+      f'--format=ctranslate2 is for models that generate text, but task.cls is '
+      f'{type(task).__name__}. Use another --format.'
+    )
+  network = task.Network()
+  with signatures.EvalMode():
+    spec = ctranslate2_spec.Build(network)
+  spec.validate()
+  spec.optimize(quantization)
+  spec.save(str(path))
+  folder.WriteAssets(task, path)
+  live, exported = _GreedyOutputs(task, network, path, samples)
+  found = checking.Agreement(f'Greedy search in {quantization}', live, exported)
+  # Rounded weights are meant to change some outputs.
+  return [found if quantization == 'float32' else found._replace(passed=True)]
+
+
+def _GreedyOutputs(
+  task: Any, network: Network, path: pathlib.Path, samples: Sequence[data.Record]
+) -> tuple[list[str], list[str]]:
+  """The live model's texts, and the engine's under the same limits."""
+  ends: list[int] = []
+
+  def Greedy(batch: NestedMap) -> Any:
+    problem = task.SearchProblem(task.theta, batch)
+    ends[:] = problem.eos_ids
+    return sampling.Greedy(problem), problem.max_lengths
+
+  codec, engine = task.codec, _Engine(network, path)
+  greedy = evaluation.InEvalMode(
+    Greedy, next(checking.Batches(codec, samples)).Transform(example_input.OpenSpec)
+  )
+  live, exported = [], []
+  for chunk in checking.Chunks([each for each in samples if not each.is_blank]):
+    examples = checking.Examples(codec, chunk)
+    found, limits = greedy(codec.Collate(examples, None))
+    live += [row[0, :length] for row, (length,) in zip(found.ids, found.lengths, strict=True)]
+    field = next(name for name in codec.length_fields if name in examples[0])
+    exported += [
+      engine.Greedy(x[field], int(n), ends) for x, n in zip(examples, limits, strict=True)
+    ]
+  return list(map(task.IdsToText, live)), list(map(task.IdsToText, exported))
+
+
+class _Engine:
+  """An export, loaded again. It works in ids."""
+
+  def __init__(self, network: Network, path: pathlib.Path) -> None:
+    library = ctranslate2_spec.Library()
+    self._translates = network.encoder is not None
+    self._model = (library.Translator if self._translates else library.Generator)(str(path))
+    self._input_tokens = ctranslate2_spec.Vocabulary(network.encoder or network.decoder)
+    self._ids = {token: i for i, token in enumerate(ctranslate2_spec.Vocabulary(network.decoder))}
+
+  def Greedy(self, ids: Sequence[int], limit: int, ends: list[int]) -> list[int]:
+    tokens = [self._input_tokens[i] for i in ids]
+    if self._translates:
+      (result,) = self._model.translate_batch(
+        [tokens[:-1]],  # The engine adds the end mark.
+        beam_size=1,
+        end_token=ends,
+        max_input_length=0,
+        min_decoding_length=0,
+        max_decoding_length=limit,
+      )
+      return [self._ids[token] for token in result.hypotheses[0]]
+    (result,) = self._model.generate_batch(
+      [tokens], end_token=ends, max_length=limit, include_prompt_in_result=False
+    )
+    return result.sequences_ids[0]

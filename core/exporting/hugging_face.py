@@ -1,0 +1,128 @@
+"""Hugging Face's format: a family's import rules, run backwards."""
+
+import json
+import pathlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from zoo.core import base_layer, data, errors, files
+from zoo.core.config import tree
+from zoo.core.data import example_input
+from zoo.core.exporting import checking
+from zoo.core.importing import rules
+from zoo.core.nested_map import NestedMap
+from zoo.core.runners import evaluation
+
+# Params that change how a model trains, or its rounding, but not what it computes.
+_INCIDENTAL = re.compile(
+  r'.*(dropout|_init|dtype|low_precision).*|name|random_seed|is_inference|init_as_matrix|recompute|'
+  r'label_smoothing|skip_lp_regularization'
+)
+
+
+@attrs.frozen
+class HubModel:
+  """A task as Transformers would have it.
+
+  Attributes:
+    rules: The import rules, under the names that `save_pretrained` uses.
+    files: All but the weights, by name: bytes, or what is written as JSON.
+    notes: What a user should be told.
+  """
+
+  rules: Sequence[rules.Rule]
+  files: Mapping[str, Any]
+  notes: Sequence[str] = ()
+
+
+def RequireLike(ours: Any, model: Any, parts: Sequence[str], name: str) -> None:
+  """Raises one error with every param in which two tasks compute differently.
+
+  Args:
+    ours: The params of the task to export.
+    model: Those of the nearest task that Transformers has.
+    parts: The params of the two that hold their networks.
+    name: What to call that design.
+  """
+  found = [x for key in parts for x in _Differences(f'task.{key}', ours.Get(key), model.Get(key))]
+  if found:
+    raise errors.NotSupportedError(
+      '\n  '.join([f"Transformers' {name} cannot express this model:", *found])
+      + '\nA SavedModel can: leave out --format.'
+    )
+
+
+def TokenizerFiles(tokenizer: Any, backend: Any, **settings: Any) -> dict[str, Any]:
+  """A `tokenizers.Tokenizer`, under the class with which Transformers takes it as it is."""
+  marks = {
+    f'{role}_token': tokenizer.pieces[i]
+    for role, i in tokenizer.special._asdict().items()
+    if i >= 0
+  }
+  config = {'tokenizer_class': 'PreTrainedTokenizerFast', 'clean_up_tokenization_spaces': False}
+  return {
+    'tokenizer.json': backend.to_str().encode(),
+    'tokenizer_config.json': config | marks | settings,
+  }
+
+
+def Export(
+  task: Any,
+  path: pathlib.Path,
+  samples: Sequence[data.Record],
+  describe: Callable[[Any], HubModel],
+  load: Callable[[pathlib.Path], Any],
+) -> list[checking.Finding]:
+  """`describe` is the knowledge of the task's family, and `load` imports a folder."""
+  model, variables = describe(task), task.vars
+  for name, content in model.files.items():
+    is_json = not isinstance(content, bytes)
+    files.WriteWhole(path / name, json.dumps(content, indent=2) + '\n' if is_json else content)
+  tensors = rules.Backwards(model.rules, lambda key: np.asarray(variables.GetItem(key), np.float32))
+  errors.ImportExtra('safetensors.numpy', 'pretrained').save_file(
+    tensors, path / 'model.safetensors', metadata={'format': 'pt'}
+  )
+  del tensors
+  twin = load(path)
+  texts = [field for record in samples for field in record.fields]
+  ours, theirs = (next(iter(each.codec.TokenFields().values())) for each in (task, twin))
+  return [
+    *map(checking.Finding, model.notes),
+    checking.Agreement('The tokenizer, loaded again', ours.Encode(texts), theirs.Encode(texts)),
+    checking.Closeness('The model, loaded again, is', list(_Distances(task, twin, samples))),
+  ]
+
+
+def _Distances(task: Any, twin: Any, samples: Sequence[data.Record]) -> Iterator[float]:
+  """Between what the two compute for the same ids: for a search, its first logits."""
+
+  def Outputs(each: Any, batch: NestedMap) -> Any:
+    if not hasattr(each, 'SearchProblem'):
+      return each.ComputePredictions(each.theta, batch).Flatten()
+    problem = each.SearchProblem(each.theta, batch)
+    return [problem.step(problem.first_ids, 0, problem.state, problem.shared)[0]]
+
+  batches = list(checking.Batches(task.codec, samples))
+  both = evaluation.InEvalMode(
+    lambda batch: (Outputs(task, batch), Outputs(twin, batch)),
+    batches[0].Transform(example_input.OpenSpec),
+  )
+  for batch in batches:
+    yield from map(checking.Distance, *both(batch))
+
+
+def _Differences(path: str, ours: Any, model: Any) -> Iterator[str]:
+  if base_layer.IsLayerParams(ours) and base_layer.IsLayerParams(model) and ours.cls is model.cls:
+    for name, value in ours.IterParams():
+      if not _INCIDENTAL.fullmatch(name):
+        yield from _Differences(f'{path}.{name}', value, model.Get(name))
+  elif not tree.Equal(ours, model):
+    yield f'{path} is {_Shown(ours)}, but must be {_Shown(model)}.'
+
+
+def _Shown(value: Any) -> str:
+  return value.cls.__name__ if base_layer.IsLayerParams(value) else repr(value)

@@ -1,0 +1,146 @@
+"""TensorFlow's SavedModel, which holds what a task's `Inference` returns."""
+
+import contextlib
+import pathlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import codec_task, data, errors
+from zoo.core.exporting import checking, folder, signatures
+from zoo.core.runners.prediction import Engine
+
+_BUILT_IN = (signatures.DEFAULT, signatures.IDS)
+# For a task of a user's own, an input of unknown size is tried at this one.
+_TRIAL_SIZE = 2
+_TRIAL_TEXT = 'A sample.'
+_ODD_TEXTS = ('', ' Été\u00a0à  東京', 'да 🙂')
+
+
+def Export(task: Any, path: pathlib.Path, samples: Sequence[data.Record]) -> list[checking.Finding]:
+  served = task.Inference()
+  traced = _Traced(task, served)
+  root = tf.Module()
+  root.weights = task.vars.Flatten()
+  root.resources = [*getattr(served, 'resources', ()), *_Tables(task)]
+  try:
+    tf.saved_model.save(root, str(path), traced)
+  except AssertionError as error:
+    if 'untracked' not in str(error):
+      raise
+    raise errors.BadValueError(
+      f'{type(task).__name__}.Inference uses a table or a variable that the task does not hold. '
+      'Make it an attribute of the task.'
+    ) from None
+  if isinstance(task, codec_task.CodecTask):
+    folder.WriteAssets(task, path / 'assets.extra')
+  notes = [*getattr(served, 'notes', ()), *_OpNotes(path)]
+  loaded = tf.saved_model.load(str(path))
+  findings = list(map(checking.Finding, notes))
+  for name, live in traced.items():
+    exported = loaded.signatures[name]
+    if not isinstance(served, signatures.Signatures) or name not in _BUILT_IN:
+      findings.append(_Compare(name, live, exported, [_MadeUpInputs(exported, samples)]))
+    elif 'text' in _Specs(exported):
+      findings += _CompareOnText(name, task, exported, samples)
+    elif name == signatures.IDS:
+      feeds = map(signatures.Named, checking.Batches(task.codec, samples))
+      findings.append(_Compare(name, live, exported, list(feeds)))
+  return findings
+
+
+def _Traced(task: Any, served: Any) -> dict[str, Any]:
+  """Lingvo's `default`, or else the first, also serves as the default signature."""
+  if not (
+    isinstance(served, dict)
+    and served
+    and all(getattr(each, 'input_signature', None) is not None for each in served.values())
+  ):
+    raise errors.BadValueError(
+      f'{type(task).__name__}.Inference must return a dict of tf.functions, each with an '
+      f'input_signature. See {errors.PORTING_PAGE}.'
+    )
+  with signatures.EvalMode():
+    traced = {name: function.get_concrete_function() for name, function in served.items()}
+  return {signatures.DEFAULT: traced.get('default', next(iter(traced.values())))} | traced
+
+
+def _Tables(task: Any) -> list[Any]:
+  """The attributes of a task that a SavedModel can hold."""
+  kinds = (tf.Module, tf.Variable, tf.saved_model.experimental.TrackableResource)
+  return [x for x in vars(task).values() if isinstance(x, kinds) or _IsTextOp(x)]
+
+
+def _IsTextOp(value: Any) -> bool:
+  return type(value).__module__.startswith('tensorflow_text.') and hasattr(
+    value, '_trackable_children'
+  )
+
+
+def _OpNotes(path: pathlib.Path) -> Iterator[str]:
+  graph = (path / 'saved_model.pb').read_bytes()
+  if any(op in graph for op in (b'SentencepieceOp', b'RegexSplitWithOffsets', b'FastWordpiece')):
+    yield 'To load it in Python, import tensorflow_text first.'
+
+
+def _Specs(exported: Any) -> dict[str, tf.TensorSpec]:
+  return exported.structured_input_signature[1]
+
+
+def _MadeUpInputs(exported: Any, samples: Sequence[data.Record]) -> dict[str, np.ndarray]:
+  """Random floats, zeros for other numbers, and the samples for strings."""
+  texts, rng = [each.fields[0] for each in samples] or [_TRIAL_TEXT], np.random.default_rng(0)
+  inputs = {}
+  for name, spec in _Specs(exported).items():
+    shape = [size or max(len(texts), _TRIAL_SIZE) for size in spec.shape or ()]
+    if spec.dtype == tf.string:
+      inputs[name] = np.resize(np.array(texts, object), shape)
+    else:
+      values = rng.random(shape) if spec.dtype.is_floating else np.zeros(shape)
+      inputs[name] = np.asarray(values, spec.dtype.as_numpy_dtype)
+  return inputs
+
+
+def _Compare(
+  name: str, live: Any, exported: Any, feeds: Sequence[dict[str, np.ndarray]]
+) -> checking.Finding:
+  distances = []
+  for feed in feeds:
+    given = {key: tf.constant(feed[key], spec.dtype) for key, spec in _Specs(exported).items()}
+    wanted = tf.nest.flatten(live(*(given[x.op.name] for x in live.inputs[: len(given)])))
+    distances += map(checking.Distance, wanted, tf.nest.flatten(exported(**given)))
+  return checking.Closeness(f'{name}: the outputs are', distances)
+
+
+def _CompareOnText(
+  name: str, task: Any, exported: Any, samples: Sequence[data.Record]
+) -> Iterator[checking.Finding]:
+  """With what `--mode=predict` gives: its text, a label's probability, or else its value."""
+  names, engine = signatures.TextNames(len(_Specs(exported))), Engine(task)
+  odd = [data.Record((text,) * len(names)) for text in _ODD_TEXTS]
+  usable = [each for each in samples if len(each.fields) == len(names) or each.is_blank]
+  with contextlib.suppress(errors.UserError):  # They may be too long for a tiny model.
+    checking.Examples(task.codec, odd)
+    usable += odd
+  live, found, distances = [], [], []
+  for chunk in checking.Chunks(usable):
+    # Sampling is seeded by a line's number, which in the graph is its row's.
+    rows = [each._replace(line=i) for i, each in enumerate(chunk, 1)]
+    columns = ([''.join(each.fields[i : i + 1]) for each in rows] for i in range(len(names)))
+    outputs = exported(**dict(zip(names, map(tf.constant, columns), strict=True)))
+    best = [each[0] for each in engine.Predict(rows)]
+    if (texts := outputs.get('label', outputs.get('text'))) is None:
+      pairs = zip(best, *(each.numpy() for each in outputs.values()), strict=True)
+      distances += [checking.Distance(x.value, y) for x, y in pairs if x.text]
+      continue
+    live += [each.text for each in best]
+    found += [each.decode(errors='replace') for each in texts.numpy()]
+    if 'probabilities' in outputs:
+      scores = [each.score or 0 for each in best]
+      distances.append(checking.Distance(scores, np.max(outputs['probabilities'], axis=1)))
+  if live:
+    yield checking.Agreement(name, live, found)
+  if distances:
+    yield checking.Closeness(f'{name}: the numbers are', distances)

@@ -1,0 +1,114 @@
+"""A model of the BERT family as Transformers would have it."""
+
+from typing import Any
+
+import attrs
+
+from zoo.core import errors
+from zoo.core.exporting import hugging_face
+from zoo.tasks.bert import formats, recipes, tensor_names
+from zoo.tasks.bert.classification import Classifier, Regressor
+from zoo.tasks.bert.embedding import Embedder
+from zoo.tasks.bert.masked_lm import MaskedLm
+from zoo.tasks.bert.question_answering import QuestionAnswering
+from zoo.tasks.bert.tagging import Tagger
+from zoo.tasks.bert.task import BertTask
+
+_DESIGNS = {'bert': 'Bert', 'distilbert': 'DistilBert', 'roberta': 'Roberta'}
+_HEADS: dict[type[BertTask], str] = {
+  Classifier: 'ForSequenceClassification',
+  Regressor: 'ForSequenceClassification',
+  Tagger: 'ForTokenClassification',
+  QuestionAnswering: 'ForQuestionAnswering',
+  MaskedLm: 'ForMaskedLM',
+  Embedder: 'Model',
+}
+_ACTIVATIONS = {ours: theirs for theirs, ours in reversed(formats.ACTIVATIONS.items())}
+_POOLINGS = {ours: theirs for theirs, ours in formats.POOLINGS.items()}
+
+
+def Describe(task: Any) -> hugging_face.HubModel | None:
+  """None for another family's task."""
+  task_class = next((each for each in _HEADS if isinstance(task, each)), None)
+  if task_class is None:
+    return None
+  p = task.params
+  kind, shape = _NearestShape(task)
+  parts = ['encoder', *['head'] * ('head' in p)]
+  hugging_face.RequireLike(p, recipes.Bert(task_class, shape), parts, _DESIGNS[kind])
+  names, head = formats.NAMES_BY_MODEL_TYPE[kind], _HEADS[task_class]
+  if task_class is MaskedLm and task.uses_pooler:
+    if kind != 'bert':
+      raise errors.NotSupportedError(f'In Transformers, {kind} has no task.codec.sentence_pairs.')
+    head = 'ForPreTraining'
+  config = _Config(task, kind, shape) | {'architectures': [_DESIGNS[kind] + head]}
+  files = {'config.json': config} | _TokenizerFiles(task.codec, shape)
+  if task_class is Embedder:
+    names, files = attrs.evolve(names, prefix=''), files | _PoolingFiles(p, shape)
+  return hugging_face.HubModel(tensor_names.Rules(task, names), files)
+
+
+def _NearestShape(task: Any) -> tuple[str, recipes.Shape]:
+  shape = recipes.Shape.Of(task.params)
+  shape = attrs.evolve(
+    shape,
+    vocab_size=task.encoder.params.vocab_size,
+    activation=shape.activation if shape.activation in _ACTIVATIONS else 'GELU',
+    pooler_activation='TANH' if shape.num_segments else 'RELU',
+  )
+  if not shape.num_segments:
+    return 'distilbert', attrs.evolve(shape, position_offset=0, epsilon=recipes.Shape().epsilon)
+  if not shape.position_offset:
+    return 'bert', shape
+  return 'roberta', attrs.evolve(shape, position_offset=task.codec.tokenizer.special.pad + 1)
+
+
+def _Config(task: Any, kind: str, shape: recipes.Shape) -> dict[str, Any]:
+  is_distilled = kind == 'distilbert'
+  keys = formats.DISTILBERT_SIZE_KEYS if is_distilled else formats.SIZE_KEYS
+  config = {theirs: getattr(shape, ours) for ours, theirs in keys.items()}
+  config['max_position_embeddings'] += shape.position_offset
+  config |= {
+    'model_type': kind,
+    'pad_token_id': task.codec.tokenizer.special.pad,
+    'activation' if is_distilled else 'hidden_act': _ACTIVATIONS[shape.activation],
+  }
+  if not is_distilled:
+    config |= {'type_vocab_size': shape.num_segments, 'layer_norm_eps': shape.epsilon}
+  if labels := ['value'] if isinstance(task, Regressor) else getattr(task, 'label_names', None):
+    config['id2label'] = dict(enumerate(labels))
+    config['label2id'] = {label: i for i, label in enumerate(labels)}
+  return config
+
+
+def _TokenizerFiles(codec: Any, shape: recipes.Shape) -> dict[str, Any]:
+  own = codec.tokenizer
+  segments = ['token_type_ids'] * (shape.num_segments > 1)
+  return hugging_face.TokenizerFiles(
+    own,
+    own.backend,
+    cls_token=own.params.bos_token,
+    sep_token=own.params.eos_token,
+    mask_token=own.params.mask_token,
+    model_max_length=codec.params.max_length,
+    model_input_names=['input_ids', *segments, 'attention_mask'],
+  )
+
+
+def _PoolingFiles(p: Any, shape: recipes.Shape) -> dict[str, Any]:
+  """In the form of Sentence Transformers."""
+  if p.pooling not in _POOLINGS:
+    raise errors.NotSupportedError(
+      f'task.pooling is {p.pooling!r}, but Sentence Transformers needs {" or ".join(_POOLINGS)}.'
+    )
+  folders = {'Transformer': '', 'Pooling': '1_Pooling'}
+  folders |= {'Normalize': '2_Normalize'} if p.normalize else {}
+  modes = {f'pooling_mode_{theirs}': ours == p.pooling for ours, theirs in _POOLINGS.items()}
+  return {
+    'modules.json': [
+      {'idx': i, 'name': str(i), 'path': path, 'type': f'sentence_transformers.models.{kind}'}
+      for i, (kind, path) in enumerate(folders.items())
+    ],
+    '1_Pooling/config.json': {'word_embedding_dimension': shape.model_dim} | modes,
+    'sentence_bert_config.json': {'max_seq_length': p.codec.max_length},
+  }

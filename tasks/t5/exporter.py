@@ -1,0 +1,68 @@
+"""A T5 as Transformers would have it."""
+
+from typing import Any
+
+import attrs
+
+from zoo.core import data, errors
+from zoo.core.exporting import hugging_face
+from zoo.core.seq2seq.task import Seq2SeqTask
+from zoo.tasks.t5 import recipes, rules, tokenizer
+from zoo.tasks.t5.formats.hugging_face import ACTIVATIONS, FIELDS
+
+_PARTS = ('encoder', 'decoder', 'softmax', 'target_emb', 'source_emb')
+
+
+def Describe(task: Any) -> hugging_face.HubModel | None:
+  """None for a task that is not an encoder-decoder."""
+  if not isinstance(task, Seq2SeqTask):
+    return None
+  p = task.params
+  if p.encoder.stack.logit_bias_tpl is None:
+    raise errors.NotSupportedError(
+      'The one encoder-decoder that is exported to Transformers is T5, which needs a relative bias '
+      'in task.encoder.stack.logit_bias_tpl. Use --format=ctranslate2, or a SavedModel.'
+    )
+  shape = recipes.ShapeOf(p)
+  names = {ours: theirs for theirs, ours in reversed(ACTIVATIONS.items())}
+  activation = shape.activation.removesuffix('_GLU')
+  shape = attrs.evolve(
+    shape,
+    vocab_size=task.model.params.target_vocab_size,
+    activation=shape.activation if activation in names else 'RELU',
+    scale_output=shape.tied,
+  )
+  hugging_face.RequireLike(p, recipes.T5(shape), _PARTS, 'T5')
+  config = {key: getattr(shape, field) for key, field in FIELDS.items()} | {
+    'model_type': 't5',
+    'architectures': ['T5ForConditionalGeneration'],
+    'feed_forward_proj': 'gated-' * shape.gated + names[activation],
+    'dense_act_fn': names[activation],
+    'is_gated_act': shape.gated,
+    'decoder_start_token_id': tokenizer.PAD_ID,
+    'pad_token_id': tokenizer.PAD_ID,
+    'eos_token_id': tokenizer.EOS_ID,
+  }
+  prefix = p.codec.prefix.strip()
+  return hugging_face.HubModel(
+    rules.HuggingFace(shape),
+    {'config.json': config} | _TokenizerFiles(task.codec),
+    [f'Put {prefix + " "!r} before each input.'] if prefix else [],
+  )
+
+
+def _TokenizerFiles(codec: Any) -> dict[str, Any]:
+  own = codec.source_tokenizer
+  if own is not codec.target_tokenizer:
+    raise errors.NotSupportedError("Transformers' T5 can have no task.codec.target_tokenizer.")
+  if isinstance(own, data.HuggingFaceTokenizer):
+    return hugging_face.TokenizerFiles(own, own.backend)
+  if not isinstance(own, tokenizer.T5Tokenizer):
+    raise errors.NotSupportedError(
+      f'task.codec.tokenizer is a {type(own).__name__}, but Transformers needs a T5Tokenizer.'
+    )
+  added = own.vocab_size - own.processor.GetPieceSize()
+  return {
+    'spiece.model': own.content,
+    'tokenizer_config.json': {'tokenizer_class': 'T5Tokenizer', 'extra_ids': added},
+  }
