@@ -195,4 +195,5 @@ class TfdsSubwords(Tokenizer):
     return [self._encoder.encode(text) for text in texts]
 
   def Decode(self, ids: Sequence[int]) -> str:
-    return self._encoder.decode([int(i) for i in ids if 0 < i < self._encoder.vocab_size])
+    text = self._encoder.decode([int(i) for i in ids if 0 < i < self._encoder.vocab_size])
+    return text.replace('\\&undsc', '_')  # TFDS may learn its own escape for _ as subwords.
