@@ -94,6 +94,8 @@ class Conll(_Files):
 
   def _WordAndTag(self, line: str, width: int, place: str) -> list[str]:
     p, cells = self.params, _Cells(line)
+    if '\r' in line:
+      raise errors.BadValueError(f'{place}, holds a lone CR. Lines must end in LF or CRLF.')
     if len(cells) != width:
       raise errors.BadValueError(
         f"{place}, has {len(cells)} columns, but its sentence's first line has {width}."

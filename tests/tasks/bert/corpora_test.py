@@ -43,8 +43,8 @@ def test_conll(tmp_path):
   assert Read(corpora.Conll, tmp_path, {}, tag_column=1)[0][0] == ('EU #', 'NNP SYM')
 
 
-@pytest.mark.parametrize('text', ['\nb\n', 'a X O\nb O\n'])
-def test_conll_names_a_line_that_lacks_a_column(tmp_path, text):
+@pytest.mark.parametrize('text', ['\nb\n', 'a X O\nb O\n', '\na O\rb O\r'])
+def test_conll_names_a_line_whose_columns_are_wrong(tmp_path, text):
   with pytest.raises(errors.BadValueError, match='train.conll, line 2'):
     Read(corpora.Conll, tmp_path, {'train.conll': text})
 
