@@ -50,6 +50,11 @@ class Lora(base_layer.BaseLayer):
     matrices = [name for name, var in named.items() if len(var.shape) > 1]
     whole = _Found(params, 'also_train', list(named)) if params.also_train else []
     adapted = _Found(params, 'variable_filter', matrices)
+    if not adapted:
+      raise errors.BadValueError(
+        f'task.lora.variable_filter ({params.variable_filter}) finds no matrix. '
+        '--mode=inspect_model lists the names.'
+      )
     shapes = {name: tuple(named[name].shape) for name in adapted if name not in whole}
     return params.Copy().Set(shapes=shapes)
 
@@ -84,17 +89,11 @@ def Apply(task_params: Any, **options: Any) -> Any:
 
 
 def _Found(params: Any, option: str, names: Sequence[str]) -> list[str]:
-  """The names that a regex of the params finds, of which there must be some."""
   pattern = params.Get(option)
   try:
-    found = [name for name in names if re.search(pattern, name)]
+    return [name for name in names if re.search(pattern, name)]
   except (re.error, TypeError) as error:
     raise errors.BadValueError(f'task.lora.{option} ({pattern}) is no regex: {error}.') from None
-  if not found:
-    raise errors.BadValueError(
-      f'task.lora.{option} ({pattern}) finds no weight. --mode=inspect_model lists their names.'
-    )
-  return found
 
 
 def _AsMatrix(shape: Sequence[int]) -> tuple[int, int]:

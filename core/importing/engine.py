@@ -1,7 +1,8 @@
-"""The import engine: it checks a whole mapping first, then fills variables as they are made."""
+"""The import engine: it checks a whole mapping first, then makes each variable from its tensors."""
 
 import abc
 import collections
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -121,21 +122,27 @@ def Instantiate(
   layout = layout_for(outline)
   report = Check(layout, outline.vars, name)
   specs = outline.vars
-  rules = {specs.GetItem(rule.target).name: rule for rule in layout.rules}
+  # A tensor is in memory several times while it is read, so the largest go first.
+  pairs = [(specs.GetItem(rule.target), rule) for rule in layout.rules]
+  pairs.sort(key=lambda pair: -math.prod(pair[0].shape))
+  loaded = {spec.name: _Variable(spec, rule, layout.reader, name) for spec, rule in pairs}
 
   def Factory(spec: weights.VariableSpec) -> tf.Variable:
-    if spec.name not in rules:
-      return weights.RandomValues(seed)(spec)
-    rule = rules[spec.name]
-    value = rule.Forward([layout.reader.Get(each) for each in rule.sources], spec.shape)
-    if spec.dtype.is_floating and value.dtype.kind in 'biu':
-      raise errors.NotSupportedError(
-        f'Cannot load {name}: {rule.sources[0]} holds {value.dtype}. Quantized weights are not '
-        'supported.'
-      )
-    return weights.FromValue(spec, value)
+    return loaded[spec.name] if spec.name in loaded else weights.RandomValues(seed)(spec)
 
   return params.Instantiate(variable_factory=Factory), report
+
+
+def _Variable(
+  spec: weights.VariableSpec, rule: Rule, reader: TensorReader, name: str
+) -> tf.Variable:
+  value = rule.Forward([reader.Get(each) for each in rule.sources], spec.shape)
+  if spec.dtype.is_floating and value.dtype.kind in 'biu':
+    raise errors.NotSupportedError(
+      f'Cannot load {name}: {rule.sources[0]} holds {value.dtype}. Quantized weights are not '
+      'supported.'
+    )
+  return weights.FromValue(spec, value)
 
 
 class Importer(hyperparams.Configurable):

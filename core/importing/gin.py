@@ -84,7 +84,8 @@ class Config:
 
 def _Statements(text: str) -> Iterator[tuple[int, str]]:
   """Each statement on one line, without comments, and the number of the line where it ends."""
-  parts, depth, number = [], 0, 0
+  parts: list[str] = []
+  depth = number = 0
   for token in _TOKEN.findall(text + '\n'):
     number += token.endswith('\n')
     depth += (token in '([{') - (token in ')]}')
