@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from zoo.core import errors, hyperparams
+from zoo.core import data, errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
 from zoo.tasks.t5 import adafactor_state, recipes
 from zoo.tasks.t5.formats import base, hugging_face, mesh, t5x
+from zoo.tasks.t5.tokenizer import EOS_ID
 
 _log = logging.getLogger(__name__)
 _FORMATS = (hugging_face.HuggingFace, mesh.Mesh, t5x.T5x)
@@ -42,14 +43,8 @@ class Importer(engine.Importer):
     recipes.Reshape(task_params, shape)
 
   def LayoutFor(self, task: Any) -> engine.Layout:
-    tokenizer, rows = task.codec.target_tokenizer, task.params.vocab_size
-    if tokenizer.is_ready and tokenizer.vocab_size + _MOST_SPARE_ROWS < rows:
-      _log.warning(
-        '%s has only %d ids, and the model %d. Is it the right vocabulary?',
-        tokenizer.description,
-        tokenizer.vocab_size,
-        rows,
-      )
+    if task.codec.target_tokenizer.is_ready:
+      _CheckVocabulary(task.codec.target_tokenizer, task.params.vocab_size)
     return self._checkpoint.Layout()
 
   def RestoreOptimizer(self, task: Any, slots: Mapping[str, tf.Variable]) -> int:
@@ -77,6 +72,22 @@ class Importer(engine.Importer):
         'have config.json and safetensors, a Mesh TensorFlow checkpoint or a T5X checkpoint.'
       )
     return checkpoint
+
+
+def _CheckVocabulary(tokenizer: data.Tokenizer, rows: int) -> None:
+  """The task itself refuses one that is too large."""
+  if tokenizer.special.eos != EOS_ID:
+    raise errors.BadValueError(
+      f'{tokenizer.description} ends a text with id {tokenizer.special.eos}, but T5 with {EOS_ID}. '
+      'Use the vocabulary that the model was trained with.'
+    )
+  if tokenizer.vocab_size + _MOST_SPARE_ROWS < rows:
+    _log.warning(
+      '%s has only %d ids, and the model %d. Is it the right vocabulary?',
+      tokenizer.description,
+      tokenizer.vocab_size,
+      rows,
+    )
 
 
 def _Find(source: Source) -> base.Checkpoint | None:

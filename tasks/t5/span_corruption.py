@@ -38,6 +38,11 @@ class SpanCorruptionCodec(Seq2SeqCodec):
   def Prepare(self, training: data.TrainingData) -> None:
     self.source_tokenizer.Prepare(training, lambda record: map(data.OneLine, record.fields))
 
+  def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
+    if purpose is data.Purpose.EVAL and line.strip() and '\t' not in line:
+      raise errors.BadValueError(f'To be scored, {line!r:.60} needs a tab and then its target.')
+    return super().ParseLine(line, purpose)
+
   def Encode(self, records: Sequence[data.Record], purpose: data.Purpose) -> list[Any]:
     if purpose is data.Purpose.PREDICT or any(len(record.fields) > 1 for record in records):
       return super().Encode(records, purpose)

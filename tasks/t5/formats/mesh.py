@@ -155,7 +155,7 @@ def _IsAlien(config: gin.Config, binding: gin.Binding) -> bool:
 
 def _Fields(config: gin.Config, stack: str, problems: list[str]) -> dict[str, Any]:
   """The fields of `Shape` that the config sets for one stack."""
-  fields = {}
+  fields: dict[str, Any] = {}
   for option, field in _FIELDS.items():
     owner, param = option.split('.')
     if (value := config.Get(owner, param, stack)) is not None:
