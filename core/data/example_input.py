@@ -245,6 +245,8 @@ def HoldOutIfNeeded(train: Any, dev: Any) -> bool:
   if train_input.corpora[0].IsAbsent(train_input.location):
     return False
   corpus = dev_input.corpora[0]
+  if train_input.corpora[0].IsAbsent(train_input.location):
+    return False
   if not corpus.IsAbsent(dev_input.location):
     own = corpus.Fingerprint(dev_input.location)
     if own != train_input.corpora[0].Fingerprint(train_input.location):

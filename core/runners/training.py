@@ -52,10 +52,8 @@ def Train(run: run_lib.Run, cluster: Cluster, profile: bool = False) -> Result:
   run.experiment.DatasetName('Train')
   run.Outline()
   p, logdir = run.experiment.task.train, run.logdir
-  with (
-    files.Writing(logdir.path),
-    logdir.Locked() if cluster.is_chief else contextlib.nullcontext(),
-  ):
+  lock = logdir.Locked() if cluster.is_chief else contextlib.nullcontext()
+  with cluster.Watching(), files.Writing(logdir.path), lock:
     reader = startup.FindResumePoint(run, cluster)
     notes = [str(change) for change in startup.CheckChanges(run)] if reader else []
     state = RunState.FromJson(reader.step, reader.state) if reader else None

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,19 @@ class Cluster:
   def FromChief(self, value: float = 0) -> float:
     """The chief's value. It waits for all workers."""
     return float(self.Gather(value)[0, 0])
+
+  @contextlib.contextmanager
+  def Watching(self) -> Iterator[None]:
+    """Turns the failure of another worker into a message that says what to do."""
+    try:
+      yield
+    except tf.errors.OpError as error:
+      if self.num_workers == 1 or not re.search('collective|cluster|worker', error.message, re.I):
+        raise
+      raise errors.UserError(
+        f'Another worker has failed or cannot be reached ({type(error).__name__}). '
+        'Start all workers again to resume from the last checkpoint.'
+      ) from None
 
   def _Gather(self, values: tf.Tensor) -> tf.Tensor:
     def OnReplica() -> tf.Tensor:

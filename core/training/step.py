@@ -113,7 +113,10 @@ def _Add(a: Any, b: Any) -> Any:
 
 def _AllReduce(sums: Any) -> Any:
   context = tf.distribute.get_replica_context()
-  return context.all_reduce('sum', sums) if context.num_replicas_in_sync > 1 else sums
+  if context.num_replicas_in_sync == 1:
+    return sums
+  # A function's own arguments have no device, which a collective needs.
+  return context.all_reduce('sum', tf.nest.map_structure(tf.identity, sums))
 
 
 class EvalStep(_ShardedPass):

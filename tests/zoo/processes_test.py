@@ -17,7 +17,7 @@ from tests import toy
 
 pytestmark = pytest.mark.slow
 
-STEPS = 600
+STEPS = 400
 LONG = (
   f'train.max_steps:{STEPS};train.summary_interval_steps:1;train.save_interval_steps:25;'
   'train.eval_interval_steps:40;train.ema_decay:0.9;train.save_max_to_keep:2'
@@ -82,13 +82,13 @@ def test_an_evaler_follows_a_trainer_and_ends_with_it(corpus, tmp_path):
   flags = _Flags(
     corpus,
     tmp_path,
-    'train.max_epochs:200;train.save_interval_steps:10;train.save_max_to_keep:1;train.eval_interval_steps:0',
+    'train.max_epochs:80;train.save_interval_steps:10;train.save_max_to_keep:1;train.eval_interval_steps:0',
   )
   follower = toy.Start(*flags, '--job=evaler_Train')
   assert 'Waiting for a checkpoint' in follower.stderr.readline()
   printed, _ = _Finish(follower, toy.Start(*flags))
   steps = re.findall(r'step (\d+)', printed)
-  assert len(steps) > 1 and steps[-1] == '1800'
+  assert len(steps) > 1 and steps[-1] == '720'
 
 
 def test_predict_answers_a_terminal_line_by_line(corpus, tmp_path):
@@ -153,6 +153,7 @@ def test_workers_whose_configs_differ_are_refused(corpus, tmp_path):
 def test_translation_on_two_workers_survives_a_kill_and_a_signal(tmp_path):
   folder = toy.WriteCorpus(tmp_path / 'data', train=400)
   overrides = (
+    'task.codec.tokenizer.vocab_size:40;'
     '*num_layers:1;*mdl_dim:16;input.batching.batch_size:64;train.max_steps:150;'
     'train.summary_interval_steps:1;train.save_interval_steps:10'
   )

@@ -1,5 +1,6 @@
 """The command line, in this process."""
 
+import itertools
 import json
 import random
 import re
@@ -240,3 +241,29 @@ def test_the_predictor_serves_threads_with_one_trace(logdir):
     ]
   assert predictor('bad') == 'BAD'
   assert len(predictor._engine._traced) == 1
+
+
+@pytest.mark.parametrize(
+  'overrides',
+  [
+    "input.corpus.files:['{split}.s?c', ['{split}.tgt']]",
+    'input.corpus:Table',
+    'input.corpus:JsonLines',
+    'task.codec.tokenizer:VocabularyFile;task.codec.tokenizer.path:vocab',
+    'input.batching:Buckets;input.batching.bucket_upper_bound:[2,5];'
+    'input.batching.bucket_batch_limit:[2,1]',
+    'input.batching:TokenBuckets;input.batching.mantissa_bits:1',
+  ],
+)
+def test_formats_vocabularies_and_batchings(run_trainer, tmp_path, overrides):
+  contents = {'src': 'a\nb\n', 'tgt': 'b\na\n', 'tsv': 'source\ttarget\na\tb\nb\ta\n'}
+  contents['jsonl'] = '{"source": "a", "target": "b"}\n{"source": "b", "target": "a"}\n'
+  for split, (suffix, content) in itertools.product(('train', 'dev'), contents.items()):
+    (tmp_path / f'{split}.{suffix}').write_text(content)
+  (tmp_path / 'vocab').write_text('a 5\nb 3\n')
+  flags = (
+    f'--data_dir={tmp_path}',
+    f'--logdir={tmp_path / "run"}',
+    f'--model_params_override={overrides};task.dropout_prob:0.0;train.max_steps:30',
+  )
+  assert 'accuracy: 1\n' in run_trainer(TOY, *flags).out
