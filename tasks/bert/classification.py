@@ -48,6 +48,10 @@ class _SentenceCodec(codec.BertCodec):
   def Fingerprint(self) -> str:
     return files.Digest(self.Settings(), *(each.content for each in self.assets if each.is_ready))
 
+  def SampleInputs(self) -> list[data.Record]:
+    count = self.num_texts or 1
+    return [each._replace(fields=each.fields[:1] * count) for each in self.SampleRecords()]
+
   def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
     is_one_text = purpose is data.Purpose.PREDICT and self.num_texts == 1
     return (line,) if is_one_text else tuple(line.split('\t'))
