@@ -1,5 +1,6 @@
 """What CTranslate2 cannot express, told by the params that would have to change."""
 
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -86,7 +87,7 @@ def _OfLayer(each: Any) -> Iterator[str]:
 
 
 def _OfNorms(norms: list[Any]) -> Iterator[str]:
-  epsilon = norms[0].params.epsilon
+  epsilon = statistics.mode(norm.params.epsilon for norm in norms)
   for norm in norms:
     if norm.params.epsilon != epsilon:
       yield _Line(norm, 'epsilon', f'must be that of the other norms, {epsilon}')

@@ -12,6 +12,7 @@ from zoo.core.nested_map import NestedMap
 
 # What `str.isspace` accepts, in the syntax of RE2.
 _SPACE = r'[\t-\r\x{1c}-\x{1f}\x{85}\p{Z}]'
+_FENCE = b'\xff'  # No UTF-8 text holds this byte.
 
 
 class NoGraphFormError(Exception):
@@ -91,7 +92,8 @@ class Marks(tf.Module):
     """The marks' ids, and between them what `encode` makes of the rest."""
     if self._ids is None:
       return encode(text)
-    parts = TensorFlowText().regex_split(text, self._pattern, self._pattern)
+    fenced = tf.strings.regex_replace(text, self._pattern, tf.constant(_FENCE + rb'\0' + _FENCE))
+    parts = tf.strings.split(fenced, _FENCE)
     marks = self._ids.lookup(parts.values)
     plain = encode(tf.where(marks < 0, parts.values, ''))
     own = tf.RaggedTensor.from_row_lengths(marks[marks >= 0], tf.cast(marks >= 0, tf.int64))

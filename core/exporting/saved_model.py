@@ -2,16 +2,19 @@
 
 import contextlib
 import pathlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 
 from zoo.core import codec_task, data, errors
 from zoo.core.exporting import checking, folder, signatures
 from zoo.core.runners.prediction import Engine
 
+_TEXT_OP = re.compile('Sentencepiece|RegexSplit|Wordpiece')
 _BUILT_IN = (signatures.DEFAULT, signatures.IDS)
 # For a task of a user's own, an input of unknown size is tried at this one.
 _TRIAL_SIZE = 2
@@ -22,21 +25,18 @@ _ODD_TEXTS = ('', ' Été\u00a0à  東京', 'да 🙂')
 def Export(task: Any, path: pathlib.Path, samples: Sequence[data.Record]) -> list[checking.Finding]:
   served = task.Inference()
   traced = _Traced(task, served)
-  root = tf.Module()
-  root.weights = task.vars.Flatten()
-  root.resources = [*getattr(served, 'resources', ()), *_Tables(task)]
-  try:
-    tf.saved_model.save(root, str(path), traced)
-  except AssertionError as error:
-    if 'untracked' not in str(error):
-      raise
-    raise errors.BadValueError(
-      f'{type(task).__name__}.Inference uses a table or a variable that the task does not hold. '
-      'Make it an attribute of the task.'
-    ) from None
+  _Save(task, [*getattr(served, 'resources', ()), *_Tables(task)], traced, path)
+  ops = _DropGradients(path)
+  if ops & {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}:
+    raise errors.NotSupportedError(
+      f'{type(task).__name__}.Inference calls into Python, which a SavedModel cannot hold. Use '
+      "TensorFlow's ops in place of tf.py_function and tf.numpy_function."
+    )
   if isinstance(task, codec_task.CodecTask):
     folder.WriteAssets(task, path / 'assets.extra')
-  notes = [*getattr(served, 'notes', ()), *_OpNotes(path)]
+  notes = list(getattr(served, 'notes', ()))
+  if any(map(_TEXT_OP.search, ops)):
+    notes.append('To load it in Python, import tensorflow_text first.')
   loaded = tf.saved_model.load(str(path))
   findings = list(map(checking.Finding, notes))
   for name, live in traced.items():
@@ -68,21 +68,37 @@ def _Traced(task: Any, served: Any) -> dict[str, Any]:
 
 
 def _Tables(task: Any) -> list[Any]:
-  """The attributes of a task that a SavedModel can hold."""
-  kinds = (tf.Module, tf.Variable, tf.saved_model.experimental.TrackableResource)
-  return [x for x in vars(task).values() if isinstance(x, kinds) or _IsTextOp(x)]
+  """The attributes of a task that a SavedModel can hold, such as tables and tokenizers."""
+  return [x for x in vars(task).values() if isinstance(x, tf.__internal__.tracking.Trackable)]
 
 
-def _IsTextOp(value: Any) -> bool:
-  return type(value).__module__.startswith('tensorflow_text.') and hasattr(
-    value, '_trackable_children'
-  )
+def _Save(task: Any, resources: list[Any], traced: dict[str, Any], path: pathlib.Path) -> None:
+  root = tf.Module()
+  root.weights, root.resources = task.vars.Flatten(), resources
+  options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+  try:
+    tf.saved_model.save(root, str(path), traced, options)
+  except AssertionError as error:
+    if 'untracked' not in str(error):
+      raise
+    raise errors.BadValueError(
+      f'{type(task).__name__}.Inference uses a table or a variable that the task does not hold. '
+      'Make it an attribute of the task.'
+    ) from None
 
 
-def _OpNotes(path: pathlib.Path) -> Iterator[str]:
-  graph = (path / 'saved_model.pb').read_bytes()
-  if any(op in graph for op in (b'SentencepieceOp', b'RegexSplitWithOffsets', b'FastWordpiece')):
-    yield 'To load it in Python, import tensorflow_text first.'
+def _DropGradients(path: pathlib.Path) -> set[str]:
+  """Removes the names of unsaved gradients, of which every load would warn. Returns the ops."""
+  graph = path / 'saved_model.pb'
+  model = saved_model_pb2.SavedModel.FromString(graph.read_bytes())
+  functions = model.meta_graphs[0].graph_def.library.function
+  nodes = [node for function in functions for node in function.node_def]
+  for node in nodes:
+    if '_gradient_op_type' in node.attr and node.attr['_gradient_op_type'].s.startswith(b'Custom'):
+      del node.attr['_gradient_op_type']
+  graph.write_bytes(model.SerializeToString(deterministic=True))
+  (path / 'fingerprint.pb').unlink(missing_ok=True)  # It is optional, and would now be wrong.
+  return {node.op for node in nodes}
 
 
 def _Specs(exported: Any) -> dict[str, tf.TensorSpec]:

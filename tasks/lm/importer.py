@@ -58,7 +58,10 @@ class Importer(engine.Importer):
       return named or tokenizer.pieces[fallback_id]
 
     bos, eos = Token('bos', config['bos_token_id']), Token('eos', ends[0])
-    codec.tokenizer.Set(bos_token=bos, eos_token=eos)
+    pad = Token('pad', tokenizer.TokenId(eos))
+    codec.tokenizer.Set(
+      bos_token=bos, eos_token=eos, pad_token=pad if pad in tokenizer.pieces else eos
+    )
     codec.Set(
       start_prompts=tokenizer.backend.encode('').ids[:1] == [tokenizer.TokenId(bos)],
       other_eos_ids=sorted(set(ends) - {tokenizer.TokenId(eos)}),
