@@ -18,7 +18,7 @@ class BertTiny(base_model_params.SingleTaskModelParams):
   BATCH_TOKENS = 2048
   LEARNING_RATE = 3e-3
   WARMUP_STEPS = 100
-  EPOCHS = 10
+  EPOCHS = 8
 
   def Train(self) -> Any:
     return self._Input('train')
