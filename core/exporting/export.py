@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo.core import codec_task, data, errors
+from zoo.core import base_layer, codec_task, data, errors
 from zoo.core.checkpoints import restore
 from zoo.core.data import lines
 from zoo.core.exporting import checking, folder
@@ -44,7 +44,8 @@ def Export(
 def _Plain(task: Any) -> Any:
   """The task without adapters and computing in float32, over the same variables."""
   p = task.params
-  if p.lora is None and p.fprop_dtype in (None, tf.float32):
+  dtypes = {layer.params.fprop_dtype for layer in base_layer.Descendants(task)}
+  if p.lora is None and not dtypes & {tf.bfloat16, tf.float16}:
     return task
   task.MergeLora()
   variables = restore.ByName(task.vars)

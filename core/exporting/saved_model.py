@@ -140,7 +140,9 @@ def _CompareOnText(
   with contextlib.suppress(errors.UserError):  # They may be too long for a tiny model.
     checking.Examples(task.codec, odd)
     usable += odd
-  live, found, distances = [], [], []
+  live: list[str] = []
+  found: list[str] = []
+  distances: list[float] = []
   for chunk in checking.Chunks(usable):
     # Sampling is seeded by a line's number, which in the graph is its row's.
     rows = [each._replace(line=i) for i, each in enumerate(chunk, 1)]

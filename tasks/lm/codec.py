@@ -106,7 +106,8 @@ class TextCodec(data.Codec):
     rows = packing.FillRows(lengths, 0 if rng is None else self.row_length)
 
     def Joined(values: Sequence[Any], pad_id: int = 0) -> NestedMap:
-      return data.Pad([np.concatenate([values[i] for i in row]) for row in rows], pad_id)
+      joined: list[Any] = [np.concatenate([values[i] for i in row]) for row in rows]
+      return data.Pad(joined, pad_id)
 
     batch = Joined([each['ids'] for each in examples], pad)
     batch.labels = Joined([each['labels'] for each in examples], pad).ids

@@ -1,8 +1,10 @@
 """A T5 as Transformers would have it."""
 
+import itertools
 from typing import Any
 
 import attrs
+from sentencepiece import sentencepiece_model_pb2
 
 from zoo.core import data, errors
 from zoo.core.exporting import hugging_face
@@ -65,4 +67,27 @@ def _TokenizerFiles(codec: Any) -> dict[str, Any]:
   return {
     'spiece.model': own.content,
     'tokenizer_config.json': {'tokenizer_class': 'T5Tokenizer', 'extra_ids': added},
-  }
+  } | _Converted(own)
+
+
+def _Converted(own: tokenizer.T5Tokenizer) -> dict[str, bytes]:
+  """A unigram model as `tokenizer.json`, which Transformers reads with no further package."""
+  model = sentencepiece_model_pb2.ModelProto.FromString(own.content)
+  if model.trainer_spec.model_type != model.trainer_spec.UNIGRAM:
+    return {}
+  library, pieces, special = errors.ImportExtra('tokenizers', 'pretrained'), own.pieces, own.special
+  scored = list(itertools.zip_longest(pieces, [x.score for x in model.pieces], fillvalue=0.0))
+  converted = library.Tokenizer(
+    library.models.Unigram(scored, special.unk, model.trainer_spec.byte_fallback)
+  )
+  if table := model.normalizer_spec.precompiled_charsmap:
+    converted.normalizer = library.normalizers.Precompiled(table)
+  converted.pre_tokenizer = library.pre_tokenizers.Sequence(
+    [library.pre_tokenizers.WhitespaceSplit(), library.pre_tokenizers.Metaspace()]
+  )
+  converted.decoder = library.decoders.Metaspace()
+  converted.post_processor = library.processors.TemplateProcessing(
+    ['$A', pieces[special.eos]], special_tokens=[(pieces[special.eos], special.eos)]
+  )
+  converted.add_special_tokens([pieces[i] for i in sorted({*special, *tokenizer.Sentinels(own)})])
+  return {'tokenizer.json': converted.to_str().encode()}

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import tensorflow as tf
 
 from tests.core.exporting import tiny
 from zoo import trainer
@@ -83,3 +84,14 @@ def test_a_logdir_is_exported_and_checked_on_a_users_lines(tmp_path, capfd):
     assert said in capfd.readouterr().out
   assert 'saved_model.pb' in Names(tmp_path / 'out')
   assert 'model.bin' not in Names(tmp_path / 'out')
+
+
+def test_a_model_of_mixed_precision_is_exported_in_float32(tmp_path):
+  task, seen = tiny.Build(tiny.Gpt2().Set(fprop_dtype=tf.bfloat16), tmp_path), set()
+
+  def Write(plain, path, samples):
+    seen.update(each.dtype for each in plain.theta.Flatten())
+    return []
+
+  export.Export(task, Write, tmp_path / 'out')
+  assert seen == {tf.float32}

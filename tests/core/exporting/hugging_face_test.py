@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import safetensors.numpy
+import tokenizers
 
 from tests.core.exporting import tiny
 from zoo import pretrained
@@ -89,3 +90,10 @@ def test_released_tensors_come_back_unchanged(tmp_path, name):
   ours, theirs = (pretrained.Safetensors(pretrained.Source(x)) for x in (tmp_path / 'out', name))
   assert ours.shapes.keys() == theirs.shapes.keys() - set(task.import_report.ignored)
   assert all(np.array_equal(ours.Get(key), theirs.Get(key)) for key in ours.shapes)
+
+
+def test_t5s_tokenizer_is_also_written_for_the_tokenizers_library(tmp_path):
+  task, texts = tiny.Build(tiny.T5(), tmp_path), [*tiny.SENTENCES, 'A <extra_id_0> sings']
+  converted = tokenizers.Tokenizer.from_buffer(pretrained.Describe(task).files['tokenizer.json'])
+  expected = [[*ids, 1] for ids in task.codec.source_tokenizer.Encode(texts)]
+  assert [each.ids for each in converted.encode_batch(texts)] == expected
