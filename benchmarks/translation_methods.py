@@ -14,7 +14,7 @@ import sys
 _PARALLEL_PAIRS = 5000
 _MONOLINGUAL_LINES = 5000
 # Every method may send this many target tokens through a model, forwards and backwards.
-_BUDGET = 800_000
+_BUDGET = 500_000
 
 
 def _Trainer(*flags: str, text: str | None = None) -> str:
@@ -57,7 +57,7 @@ def PostEditing(data: pathlib.Path, work: pathlib.Path) -> None:
       model,
       data / 'post_editing',
       f'input.corpus.files:{files}',
-      'train.max_epochs:4',
+      'train.max_epochs:3',
       small,
     )
 

@@ -53,6 +53,9 @@ class BaseInputGenerator(base_layer.BaseLayer):
     After a resume, random ops draw afresh.
   * A `tf.data.Dataset` of such maps, one pass over which is an epoch. A resume skips the batches
     of the current epoch that were used, so it is exact if the data set is deterministic.
+
+  Attributes:
+    epoch_seed: For a data set's shuffle. The data set is built anew for each epoch.
   """
 
   @classmethod
@@ -70,7 +73,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
     super().__init__(params)
     self._iterator: Iterator[Any] | None = None
     self._signature: NestedMap | None = None
-    self._epoch_seed = 0
+    self.epoch_seed = 0
 
   def _InputBatch(self) -> Any:
     raise NotImplementedError(f'{type(self).__name__} does not implement _InputBatch.')
@@ -117,7 +120,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
     """Endless batches, from the start or from the `position` of an earlier one."""
     first_epoch, used = position or (0, 0)
     for epoch in itertools.count(first_epoch):
-      self._epoch_seed, count = seeds.Hash(seed, epoch) % 2**31, used
+      self.epoch_seed, count = seeds.Hash(seed, epoch) % 2**31, used
       batches, has_epochs = self._OnePass(seeds.Hash(seed, epoch, used), used)
       features = next(batches, None)
       if features is None and not used:
@@ -225,7 +228,7 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
     records = tf.data.Dataset.from_tensor_slices(paths).interleave(
       readers[kind], cycle_length=p.file_parallelism
     )
-    records = records.shuffle(p.file_buffer_size, p.file_random_seed + self._epoch_seed)
+    records = records.shuffle(p.file_buffer_size, p.file_random_seed + self.epoch_seed)
     return self._Batched(records.map(self._ProcessRecord))
 
   def _Batched(self, examples: tf.data.Dataset) -> tf.data.Dataset:

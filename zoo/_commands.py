@@ -88,8 +88,15 @@ class Request:
           'train.save_max_to_keep', str(self.saver_max_to_keep), '--saver_max_to_keep'
         )
       )
-    changes += _runs.DecodingOverrides(self.short_forms, '--')
+    short_forms = dict(self.short_forms)
+    if to_train and (seed := short_forms.pop('seed')) is not None:
+      changes.append(overrides.Override('task.random_seed', str(seed), '--seed'))
+    changes += _runs.DecodingOverrides(short_forms, '--')
     return _runs.Find(self.model, self.logdir, changes, self.data_dir, to_train)
+
+  def FindConfig(self) -> Run:
+    """For the modes that describe a model: `--model` means the class as it is now."""
+    return self.FindRun(to_train=not self.logdir)
 
   def Devices(self, run: Run) -> list[str]:
     if self.run_locally == 'cpu' and not self.devices:
@@ -122,13 +129,14 @@ def _RunJobs(request: Request) -> int | None:
   devices = request.Devices(run)
   if run.experiment.task.train.split_across_cores and len(devices) <= 1:
     process.UseOneThreadAnOp()
-  with process.Silenced():
-    workers = cluster.Connect(devices) if trains else cluster.Cluster()
   if trains:
-    if status := _Train(request, run, workers):
+    if status := _Train(request, run):
       return status
-  elif 'controller' in request.job:
-    startup.RunController(run)
+  else:
+    with process.Silenced():
+      cluster.UseOneDevice(devices)
+    if 'controller' in request.job:
+      startup.RunController(run)
   for kind, once, dataset, step, followed in (match.groups() for match in scoring):
     if once:
       _PrintScores(following.ScoreOnce(run, _SCORERS[kind], dataset, int(step) if step else None))
@@ -138,7 +146,9 @@ def _RunJobs(request: Request) -> int | None:
   return None
 
 
-def _Train(request: Request, run: Run, workers: cluster.Cluster) -> int | None:
+def _Train(request: Request, run: Run) -> int | None:
+  with process.Silenced():
+    workers = cluster.Connect(request.Devices(run))
   command = f'zoo-trainer --logdir={shlex.quote(str(run.logdir.path))}'
   if os.environ.get('ZOO_LAUNCHER'):
     command = command.replace('zoo-trainer', os.environ['ZOO_LAUNCHER'], 1)
@@ -178,12 +188,12 @@ def _ListModels(request: Request) -> None:
 
 
 def _InspectModel(request: Request) -> None:
-  outline = request.FindRun().Outline()
+  outline = request.FindConfig().Outline()
   print(inspection.CostsByLayer(outline), inspection.ListVariables(outline), sep='\n', end='')
 
 
 def _InspectParams(request: Request) -> None:
-  run = request.FindRun()
+  run = request.FindConfig()
   run.Outline()
   experiment = run.experiment
   texts = {name: experiment.ModelParams(name).ToText() for name in experiment.datasets}
@@ -195,21 +205,23 @@ def _InspectParams(request: Request) -> None:
 
 
 def _InspectDatasets(request: Request) -> None:
-  run = request.FindRun()
+  run = request.FindConfig()
   serves = request.mode == 'inspect_evaler' or run.Outline().can_decode
   print(','.join(sorted(name.lower() for name in run.experiment.datasets if serves)))
 
 
 def _CheckData(request: Request) -> None:
-  print(data_report.Report(request.FindRun()), end='')
+  print(data_report.Report(request.FindConfig()), end='')
 
 
 def _AnswerLines(request: Request) -> None:
   run = request.FindRun()
   if request.input and not os.path.exists(request.input):
     raise errors.NotFoundError(f'There is no file {request.input}. Check --input.')
+  if request.output and os.path.isdir(request.output):
+    raise errors.BadValueError(f'--output={request.output} is a folder. Name a file.')
   with process.Silenced():
-    cluster.Connect(['CPU:0'] if request.run_locally == 'cpu' else [])
+    cluster.UseOneDevice(request.Devices(run))
   task, step = run.LoadTask()
   purpose = data.Purpose.PREDICT if request.mode == 'predict' else data.Purpose.EVAL
   if not request.input and sys.stdin.isatty():
@@ -248,7 +260,7 @@ def _Export(request: Request) -> None:
   output = request.output or run.logdir.path / 'inference_graphs'
   folder.RequireReplaceable(output)
   with process.Silenced():
-    cluster.Connect(['CPU:0'])
+    cluster.UseOneDevice(['CPU:0'])
   task, step = run.LoadTask()
   facts = {'model': run.experiment.key, 'step': step, 'format': request.format}
   with process.Silenced():

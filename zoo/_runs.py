@@ -5,6 +5,8 @@ import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from zoo import model_registry
 from zoo.core import base_model_params, errors
 from zoo.core.config import literals
@@ -49,6 +51,8 @@ def Find(
   else:
     earlier = experiment.SavedOverrides(saved, str(folder.config))
     found = _Registered(model or saved['model'], earlier).With(overrides)
+  if saved and model and not to_train:
+    found = _WithNewDatasets(found, model)
   if not data_dir:
     return Run(found, folder, saved['data_dir'] if saved else '')
   if not any('data_dir' in each for each in found.datasets.values()):
@@ -59,6 +63,12 @@ def Find(
   if not given.is_dir():
     raise errors.NotFoundError(f'There is no folder {given}. Check --data_dir.')
   return Run(found, folder, str(given.resolve()))
+
+
+def _WithNewDatasets(found: Experiment, model: Model) -> Experiment:
+  """Adds the data sets that the class has gained since the run was saved."""
+  cls = model_registry.GetClass(model) if isinstance(model, str) else model
+  return attrs.evolve(found, datasets=cls().GetAllDatasetParams() | found.datasets)
 
 
 def _Registered(model: Model, overrides: Sequence[Override]) -> Experiment:

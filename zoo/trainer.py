@@ -69,7 +69,7 @@ _SHORT_FORMS = [
   flags.DEFINE_float('temperature', None, 'Decodes by sampling at this temperature.'),
   flags.DEFINE_integer('top_k', None, 'Samples from this many tokens.'),
   flags.DEFINE_float('top_p', None, 'Samples from the fewest tokens with this much probability.'),
-  flags.DEFINE_integer('seed', None, 'Seeds sampling. The seed of training is task.random_seed.'),
+  flags.DEFINE_integer('seed', None, 'Seeds training or, in any other job, sampling.'),
   flags.DEFINE_integer('n_best', None, 'Writes this many outputs a line, each with its score.'),
   flags.DEFINE_integer('max_new_tokens', None, 'The longest output.'),
   flags.DEFINE_multi_string('stop', None, "Ends a language model's output at this text."),

@@ -111,9 +111,12 @@ def ApplyRules(rules: Rules, variables: Mapping[str, tf.Variable]) -> None:
 
 
 def _Source(name: str, patterns: Sequence[tuple[str, str]], ignored: Sequence[str]) -> str | None:
-  if not any(re.match(pattern, name) for pattern in ignored):
+  def Match(pattern: str) -> re.Match[str] | None:
+    # Lingvo matches against names that end in ":0", and users' patterns often spell that out.
+    return re.match(pattern, name) or re.match(pattern, f'{name}:0')
+
+  if not any(map(Match, ignored)):
     for pattern, template in patterns:
-      # Lingvo matches against names that end in ":0", and users' patterns often spell that out.
-      if match := re.match(pattern, name) or re.match(pattern, f'{name}:0'):
-        return template % match.groups()
+      if match := Match(pattern):
+        return (template % match.groups()).removesuffix(':0')
   return None

@@ -1,11 +1,13 @@
 """Overrides: the `key:value` changes that a user makes to a registered model."""
 
 import fnmatch
+import os
 import pathlib
 from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import literals, symbols, text, tree
@@ -29,13 +31,21 @@ Overrides = str | Mapping[str, Any] | list[Override] | None
 def Parse(overrides: Overrides, source: str = 'overrides') -> list[Override]:
   """Reads `a.b:1;c:2`, the same on several lines, or a dict of keys and values."""
   if isinstance(overrides, Mapping):
-    return [Override(key, literals.Format(value), source) for key, value in overrides.items()]
+    return [
+      Override(key, literals.Format(_Builtin(value)), source) for key, value in overrides.items()
+    ]
   if not isinstance(overrides, str):
     return list(overrides or ())
   try:
     return [Override(key, value, source) for key, value in text.Split(overrides, ';\n')]
   except errors.BadValueError as error:
     raise errors.BadValueError(f'{source}: {error}') from None
+
+
+def _Builtin(value: Any) -> Any:
+  if isinstance(value, os.PathLike):
+    return os.fspath(value)
+  return value.item() if isinstance(value, np.generic) else value
 
 
 def ParseFile(path: str) -> list[Override]:

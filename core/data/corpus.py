@@ -2,17 +2,21 @@
 
 import abc
 import glob
+import hashlib
 import itertools
 import os
 import pathlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from zoo.core import errors, files, hyperparams
 from zoo.core.config import checks
 from zoo.core.data import lines
 
 FilePattern = str | Sequence[str]
+_HELD_OUT_NAMES = ('dev', 'test')
 
 
 class Record(NamedTuple):
@@ -117,9 +121,16 @@ class Corpus(hyperparams.Configurable):
 
   def Fingerprint(self, location: Location) -> str:
     """Changes whenever the records may have."""
-    paths = [path for each in self._Patterns(location) for path in self.Find(each, location)]
-    text = self.params.Copy().Set(weight=None).ToText()
-    return files.Digest(text, *(map(files.Stamp, paths) if paths else location))
+    return files.Digest(self.params.Copy().Set(weight=None).ToText(), *self._Stamps(location))
+
+  def _Stamps(self, location: Location) -> Iterable[str]:
+    """Those of its files. A corpus that names none is read whole, unless it knows better."""
+    if patterns := self._Patterns(location):
+      return [files.Stamp(path) for each in patterns for path in self.Find(each, location)]
+    digest = hashlib.sha256()
+    for field in itertools.chain.from_iterable(each.fields for each in self._Read(location)):
+      digest.update(field.tobytes() if isinstance(field, np.ndarray) else repr(field).encode())
+    return [digest.hexdigest()]
 
   def Find(self, pattern: FilePattern, location: Location) -> list[pathlib.Path]:
     """The files that a name, a glob or a list of those stands for."""
@@ -146,8 +157,19 @@ class Corpus(hyperparams.Configurable):
         [candidate] if (folder / candidate).exists() else glob.glob(candidate, root_dir=folder)
       )
       if matches:
+        matches = matches if matches == [candidate] else _OfSplit(matches, location.split)
         return folder / name, [folder / match for match in sorted(matches)]
     return folder / name, []
+
+
+def _OfSplit(matches: list[str], split: str) -> list[str]:
+  """Keeps a glob such as `*.csv` from mixing `dev.csv` and `test.csv` into the training data."""
+  stems = [os.path.basename(match).partition('.')[0].lower() for match in matches]
+  if split in _HELD_OUT_NAMES and split in stems:
+    return [match for match, stem in zip(matches, stems, strict=True) if stem == split]
+  return [
+    match for match, stem in zip(matches, stems, strict=True) if stem not in _HELD_OUT_NAMES
+  ] or matches
 
 
 def _Names(pattern: FilePattern) -> Sequence[str]:

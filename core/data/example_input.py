@@ -52,7 +52,7 @@ class ExampleInput(BaseInputGenerator):
   """Batches whose order depends only on the seed, so a run resumes at any point at once.
 
   An epoch is a keyed permutation, cut into windows. Each window is planned into batches, which are
-  then shuffled. A position is (epoch, window, batch).
+  then shuffled. A position is the epoch and how many of its examples are used.
   """
 
   @classmethod
@@ -113,6 +113,12 @@ class ExampleInput(BaseInputGenerator):
   def Records(self) -> Iterator[Record]:
     return itertools.chain.from_iterable(map(self._RecordsOf, range(len(self.corpora))))
 
+  def ReadsSameAs(self, other: 'ExampleInput') -> bool:
+    """Whether the first corpora of the two are the same records."""
+    if other.corpora[0].IsAbsent(other.location):
+      return False
+    return len({each.corpora[0].Fingerprint(each.location) for each in (self, other)}) == 1
+
   def PrepareCodec(self) -> None:
     """Makes the codec's assets from this input's records."""
     key = files.Digest(self.codec.Settings(), *map(self._Key, self.corpora))
@@ -150,9 +156,9 @@ class ExampleInput(BaseInputGenerator):
   ) -> Iterator[Batch]:
     examples, width = self.Load(Purpose.TRAIN), self.params.window
     mixture = order.Mixture(examples.sizes, [each.params.weight for each in self.corpora], seed)
-    first_epoch, first_window, first_batch = position or (0, 0, 0)
+    first_epoch, used = position or (0, 0)
     for epoch in itertools.count(first_epoch):
-      for window in range(first_window, math.ceil(mixture.epoch_size / width)):
+      for window in range(used // width, math.ceil(mixture.epoch_size / width)):
         start = window * width
         numbers = mixture.Stretch(epoch, start, min(start + width, mixture.epoch_size))
         plan = self.batching.Plan(examples.lengths[numbers])
@@ -160,16 +166,15 @@ class ExampleInput(BaseInputGenerator):
           plan[i] for i in order.Permute(np.arange(len(plan)), len(plan), seed, epoch, window)
         ]
         done = start + np.cumsum([len(each.members) for each in plan])
-        for i in range(first_batch, len(plan)):
+        for i in range(np.searchsorted(done, used, side='right'), len(plan)):
           rng = np.random.default_rng(seeds.Hash(seed, epoch, window, i))
           batch = self._Batch(examples, numbers, plan[i], rng, static_shapes)
           yield attrs.evolve(
             batch,
-            position=[epoch, window, i + 1],
+            position=[epoch, int(done[i])],
             epoch=epoch + float(done[i]) / mixture.epoch_size,
           )
-        first_batch = 0
-      first_window = first_batch = 0
+      used = 0
 
   def EvalBatches(self, max_samples: int = 0) -> Iterator[Batch]:
     examples = self.Load(Purpose.EVAL)
@@ -237,20 +242,16 @@ def _PadToLength(length: int, key: str, array: np.ndarray) -> np.ndarray:
   return np.pad(array, widths, constant_values=key.endswith('paddings'))
 
 
-def HoldOutIfNeeded(train: Any, dev: Any) -> bool:
+def HoldOutIfNeeded(train: Any, dev: Any, may_be_absent: bool) -> bool:
   """If Dev has no files of its own, changes both params so that part of Train serves as Dev."""
   if not (issubclass(train.cls, ExampleInput) and issubclass(dev.cls, ExampleInput)):
     return False
   train_input, dev_input = train.Instantiate(), dev.Instantiate()
   if train_input.corpora[0].IsAbsent(train_input.location):
     return False
-  corpus = dev_input.corpora[0]
-  if train_input.corpora[0].IsAbsent(train_input.location):
+  is_absent = may_be_absent and dev_input.corpora[0].IsAbsent(dev_input.location)
+  if not (is_absent or dev_input.ReadsSameAs(train_input)):
     return False
-  if not corpus.IsAbsent(dev_input.location):
-    own = corpus.Fingerprint(dev_input.location)
-    if own != train_input.corpora[0].Fingerprint(train_input.location):
-      return False
   hyperparams.CopyFieldsSubsetTo(train, dev, ['split', 'holdout_fraction', 'holdout_max'])
   dev.Set(corpus=train_input.corpora[0].params, holdout='only')
   train.holdout = 'exclude'

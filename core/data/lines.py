@@ -33,6 +33,8 @@ def FromStream(stream: BinaryIO, name: str) -> Iterator[str]:
           f'{name}, line {number}, is longer than the limit of {MAX_LINE_BYTES:,} bytes. Lines '
           'must end in LF or CRLF.'
         )
+      if number == 1 and raw.endswith(b'\r') and raw.count(b'\r') > 1:
+        raise errors.BadValueError(f'The lines of {name} end in CR alone. Save it with LF or CRLF.')
       try:
         line = raw.decode('utf-8')
       except UnicodeDecodeError:

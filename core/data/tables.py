@@ -69,8 +69,8 @@ def _Fold(name: Any) -> str:
 class Table(_Columns):
   """CSV or TSV. The header tells the separator, and lines above it are skipped.
 
-  Quotes follow CSV's rules, except in tab-separated files, where they are text. If `columns` are
-  numbers, from 0, there is no header, and the separator is a tab unless the file is `*.csv`.
+  Quotes follow CSV's rules, but are text in a tab-separated file whose header has none. If
+  `columns` are numbers, from 0, there is no header, and only a `*.csv` is split at commas.
   """
 
   @classmethod
@@ -80,12 +80,14 @@ class Table(_Columns):
   def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
     if all(isinstance(column, int) for column in self.params.columns):
       delimiter, skipped, header = ',' if '.csv' in path.suffixes else '\t', 0, None
-      picked = self.params.columns
+      picked, has_quotes = self.params.columns, delimiter != '\t'
     else:
       delimiter, skipped, header = self._FindHeader(path)
       picked = self._Pick(header, str(path))
+      header_line = next(itertools.islice(lines.Read(path), skipped - 1, None))
+      has_quotes = delimiter != '\t' or header_line.startswith('"')
     width = len(header) if header else None
-    for number, cells in _Rows(path, delimiter, skipped):
+    for number, cells in _Rows(path, delimiter, skipped, has_quotes):
       if not any(map(str.strip, cells)) or cells == header:
         continue
       width = width or len(cells)
@@ -121,10 +123,12 @@ class Table(_Columns):
     )
 
 
-def _Rows(path: pathlib.Path, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def _Rows(
+  path: pathlib.Path, delimiter: str, skipped: int, has_quotes: bool
+) -> Iterator[tuple[int, list[str]]]:
   """The first line number and the cells of each row."""
   rest = itertools.islice(lines.Read(path), skipped, None)
-  if delimiter == '\t':
+  if not has_quotes:
     yield from enumerate((line.split('\t') for line in rest), skipped + 1)
     return
   reader = csv.reader(

@@ -1,7 +1,7 @@
 """A corpus from `tensorflow_datasets`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from zoo.core import errors, hyperparams
@@ -27,6 +27,9 @@ class Tfds(Corpus):
 
   def IsAbsent(self, location: Location) -> bool:
     return re.split(r'[\[+]', self._Split(location))[0] not in self._Builder(location).info.splits
+
+  def _Stamps(self, location: Location) -> Iterable[str]:
+    return [self._Builder(location).data_dir, self._Split(location)]
 
   def _Split(self, location: Location) -> str:
     return self.params.splits.get(location.split, location.split)

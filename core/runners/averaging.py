@@ -2,12 +2,12 @@
 
 import logging
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from zoo.core import errors, files
-from zoo.core.checkpoints import restore
+from zoo.core.checkpoints import bundle, restore
 from zoo.core.runners.logdir import Logdir
 from zoo.core.training import step
 
@@ -28,19 +28,24 @@ def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
       f'Cannot average {count} checkpoints: {logdir.path} has {len(steps)} such. train.{param} '
       'sets how many are kept.'
     )
-  readers = [logdir.checkpoints.Open(each) for each in steps[:count]]
+  return AverageSteps(logdir, sorted(steps[:count]), newest)
+
+
+def AverageSteps(logdir: Logdir, steps: Sequence[int], newest: bundle.Reader) -> pathlib.Path:
+  """Writes the mean of these checkpoints under the number of the `newest`."""
+  readers = [logdir.checkpoints.Open(each) for each in steps]
   names = [
     name for name in newest.shapes if restore.IsWeight(name.removesuffix(step.AverageName('')))
   ]
   means = {name: _Mean(each.Get(name) for each in readers) for name in names}
   state = {
-    'averaged_steps': sorted(steps[:count]),
+    'averaged_steps': steps,
     'frozen_digest': newest.state.get('frozen_digest', ''),
   }
   with files.Writing(logdir.path):
     logdir.average.Save(newest.step, means, state)
     logdir.average.CleanUp(1)
-  _log.info('Averaged the checkpoints of steps %s.', ', '.join(map(str, sorted(steps[:count]))))
+  _log.info('Averaged the checkpoints of steps %s.', ', '.join(map(str, steps)))
   return logdir.average.Open(newest.step).prefix
 
 

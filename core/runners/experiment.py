@@ -1,5 +1,6 @@
 """An experiment: a model's params with its overrides applied, as a logdir remembers it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,13 +64,15 @@ class Experiment:
 
   def With(self, overrides: Sequence[Override]) -> 'Experiment':
     """A copy with further overrides. Those of a limit replace the limits that they do not name."""
-    changed = Experiment(
-      self.model.Copy(), tree.CopyValue(self.datasets), [*self.overrides, *overrides]
-    )
-    keys = [f'task.{each.key}' if each.key.startswith('train.') else each.key for each in overrides]
+    keys = list(map(_FullKey, overrides))
+    sets_limit = not _LIMIT_KEYS.keys().isdisjoint(keys)
+    earlier = [
+      each for each in self.overrides if not (sets_limit and _FullKey(each) in _LIMIT_KEYS)
+    ]
+    changed = Experiment(self.model.Copy(), tree.CopyValue(self.datasets), [*earlier, *overrides])
     for key, override in zip(keys, overrides, strict=True):
       changed._Apply(key, override)
-    if _LIMIT_KEYS.keys() & set(keys):
+    if sets_limit:
       changed.task.train.Set(**{name: None for key, name in _LIMIT_KEYS.items() if key not in keys})
     tree.StampPaths(changed.task, 'task')
     for params in changed.datasets.values():
@@ -99,6 +102,9 @@ class Experiment:
         else errors.BadValueError(f'{override.key}: {self.key} has no data sets.')
       )
 
+  def HasOverride(self, key_pattern: str) -> bool:
+    return any(re.match(key_pattern, each.key) for each in self.overrides)
+
   def DatasetName(self, name: str) -> str:
     return base_model_params.FindDataset(name, self.datasets)
 
@@ -126,3 +132,7 @@ class Experiment:
 
 def SavedOverrides(saved: dict[str, Any], place: str) -> list[Override]:
   return [Override(key, value, place) for key, value in saved['overrides']]
+
+
+def _FullKey(override: Override) -> str:
+  return f'task.{override.key}' if override.key.startswith('train.') else override.key

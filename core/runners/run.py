@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from zoo.core import base_layer, codec_task, errors, files
 from zoo.core.checkpoints import bundle, directory, restore
-from zoo.core.config import tree
 from zoo.core.data import example_input
 from zoo.core.graph import structures, weights
 from zoo.core.runners.experiment import Experiment
@@ -42,16 +41,24 @@ class Run:
 
   def Input(self, task: Any, dataset: str) -> Any:
     name = self.experiment.DatasetName(dataset)
-    return task.CreateInput(
-      self._train_and_dev[name] if name in ('Train', 'Dev') else self._Bound(name)
-    )
+    if name in ('Train', 'Dev'):
+      return task.CreateInput(self._train_and_dev[name])
+    source = task.CreateInput(self._Bound(name))
+    if name == 'Test' and 'Train' in self.experiment.datasets:
+      train = task.CreateInput(self._Bound('Train'))
+      if {type(source), type(train)} == {example_input.ExampleInput} and source.ReadsSameAs(train):
+        raise errors.BadValueError('Test would read the files of Train. Set Test.corpus.files.')
+    return source
 
   @functools.cached_property
   def _train_and_dev(self) -> dict[str, Any]:
     bound: dict[str, Any] = {
       name: self._Bound(name) for name in ('Train', 'Dev') if name in self.experiment.datasets
     }
-    if len(bound) == 2 and example_input.HoldOutIfNeeded(bound['Train'], bound['Dev']):
+    is_named = self.experiment.HasOverride(r'Dev\.(split|corpus|data_dir)')
+    if len(bound) == 2 and example_input.HoldOutIfNeeded(
+      bound['Train'], bound['Dev'], not is_named
+    ):
       p = bound['Dev']
       _log.info(
         'Dev has no files of its own, so %g%% of Train (at most %s) is held out.',
@@ -62,7 +69,11 @@ class Run:
 
   def _Bound(self, name: str) -> Any:
     p = self.experiment.datasets[name].Copy()
-    if self.data_dir and 'data_dir' in p and not tree.Entries(p)['data_dir'].origin.override:
+    if (
+      self.data_dir
+      and 'data_dir' in p
+      and not self.experiment.HasOverride(rf'({name}|input)\.data_dir')
+    ):
       p.data_dir = self.data_dir
     return p
 

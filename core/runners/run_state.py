@@ -17,6 +17,7 @@ class RunState:
     unlogged: The metric sums since the last line of `metrics.jsonl`.
     evaluated_step: The last step at which Dev was scored.
     owes_evaluation: Whether scoring Dev at this step was cut short.
+    averaged_steps: The last `average_last` steps at which a save was due, signals apart.
     data_digest: Of the training examples.
     frozen_digest: Of the weights that LoRA leaves out of checkpoints.
   """
@@ -32,6 +33,7 @@ class RunState:
   standing: early_stop.Standing = attrs.Factory(early_stop.Standing)
   evaluated_step: int = -1
   owes_evaluation: bool = False
+  averaged_steps: list[int] = attrs.Factory(list)
   finished: bool = False
   data_digest: str = ''
   frozen_digest: str = ''

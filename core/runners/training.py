@@ -59,19 +59,32 @@ def Train(run: run_lib.Run, cluster: Cluster, profile: bool = False) -> Result:
     state = RunState.FromJson(reader.step, reader.state) if reader else None
     samples: Sequence[tuple[str, ...]] = ()
     if state and state.IsDone(p) and not state.owes_evaluation:
-      _log.info(
-        'The run in %s is finished, at step %d. To train on, raise its limit.',
-        logdir.path,
-        state.step,
-      )
+      _SayFinished(run, state.step, notes)
     else:
       loop = _Loop(run, cluster, reader, notes)
       loop.Run(profile)
       state, samples = loop.state, loop.samples
     if cluster.is_chief and p.average_last and state.step not in logdir.average.Steps():
-      averaging.Average(logdir, min(p.average_last, len(logdir.checkpoints.Steps())))
+      steps = sorted({*state.averaged_steps, state.step} & set(logdir.checkpoints.Steps()))
+      averaging.AverageSteps(logdir, steps[-p.average_last :], logdir.checkpoints.Open(state.step))
     cluster.FromChief()
   return Result(logdir.path, state.step, logdir.ReadScores('dev', state.evaluated_step), samples)
+
+
+def _SayFinished(run: run_lib.Run, step_number: int, changes: list[str]) -> None:
+  _log.info(
+    'The run in %s is finished, at step %d. To train on, raise its limit.',
+    run.logdir.path,
+    step_number,
+  )
+  saved = run.logdir.ReadConfig()
+  if saved and saved['data_dir'] != run.data_dir:
+    changes = [*changes, f'--data_dir: {saved["data_dir"]} -> {run.data_dir}']
+  if changes:
+    _log.warning(
+      'These changes had no effect. To try them, use a new --logdir.%s',
+      ''.join(f'\n  {each}' for each in changes),
+    )
 
 
 class _Loop:
@@ -167,17 +180,23 @@ class _Loop:
     if self._reporter:
       self._reporter.Show(state, state.Progress(p), last, waited)
     if Due('summary'):
-      if self._reporter:
-        self._reporter.Log(state)
-      state.unlogged = {}
+      self._Log()
+    save_is_due = Due('save') and not state.skipped_in_a_row
+    if save_is_due and p.average_last:
+      state.averaged_steps = [*state.averaged_steps, state.step][-p.average_last :]
     if Due('eval'):
       self._Evaluate()
     signal_number = int(self._cluster.Gather(self._stop.signal_number).max())
-    by_interval = (Due('save') or self._IsTimeToSave()) and not state.skipped_in_a_row
+    by_interval = save_is_due or (self._IsTimeToSave() and not state.skipped_in_a_row)
     if signal_number or by_interval or state.IsDone(p) or state.step in state.standing.best_steps:
       self._Save()
     if signal_number and not state.IsDone(p):
       raise interrupts.Interrupted(signal_number, state.step)
+
+  def _Log(self) -> None:
+    if self._reporter:
+      self._reporter.Log(self.state)
+    self.state.unlogged = {}
 
   def _Step(self, train_step: step.TrainStep, batch: Batch) -> dict[str, float]:
     state = self.state
@@ -229,6 +248,8 @@ class _Loop:
       state.standing = self._stopper.Record(
         state.standing, metric, score, state.step, self._p.save_best_to_keep
       )
+    if state.unlogged and state.IsDone(self._p):
+      self._Log()
 
   def _LeaveIfAsked(self) -> None:
     if self._stop.signal_number and self._cluster.num_workers == 1:
@@ -263,14 +284,15 @@ class _Loop:
     state.finished = state.IsDone(self._p) and not state.owes_evaluation
     self._reporter.rows.Sync()
     checkpoints.Save(state.step, variables | self._optimizer.ByName(), state.ToJson())
-    checkpoints.CleanUp(
-      max(self._p.save_max_to_keep, self._p.average_last), state.standing.best_steps
-    )
+    checkpoints.CleanUp(self._p.save_max_to_keep, state.standing.best_steps + state.averaged_steps)
     self._last_save = time.monotonic()
 
   def _CheckLimits(self, batch: Batch) -> None:
-    """Refuses limits and intervals in units that the input does not count."""
-    for name, value in self._p.IterParams():
+    """Refuses limits and intervals that could not be kept to."""
+    p = self._p
+    if p.average_last and not (p.save_interval_steps or p.save_interval_epochs):
+      raise errors.BadValueError('train.average_last needs save_interval_steps or _epochs.')
+    for name, value in p.IterParams():
       unit = name.rpartition('_')[2]
       if (
         unit in ('epochs', 'tokens')

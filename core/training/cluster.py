@@ -79,21 +79,43 @@ def Connect(devices: Sequence[str] = ()) -> Cluster:
       raise errors.BadValueError('With several workers, choose devices by CUDA_VISIBLE_DEVICES.')
     _GrowMemoryOnDemand()
     return Cluster(tf.distribute.MultiWorkerMirroredStrategy(resolver))
-  _GrowMemoryOnDemand()
-  wanted = [name.upper().removeprefix('/').removeprefix('DEVICE:') for name in devices]
-  present = [device.name.removeprefix('/device:') for device in tf.config.list_logical_devices()]
-  for name in wanted:
-    if name not in present or wanted.count(name) > 1:
-      raise errors.BadValueError(
-        f'There is no device {name}, or it is named twice. This machine has: {", ".join(present)}.'
-      )
-  gpus = [name for name in present if name.startswith('GPU')]
+  wanted = _CheckedDevices(devices)
+  gpus = [name for name in _Present() if name.startswith('GPU')]
   wanted = wanted or gpus or ['CPU:0']
   if wanted == (gpus[:1] or ['CPU:0']):
     return Cluster()
   on_cpu = any(name.startswith('CPU') for name in wanted)
   reducer = tf.distribute.ReductionToOneDevice() if on_cpu else None
   return Cluster(tf.distribute.MirroredStrategy(wanted, reducer))
+
+
+def UseOneDevice(devices: Sequence[str] = ()) -> None:
+  """For a job that does not train: hides every GPU but the first of `devices`."""
+  gpus = {f'GPU:{i}': gpu for i, gpu in enumerate(tf.config.list_physical_devices('GPU'))}
+  names = list(map(_ShortName, devices))
+  if names and gpus:
+    with contextlib.suppress(RuntimeError):  # The caller has already set TensorFlow up.
+      tf.config.set_visible_devices([gpus[names[0]]] if names[0] in gpus else [], 'GPU')
+  _CheckedDevices([name for name in names if name not in gpus])
+
+
+def _ShortName(device: str) -> str:
+  return device.upper().removeprefix('/').removeprefix('DEVICE:')
+
+
+def _Present() -> list[str]:
+  return [_ShortName(device.name) for device in tf.config.list_logical_devices()]
+
+
+def _CheckedDevices(devices: Sequence[str]) -> list[str]:
+  _GrowMemoryOnDemand()
+  wanted, present = list(map(_ShortName, devices)), _Present()
+  for name in wanted:
+    if name not in present or wanted.count(name) > 1:
+      raise errors.BadValueError(
+        f'There is no device {name}, or it is named twice. This machine has: {", ".join(present)}.'
+      )
+  return wanted
 
 
 def SlurmGpu(environment: Mapping[str, str], num_gpus: int) -> int | None:

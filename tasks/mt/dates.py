@@ -1,7 +1,7 @@
 """A generated corpus: dates as people write them, and in ISO form."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 from zoo.core import data, errors, hyperparams
@@ -47,6 +47,9 @@ class Dates(data.Corpus):
     p = super().Params()
     p.Define('size', 20_000, 'How many examples to make.', validator=checks.POSITIVE_INT)
     return p
+
+  def _Stamps(self, location: data.Location) -> Iterable[str]:
+    return [location.split]
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     if location.split not in _SPLITS:

@@ -267,3 +267,18 @@ def test_formats_vocabularies_and_batchings(run_trainer, tmp_path, overrides):
     f'--model_params_override={overrides};task.dropout_prob:0.0;train.max_steps:30',
   )
   assert 'accuracy: 1\n' in run_trainer(TOY, *flags).out
+
+
+def test_seed_seeds_training(run_trainer, tmp_path):
+  run_trainer(TOY, '--job=controller', '--seed=5', f'--logdir={tmp_path}')
+  assert 'task.random_seed : 5' in (tmp_path / 'control/params.txt').read_text()
+
+
+def test_a_dev_set_that_the_user_names_must_exist(run_trainer, corpus, tmp_path):
+  flags = f'--data_dir={corpus}', f'--logdir={tmp_path}', '--model_params_override=Dev.split:vaild'
+  assert re.search('no file .*vaild.src', run_trainer(TOY, *flags, status=1).err)
+
+
+def test_scoring_checks_its_devices(run_trainer, logdir):
+  flags = f'--logdir={logdir}', '--job=evaler_once_Dev', '--devices=GPU:7'
+  assert 'no device GPU:7' in run_trainer(*flags, status=1).err

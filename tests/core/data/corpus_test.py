@@ -57,11 +57,12 @@ def test_lists_globs_numbered_fields_and_tags(tmp_path):
   [
     ('a\nb\nc\n', r'train.src has 3 lines but .*train.tgt has 2'),
     ('a\n\nb\n', 'has 3 lines'),
+    ('a\rb\r', 'end in CR alone'),
     (b'a\n\xe9\n', 'train.src, line 2, is not UTF-8'),
     ('a\nb\n'.encode('utf-16-le'), 'line 1, is not UTF-8'),
     ('a\n' + 'b' * 2**21, 'line 2, is longer than'),
   ],
-  ids=range(5),
+  ids=range(6),
 )
 def test_bad_aligned_files_name_the_cause(tmp_path, source, message):
   _Write(tmp_path, train_src=source, train_tgt='x\ny\n')
@@ -83,6 +84,30 @@ def test_bad_aligned_files_name_the_cause(tmp_path, source, message):
 def test_tables_as_people_save_them(tmp_path, files):
   _Write(tmp_path, **files)
   assert _Read(data.Table.Params(), tmp_path) == PAIRS
+
+
+def test_a_tsv_with_a_quoted_header_follows_csvs_rules(tmp_path):
+  _Write(tmp_path, train_tsv='"source"\t"target"\n"a"\t"b ""c"""\n')
+  assert _Read(data.Table.Params(), tmp_path) == [('a', 'b "c"')]
+
+
+def test_a_glob_keeps_the_splits_apart(tmp_path):
+  _Write(tmp_path, train_en='1\n', more_en='2\n', dev_en='3\n', test_en='4\n')
+  p = data.AlignedText.Params().Set(files=['*.en'])
+  assert [_Read(p, tmp_path, split) for split in ('train', 'dev')] == [[('2',), ('1',)], [('3',)]]
+
+
+def test_a_corpus_that_names_no_files_is_told_by_its_records():
+  rows = ['a']
+
+  class Own(data.Corpus):
+    def _Read(self, location):
+      return (data.Record((row,)) for row in rows)
+
+  corpus, location = Own.Params().Instantiate(), data.Location('train')
+  before = corpus.Fingerprint(location)
+  rows.append('b')
+  assert corpus.Fingerprint(location) != before
 
 
 def test_a_table_without_a_header(tmp_path):

@@ -80,7 +80,16 @@ def test_any_position_resumes_the_same_batches(tmp_path):
   batches = list(itertools.islice(source.TrainingBatches(1), 20))
   for before, after in itertools.pairwise(batches):
     assert _Lines(next(source.TrainingBatches(1, before.position))) == _Lines(after)
-  assert next(source.TrainingBatches(1, [10**7, 1, 1])).epoch > 10**7
+  assert next(source.TrainingBatches(1, [10**7, 30])).epoch > 10**7
+
+
+def test_another_batch_size_goes_on_from_the_same_place(tmp_path):
+  def Batches(size, position):
+    batching = data.FixedBatches.Params().Set(batch_size=size)
+    return _Input(toy.WriteCorpus(tmp_path), batching=batching).TrainingBatches(1, position)
+
+  *_, last = itertools.islice(Batches(10, None), 3)
+  assert next(Batches(2, last.position)).epoch == pytest.approx(32 / 60)
 
 
 def test_corpora_mix_by_weight(tmp_path):

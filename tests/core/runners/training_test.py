@@ -17,7 +17,8 @@ from zoo.core.runners import interrupts, training
 from zoo.core.runners.logdir import Logdir
 
 EVERYTHING = (
-  'train.ema_decay:0.9;task.hidden.batch_norm:True;train.early_stop.window:100;'
+  'train.ema_decay:0.9;train.average_last:3;'
+  'task.hidden.batch_norm:True;train.early_stop.window:100;'
   'train.early_stop.metric_history.metric:accuracy'
 )
 
@@ -36,6 +37,7 @@ def copy(unbroken, tmp_path):
 
 def _AssertSameRun(logdir, unbroken):
   toy.AssertSameBits(toy.Tensors(logdir), toy.Tensors(unbroken))
+  toy.AssertSameBits(*(toy.Tensors(each, folder='average') for each in (logdir, unbroken)))
   assert toy.Rows(logdir) == toy.Rows(unbroken)
   assert [event.step for event in toy.Events(logdir / 'train')] == [3, 6, 9, 12]
   assert [event.step for event in toy.Events(logdir / 'eval_dev')] == [6, 12]
@@ -154,6 +156,11 @@ def test_another_model_is_refused(copy, change, message):
   assert (copy / 'control/params.json').read_text() == before
 
 
+def test_a_finished_run_says_which_changes_had_no_effect(copy, tmp_path, capsys):
+  zoo.Train(logdir=copy, overrides='train.learning_rate:1', data_dir=tmp_path)
+  assert re.search('(?s)is finished.*no effect.*learning_rate.*--data_dir', capsys.readouterr().err)
+
+
 def test_changed_data_is_noticed(copy, tmp_path, capsys):
   zoo.Train(
     logdir=copy,
@@ -201,7 +208,7 @@ def test_a_warm_start_is_strict_unless_a_rule_says_otherwise(corpus, unbroken, t
     )
   with pytest.raises(errors.UserError, match='no checkpoint at /gone'):
     zoo.Train(toy.Toy, tmp_path, overrides={'train.init_from': '/gone'}, data_dir=corpus)
-  rules = {str(unbroken): ([('(.*)', '%s')], ['.*/hidden/'])}
+  rules = {str(unbroken): ([('(.*)', '%s')], ['.*/hidden/.*:0'])}
   zoo.Train(
     toy.Toy,
     tmp_path,
@@ -249,7 +256,7 @@ def test_early_stopping_keeps_the_best_through_clean_up(corpus, tmp_path):
     zoo.Predictor(tmp_path, weights='best').task.vars.emb.wm,
     toy.Tensors(tmp_path, 2)['toy/emb/wm/var'],
   )
-  assert zoo.Train(logdir=tmp_path).step == 8
+  assert zoo.Train(logdir=tmp_path).step == toy.Rows(tmp_path)[-1]['step'] == 8
 
 
 def test_the_moving_average_follows_its_formula_and_predicts(corpus, tmp_path):
