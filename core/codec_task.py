@@ -10,7 +10,15 @@ import attrs
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_input_generator, base_model, data, errors, hyperparams, search
+from zoo.core import (
+  base_input_generator,
+  base_model,
+  data,
+  errors,
+  hyperparams,
+  search,
+  token_metrics,
+)
 from zoo.core.config import checks
 from zoo.core.exporting import graph_text, network, signatures
 from zoo.core.nested_map import NestedMap
@@ -73,8 +81,9 @@ class CodecTask(base_model.BaseTask):
     return results[0]
 
   def FormatLine(self, predictions: list[Prediction]) -> str:
-    """What `--mode=predict` writes for one input."""
-    return predictions[0].text
+    """What `--mode=predict` writes for one input: the best text, then a tab and any score."""
+    best = predictions[0]
+    return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
 
   def Streaming(
     self, listener: Callable[[str], None]
@@ -100,6 +109,45 @@ class CodecTask(base_model.BaseTask):
   def TextForm(self) -> signatures.TextForm:
     """How a SavedModel answers raw text."""
     raise graph_text.NoGraphFormError(f'a {type(self).__name__} reads its input outside the graph')
+
+
+class ClassifyingTask(CodecTask):
+  """A task whose answer is one of its codec's `labels`.
+
+  `ComputePredictions` gives [B, C] `logits`, and a batch has [B] class ids as `labels`.
+  """
+
+  @property
+  def label_names(self) -> list[str]:
+    """The name of each column of `Decode`'s `probabilities`."""
+    return self.codec.labels.names
+
+  def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
+    logits = self.ComputePredictions(theta, input_batch).logits
+    return token_metrics.LabelLogProbs(logits, input_batch.labels)
+
+  def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """[B, C] `probabilities`."""
+    logits = self.ComputePredictions(theta, input_batch).logits
+    return {'probabilities': tf.nn.softmax(tf.cast(logits, tf.float32))}
+
+  def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """Also the [B] likeliest `label`, and the [B, C] `labels` of the probabilities."""
+    out, names = self.DecodeWithTheta(theta, input_batch), tf.constant(self.label_names)
+    return out | {
+      'label': tf.gather(names, tf.argmax(out['probabilities'], axis=1)),
+      'labels': tf.broadcast_to(names, tf.shape(out['probabilities'])),
+    }
+
+  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    """Every label, the likeliest first. Each one's value is its id."""
+    return [
+      [
+        Prediction(self.label_names[i], float(row[i]), int(i))
+        for i in np.argsort(-row, kind='stable')
+      ]
+      for row in decode_out['probabilities']
+    ]
 
 
 class GeneratingTask(CodecTask):

@@ -1,6 +1,6 @@
 """Metrics that accumulate over the batches of a decoding pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import sacrebleu
 import tensorflow as tf
 
 Summary = tf.compat.v1.Summary
+_CELL_PIXELS, _PICTURE_PIXELS = 12, 1200
 
 
 class BaseMetric:
@@ -96,19 +97,11 @@ class Samples(BaseMetric):
     return [texts for _, texts in self._rows]
 
   def Summary(self, name: str) -> Any:
-    # Indented lines are a code block, in which TensorBoard reads no Markdown or HTML.
-    text = '\n\n'.join(
-      '\n'.join(f'    {line}' for each in row for line in each.splitlines()) for row in self.rows
-    )
-    value = Summary.Value(tag=name, tensor=tf.make_tensor_proto(text))
-    value.metadata.plugin_data.plugin_name = 'text'
-    return Summary(value=[value])
+    return _Verbatim(name, '\n\n'.join(map('\n'.join, self.rows)))
 
 
 class Heatmap(BaseMetric):
   """A picture of the last matrix given, in which the greatest value is white."""
-
-  _PIXELS = 12
 
   def __init__(self) -> None:
     self._matrix: np.ndarray | None = None
@@ -117,12 +110,45 @@ class Heatmap(BaseMetric):
     self._matrix = matrix
 
   def Summary(self, name: str) -> Any:
-    if self._matrix is None:
-      return Summary()
-    shades = np.nan_to_num(255 * self._matrix / max(self._matrix.max(), 1e-9)).astype(np.uint8)
-    pixels = shades.repeat(self._PIXELS, 0).repeat(self._PIXELS, 1)
-    png = tf.io.encode_png(pixels[..., None]).numpy()
-    image = Summary.Image(
-      height=pixels.shape[0], width=pixels.shape[1], colorspace=1, encoded_image_string=png
+    return Summary() if self._matrix is None else _Picture(name, self._matrix)
+
+
+class Confusion(BaseMetric):
+  """How often each true class (a row) got each answer (a column), as a picture and as numbers."""
+
+  def __init__(self, names: Sequence[str]) -> None:
+    self._names = names
+    self.counts = np.zeros((len(names), len(names)), np.int64)
+
+  def Update(self, references: np.ndarray, hypotheses: np.ndarray) -> None:
+    np.add.at(self.counts, (references, hypotheses), 1)
+
+  def Summary(self, name: str) -> Any:
+    shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
+    width = len(str(self.counts.max()))
+    table = '\n'.join(
+      ' '.join([*(f'{count:{width}}' for count in row), label])
+      for label, row in zip(self._names, self.counts, strict=True)
     )
-    return Summary(value=[Summary.Value(tag=name, image=image)])
+    summary = _Picture(name, shares)
+    summary.MergeFrom(_Verbatim(f'{name}_counts', table))
+    return summary
+
+
+def _Verbatim(name: str, text: str) -> Any:
+  # Indented lines are a code block, in which TensorBoard reads no Markdown or HTML.
+  indented = '\n'.join(f'    {line}' for line in text.splitlines())
+  value = Summary.Value(tag=name, tensor=tf.make_tensor_proto(indented))
+  value.metadata.plugin_data.plugin_name = 'text'
+  return Summary(value=[value])
+
+
+def _Picture(name: str, matrix: np.ndarray) -> Any:
+  shades = np.nan_to_num(255 * matrix / max(matrix.max(), 1e-9)).astype(np.uint8)
+  zoom = np.clip(_PICTURE_PIXELS // max(matrix.shape), 1, _CELL_PIXELS)
+  pixels = shades.repeat(zoom, 0).repeat(zoom, 1)
+  png = tf.io.encode_png(pixels[..., None]).numpy()
+  image = Summary.Image(
+    height=pixels.shape[0], width=pixels.shape[1], colorspace=1, encoded_image_string=png
+  )
+  return Summary(value=[Summary.Value(tag=name, image=image)])

@@ -72,7 +72,7 @@ def _Families() -> list[str]:
   return [
     each.name
     for each in pkgutil.iter_modules(zoo.__path__)
-    if each.ispkg and each.name not in _NOT_FAMILIES
+    if each.ispkg and each.name not in _NOT_FAMILIES and not each.name.startswith('_')
   ]
 
 

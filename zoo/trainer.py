@@ -2,13 +2,13 @@
 
 zoo-trainer --model=mt.demo.Dates
 zoo-trainer --logdir=runs/mt.demo.Dates --mode=predict
+zoo-trainer --mode=compare runs/a runs/b
 """
 
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from absl import flags
 
@@ -27,6 +27,8 @@ MODES = (
   'predict',
   'score',
   'average',
+  'sweep',
+  'compare',
   'export',
   'write_inference_graph',
 )
@@ -58,6 +60,10 @@ flags.DEFINE_enum(
 )
 flags.DEFINE_integer('last', None, 'Averages this many of the newest checkpoints.', 1)
 flags.DEFINE_integer('best', None, 'Averages this many of the best checkpoints.', 1)
+flags.DEFINE_multi_string('sweep', [], 'An axis of a sweep: "key:[1,2,3]". It may be repeated.')
+flags.DEFINE_list('seeds', [], 'A sweep trains each point with each of these.')
+flags.DEFINE_list('metrics', [], 'The Dev metrics to compare, by default all.')
+flags.DEFINE_string('plot', None, "A picture of a comparison's curves, such as curves.png.")
 flags.DEFINE_list('devices', [], 'Such as GPU:0,GPU:1; by default every GPU, or the CPU.')
 flags.DEFINE_enum('run_locally', None, ('cpu', 'gpu'), "Lingvo's way to choose devices.")
 flags.DEFINE_integer('worker_gpus', None, 'Uses the first so many GPUs.', 0)
@@ -109,19 +115,23 @@ def _Run(arguments: list[str]) -> int:
     sys.path.append(os.getcwd())
   process.Tune()
   with process.Silenced():
-    from zoo import _commands
+    from zoo import _commands, model_registry
 
+  folders: list[str] = []
   if len(unknown) > 1:
     if FLAGS.model:  # A user's module may define flags of its own.
-      _commands.model_registry.GetClass(FLAGS.model)
-    if stray := FLAGS(unknown)[1:]:
+      model_registry.GetClass(FLAGS.model)
+    if (folders := FLAGS(unknown)[1:]) and FLAGS.mode != 'compare':
       raise errors.BadValueError(
-        f'{stray[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces or '
-        '";".'
+        f'{folders[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces '
+        'or ";".'
       )
-  values: dict[str, Any] = {name: FLAGS[name].value for name in _commands.Request.FieldNames()}
   return _commands.Execute(
-    _commands.Request(**values, short_forms={each.name: each.value for each in _SHORT_FORMS})
+    _commands.Request(
+      **{name: FLAGS[name].value for name in _commands.Request.FlagNames()},
+      short_forms={each.name: each.value for each in _SHORT_FORMS},
+      folders=folders,
+    )
   )
 
 

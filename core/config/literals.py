@@ -80,6 +80,17 @@ def Parse(text: str, current: Any, *, name: str = '', optional: bool = False) ->
   raise errors.BadValueError(f'a value of type {type(current).__name__} cannot be set from text')
 
 
+def Items(text: str) -> list[str]:
+  """The text of each item of `[a, b]`, which may be a bare word. Empty if it is no such list."""
+  try:
+    body = ast.parse(text, mode='eval').body
+  except (ValueError, SyntaxError, MemoryError, RecursionError):
+    return []
+  items = body.elts if isinstance(body, ast.List) else []
+  lines = text.encode().splitlines()
+  return [lines[each.lineno - 1][each.col_offset : each.end_col_offset].decode() for each in items]
+
+
 def _Number(text: str, kind: type) -> Any:
   try:
     return kind(text)

@@ -41,7 +41,10 @@ class Codec(hyperparams.Configurable):
   @property
   @abc.abstractmethod
   def length_fields(self) -> tuple[str, ...]:
-    """The fields whose lengths decide batching. The first counts as the batch's tokens."""
+    """The fields whose lengths decide batching. The first counts as the batch's tokens.
+
+    There are none if all examples have one size.
+    """
 
   @abc.abstractmethod
   def Prepare(self, training: assets.TrainingData) -> None:

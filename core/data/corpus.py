@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
   @property
   def place(self) -> str:
-    return f'{self.source}, line {self.line}'
+    return f'{self.source}, line {self.line}' if self.line else self.source
 
   @property
   def is_blank(self) -> bool:

@@ -203,7 +203,7 @@ class ExampleInput(BaseInputGenerator):
     features = self.codec.Collate([each[i] for each, i in located], rng)
     if static_shapes:
       features = features.TransformWithKey(functools.partial(_PadToLength, planned.bound))
-    tokens = int(examples.lengths[numbers, 0].sum())
+    tokens = int(examples.lengths[numbers, 0].sum()) if self.codec.length_fields else None
     return Batch(features, tokens=tokens, origins=lambda: [each.Origin(i) for each, i in located])
 
   def _Key(self, corpus: Corpus) -> str:

@@ -58,7 +58,9 @@ class Store:
     return {name: self._Field(name, index) for name in self._values if name != _ORIGIN}
 
   def Lengths(self, fields: Sequence[str]) -> np.ndarray:
-    """[examples, fields]."""
+    """[examples, fields]. With no fields, each example has the one length 1."""
+    if not fields:
+      return np.ones((len(self), 1), np.int32)
     return np.stack([self._sizes.get(name, np.zeros(0, np.int32)) for name in fields], axis=1)
 
   def Values(self, field: str) -> np.ndarray:

@@ -45,7 +45,7 @@ def Export(task: Any, path: pathlib.Path, samples: Sequence[data.Record]) -> lis
       findings.append(_Compare(name, live, exported, [_MadeUpInputs(exported, samples)]))
     elif 'text' in _Specs(exported):
       findings += _CompareOnText(name, task, exported, samples)
-    elif name == signatures.IDS:
+    elif name == signatures.IDS or signatures.IDS not in traced:
       feeds = map(signatures.Named, checking.Batches(task.codec, samples))
       findings.append(_Compare(name, live, exported, list(feeds)))
   return findings

@@ -46,7 +46,7 @@ class Signatures(dict[str, Any]):
 
 def Of(task: Any) -> Signatures:
   """A `CodecTask`'s signatures: on raw text if it has a `TextForm`, and on ids."""
-  made = Signatures({IDS: _OnIds(task)})
+  made = Signatures({IDS: OnArrays(task)})
   try:
     form = task.TextForm()
   except graph_text.NoGraphFormError as reason:
@@ -98,8 +98,8 @@ def _OnText(form: TextForm) -> Any:
   return tf.function(Answer, input_signature=specs, autograph=False)
 
 
-def _OnIds(task: Any) -> Any:
-  """It takes those arrays of the codec's batch that the model reads."""
+def OnArrays(task: Any) -> Any:
+  """A signature that takes those arrays of the codec's batch that the model reads."""
   sample = next(checking.Batches(task.codec, task.codec.SampleInputs()))
   specs = {
     name: tf.TensorSpec.from_spec(example_input.OpenSpec(array), name)

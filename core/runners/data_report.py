@@ -32,7 +32,8 @@ def Report(run: Run) -> str:
         f'check_data reads an ExampleInput, not a {type(train).__name__}.'
       )
     train.PrepareCodec()
-    lines = _Describe('Train', train, Purpose.TRAIN) + _PaddingWaste(train)
+    lines = _Describe('Train', train, Purpose.TRAIN)
+    lines += _PaddingWaste(train) if train.codec.length_fields else []
     inputs, whole = _Hashes(train.Records())
     lines.append(f'  duplicates: {len(whole) - len(np.unique(whole)):,}')
     if 'Dev' in run.experiment.datasets:
@@ -58,6 +59,8 @@ def _Describe(name: str, source: data.ExampleInput, purpose: Purpose) -> list[st
     lines.append(
       f'  {field}: {sum(map(len, values)):,} tokens, {unknown / sum(map(len, values)):.3%} unknown'
     )
+  if not fields:
+    return lines
   longest = lengths.max(axis=1)
   counts = np.bincount(np.ceil(np.log2(np.maximum(longest, 1))).astype(int))
   lines.append('  length histogram, in tokens:')

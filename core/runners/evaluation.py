@@ -142,7 +142,7 @@ class Decoder(Job):
     return [
       name
       for name, metric in self._task.CreateDecoderMetrics().items()
-      if not isinstance(metric, metrics.Samples | metrics.Heatmap)
+      if not isinstance(metric, metrics.Samples | metrics.Heatmap | metrics.Confusion)
     ]
 
   @functools.cached_property

@@ -74,6 +74,16 @@ def Scalars(values: Mapping[str, float]) -> Any:
   )
 
 
+def WriteHparams(folder: pathlib.Path, values: Mapping[str, Any]) -> None:
+  """Lists a run in TensorBoard's HParams tab, with the scalars of the folders inside `folder`."""
+  from tensorboard.plugins.hparams import summary_v2
+
+  with contextlib.closing(Events(folder, 'hparams')) as events:
+    events.Rewind(-1)
+    summary = summary_v2.hparams_pb(dict(values)).SerializeToString()
+    events.Write(0, [metrics.Summary.FromString(summary)])
+
+
 class MetricsFile:
   """`metrics.jsonl`: one JSON object for each logged step."""
 
@@ -85,6 +95,11 @@ class MetricsFile:
     finite = {name: x if math.isfinite(x) else None for name, x in row.items()}
     with self._path.open('a') as stream:
       stream.write(json.dumps(finite) + '\n')
+
+  def Rows(self) -> list[dict[str, Any]]:
+    """All but a last line that is still being written."""
+    text = self._path.read_text() if self._path.exists() else ''
+    return list(map(json.loads, text.split('\n')[:-1]))
 
   def Sync(self) -> None:
     if self._path.exists():

@@ -35,6 +35,7 @@ class Logdir:
     self.path = pathlib.Path(path).expanduser()
     self.control, self.train = self.path / 'control', self.path / 'train'
     self.config, self.assets = self.control / 'params.json', self.control / 'assets'
+    self.metrics = self.train / 'metrics.jsonl'
     self.checkpoints = directory.Directory(self.train)
     self.average = directory.Directory(self.path / 'average')
     self._lock = self.control / 'trainer.lock'
@@ -89,6 +90,11 @@ class Logdir:
       return True
     except OSError:  # The logdir is read-only.
       return False
+
+  def ScoredSteps(self, dataset: str) -> list[int]:
+    """The steps at which a data set was evaluated or decoded, in order."""
+    paths = self.path.glob(f'*_{dataset}/score-[0-9]*.txt')
+    return sorted({int(step) for path in paths if (step := path.stem.partition('-')[2]).isdigit()})
 
   def ReadScores(self, dataset: str, step: int) -> dict[str, float]:
     """What evaluation and decoding gave at a step."""

@@ -63,7 +63,7 @@ class Engine:
       return results
     fields = [name for name in codec.length_fields if name in examples[0]]
     plan = self._batching.Plan(
-      np.array([[len(example[name]) for name in fields] for example in examples])
+      np.array([[len(example[name]) for name in fields] or [1] for example in examples])
     )
 
     def RunBatch(members: np.ndarray) -> Iterable[tuple[int, Any]]:

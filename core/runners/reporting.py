@@ -30,7 +30,7 @@ class Reporter:
   """The progress line, `metrics.jsonl` and the events in `train/`."""
 
   def __init__(self, logdir: Logdir, state: RunState) -> None:
-    self.rows = journal.MetricsFile(logdir.train / 'metrics.jsonl')
+    self.rows = journal.MetricsFile(logdir.metrics)
     self._events = journal.Events(logdir.train, 'trainer')
     self._events.Rewind(state.step)
     self._origin = time.monotonic() - self.rows.Rewind(state.step).get('seconds', 0)

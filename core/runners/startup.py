@@ -11,7 +11,7 @@ import tensorflow as tf
 from zoo.core import base_layer, errors, files, process
 from zoo.core.checkpoints import bundle, restore
 from zoo.core.graph import seeds, structures, weights
-from zoo.core.runners import config_changes, inspection
+from zoo.core.runners import config_changes, inspection, journal
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.run_state import RunState
@@ -123,6 +123,18 @@ def WriteControl(
   files.WriteWhole(
     run.logdir.config, json.dumps(experiment.ToJson() | {'data_dir': run.data_dir}, indent=1)
   )
+  journal.WriteHparams(run.logdir.path, _Hparams(experiment))
+
+
+def _Hparams(experiment: Experiment) -> dict[str, Any]:
+  """The model, the seed and each override, as a number where it is one."""
+  values: dict[str, Any] = {'model': experiment.key, 'task.random_seed': 0}
+  for each in experiment.overrides:
+    try:
+      values[each.key] = float(each.value)
+    except ValueError:
+      values[each.key] = each.value
+  return values
 
 
 def RunController(run: run_lib.Run) -> None:

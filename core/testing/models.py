@@ -28,6 +28,9 @@ class _Samples(data.Corpus):
     p.Define('rows', [], 'The fields of each record.')
     return p
 
+  def _Stamps(self, location: data.Location) -> list[str]:
+    return [location.split]  # Dev then counts as data of its own, and nothing is held out.
+
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     return (data.Record(fields, location.split, i + 1) for i, fields in enumerate(self.params.rows))
 

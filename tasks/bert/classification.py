@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, data, errors, files, hyperparams, metrics, token_metrics
+from zoo.core import base_model, codec_task, data, errors, files, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.exporting import signatures
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.bert import codec, heads, labels, scoring, serving
+from zoo.tasks.bert import codec, heads, scoring, serving
 from zoo.tasks.bert.task import BertTask
 
 _TEXT_NAMES = {1: ['text'], 2: ['first text', 'second text']}
@@ -77,7 +77,7 @@ class ClassifierCodec(_SentenceCodec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('labels', labels.LabelSet.Params(), 'The classes.')
+    p.Define('labels', data.LabelSet.Params(), 'The classes.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -149,7 +149,7 @@ class _SentenceTask(BertTask):
     return serving.OnTexts(self.codec, count, lambda batch: self.Serve(self.theta, batch))
 
 
-class Classifier(_SentenceTask):
+class Classifier(_SentenceTask, codec_task.ClassifyingTask):
   """Gives a text, or a pair of texts, one of the labels in `label_names`."""
 
   @classmethod
@@ -160,42 +160,11 @@ class Classifier(_SentenceTask):
     super().__init__(params)
     self._CreateHead(len(self.label_names))
 
-  @property
-  def label_names(self) -> list[str]:
-    """The name of each column of `Decode`'s `probabilities`."""
-    return self.codec.labels.names
-
   def ComputeLoss(
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
     reported = heads.ClassMetrics(predictions.logits, input_batch.labels)
     return reported | {'truncated': heads.Mean(input_batch.truncated)}, {}
-
-  def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
-    logits = self.ComputePredictions(theta, input_batch).logits
-    return token_metrics.LabelLogProbs(logits, input_batch.labels)
-
-  def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    """[B, C] `probabilities`."""
-    return {'probabilities': tf.nn.softmax(self.ComputePredictions(theta, input_batch).logits)}
-
-  def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    """Also the [B] likeliest `label`, and the [B, C] `labels` of the probabilities."""
-    out, names = self.DecodeWithTheta(theta, input_batch), tf.constant(self.label_names)
-    return out | {
-      'label': tf.gather(names, tf.argmax(out['probabilities'], axis=1)),
-      'labels': tf.broadcast_to(names, tf.shape(out['probabilities'])),
-    }
-
-  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    """Every label, the likeliest first. Each one's value is its id."""
-    return [
-      [
-        Prediction(self.label_names[i], float(row[i]), int(i))
-        for i in np.argsort(-row, kind='stable')
-      ]
-      for row in decode_out['probabilities']
-    ]
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
     size = len(self.label_names)

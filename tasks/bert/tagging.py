@@ -12,7 +12,7 @@ import tensorflow as tf
 from zoo.core import base_model, data, errors, hyperparams, metrics, token_metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.bert import codec, corpora, heads, labels, scoring
+from zoo.tasks.bert import codec, corpora, heads, scoring
 from zoo.tasks.bert.task import BertTask
 
 # A no-break space does not end a word.
@@ -31,7 +31,7 @@ class TaggerCodec(codec.BertCodec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('labels', labels.LabelSet.Params(), 'The tags.')
+    p.Define('labels', data.LabelSet.Params(), 'The tags.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

@@ -89,10 +89,6 @@ class BertTask(codec_task.CodecTask):
     carried = {name: input_batch[name] for name in _BOOKKEEPING if name in input_batch}
     return super().Decode(input_batch) | (carried if 'reference' in carried else {})
 
-  def FormatLine(self, predictions: list[Prediction]) -> str:
-    best = predictions[0]
-    return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
-
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     ours = {'num_records': _Records(), 'samples': metrics.Samples()}
     return super().CreateDecoderMetrics() | ours | self._CorpusMetrics()

@@ -88,10 +88,6 @@ def WithSeveralSources(p: Any) -> Any:
   return p
 
 
-def AdamW() -> Any:
-  return optimizer.Adam.ParamsB().Set(weight_decay=0.01)
-
-
 def Muon() -> Any:
   return optimizer.Muon.ParamsB().Set(weight_decay=0.01)
 
@@ -111,4 +107,5 @@ def TrainAsInThePaper(p: Any) -> Any:
   """Adam under the Noam schedule of "Attention Is All You Need"."""
   noam = schedule.TransformerSchedule.Params().Set(model_dim=p.decoder.stack.mdl_dim)
   p.train.Set(optimizer=optimizer.Adam.ParamsB(), learning_rate=1.0, lr_schedule=noam)
+  p.train.clip_gradient_norm_to_value = 0.0
   return p

@@ -5,14 +5,16 @@ import io
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from zoo.core import data, errors, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.data import lines
+from zoo.core.data.assets import Asset, TrainingData
+from zoo.core.data.corpus import OneLine, Record
 
 _PLACEHOLDERS = ['0', '1']
 
 
-class LabelSet(data.Asset):
+class LabelSet(Asset):
   """Labels in the order of their ids: listed, one on each line of a file, or Train's, sorted."""
 
   SUFFIX = '.txt'
@@ -40,7 +42,7 @@ class LabelSet(data.Asset):
 
   def Id(self, label: str, place: str) -> int:
     """The id of a label that was found at `place`."""
-    label = data.OneLine(label)
+    label = OneLine(label)
     found = self._ids.get(label, self._other_spellings.get(label.casefold()))
     if found is not None:
       return found
@@ -57,9 +59,7 @@ class LabelSet(data.Asset):
       f"{place}, has the label {label!r}, which Train never had. Train's labels are: {known:.300}."
     )
 
-  def Prepare(
-    self, training: data.TrainingData, pick: Callable[[data.Record], Iterable[Any]]
-  ) -> None:
+  def Prepare(self, training: TrainingData, pick: Callable[[Record], Iterable[Any]]) -> None:
     if not self.params.names:
       super().Prepare(training, pick)
     self.Check()
@@ -72,12 +72,12 @@ class LabelSet(data.Asset):
       )
 
   def _Learn(self, values: Iterable[str]) -> bytes:
-    return _Lines(sorted(set(map(data.OneLine, values)) - {''}))
+    return _Lines(sorted(set(map(OneLine, values)) - {''}))
 
   @functools.cached_property
   def _names(self) -> list[str]:
     found = lines.FromStream(io.BytesIO(self.content), self.description)
-    return list(filter(None, map(data.OneLine, found)))
+    return list(filter(None, map(OneLine, found)))
 
   @functools.cached_property
   def _ids(self) -> dict[str, int]:

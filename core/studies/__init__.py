@@ -1,0 +1,1 @@
+"""Work on several runs at once: sweeps and comparisons."""

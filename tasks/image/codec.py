@@ -1,0 +1,84 @@
+"""Labelled pictures as batches."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+from zoo.tasks.image import pictures
+
+
+class ImageCodec(data.Codec):
+  """A record is a picture, then a label. A batch has uint8 [B, H, W, C] `images` and [B] `labels`.
+
+  A picture is pixels, the content of a file, or its name.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('height', 28, 'Pictures are scaled and cut to H.', validator=checks.POSITIVE_INT)
+    p.Define('width', 28, 'And to W.', validator=checks.POSITIVE_INT)
+    p.Define('channels', 1, '1 for grey, or 3 for colour.', validator=checks.OneOf((1, 3)))
+    p.Define('labels', data.LabelSet.Params(), 'The classes.')
+    p.Define(
+      'max_shift',
+      0,
+      'Training moves each picture by up to this many pixels on each axis.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define('flip', False, 'Training mirrors half of the pictures, left to right.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.shape = p.height, p.width, p.channels
+    self.labels = self._CreateAsset('labels', p.labels)
+
+  @property
+  def length_fields(self) -> tuple[str, ...]:
+    return ()
+
+  def Prepare(self, training: data.TrainingData) -> None:
+    self.labels.Prepare(training, lambda record: record.fields[-1:])
+
+  def Encode(
+    self, records: Sequence[data.Record], purpose: data.Purpose
+  ) -> list[list[data.Example]]:
+    return [[self._Example(record, purpose is not data.Purpose.PREDICT)] for record in records]
+
+  def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
+    images = np.stack([each['pixels'] for each in examples]).reshape(-1, *self.shape)
+    batch = NestedMap(images=images if rng is None else self.Augment(images, rng))
+    if 'label' in examples[0]:
+      batch.labels = np.array([each['label'][0] for each in examples], np.int32)
+    return batch
+
+  def Augment(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Varies the [B, H, W, C] pictures of a training batch. A shift repeats the edge."""
+    p, count = self.params, len(images)
+    down, across = rng.integers(-p.max_shift, p.max_shift, (2, count, 1), endpoint=True)
+    rows = np.clip(np.arange(p.height) + down, 0, p.height - 1)
+    columns = np.clip(np.arange(p.width) + across, 0, p.width - 1)
+    if p.flip:
+      columns = np.where(rng.random((count, 1)) < 0.5, columns[:, ::-1], columns)
+    return images[np.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :]]
+
+  def SampleRecords(self) -> list[data.Record]:
+    noise = np.random.default_rng(0).integers(256, size=(4, *self.shape), dtype=np.uint8)
+    return [
+      data.Record((pixels, self.labels.names[i % 2]), 'sample', i + 1)
+      for i, pixels in enumerate(noise)
+    ]
+
+  def _Example(self, record: data.Record, has_label: bool) -> data.Example:
+    if len(record.fields) != 1 + has_label:
+      what = 'a picture and a label, with a tab between them' if has_label else 'only a picture'
+      raise errors.BadValueError(f'{record.place}, must give {what}.')
+    pixels = pictures.ToPixels(record.fields[0], self.shape, record.place).ravel()
+    label = {'label': [self.labels.Id(record.fields[1], record.place)]} if has_label else {}
+    return {'pixels': pixels, **label}

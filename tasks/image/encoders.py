@@ -1,0 +1,122 @@
+"""Networks that turn a picture into one vector."""
+
+import abc
+import math
+from typing import Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams, layers
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer.trunk import TransformerTrunk
+
+
+class ImageEncoder(base_layer.BaseLayer):
+  """What the classifier asks of a network."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_shape', (0, 0, 0), '(H, W, C); the task sets it.')
+    return p
+
+  @property
+  @abc.abstractmethod
+  def output_dim(self) -> int:
+    """D."""
+
+  @abc.abstractmethod
+  def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
+    """Maps [B, H, W, C] values from -1 to 1 to [B, D]."""
+
+
+class ConvNet(ImageEncoder):
+  """Convolutions, each followed by pooling, then a hidden layer: LeNet's design."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('filters', [20, 50], 'How many each convolution has.')
+    p.Define('filter_size', 5, 'Their height and width.', validator=checks.POSITIVE_INT)
+    p.Define('hidden_dim', 300, 'Units of the hidden layer.', validator=checks.POSITIVE_INT)
+    p.Define('dropout_prob', 0.0, 'Before and after that layer.', validator=checks.BELOW_ONE)
+    conv = layers.Conv2DLayer.Params().Set(filter_stride=(1, 1), batch_norm=False, bias=True)
+    p.Define('conv_tpl', conv, 'Each convolution.')
+    pool = layers.PoolingLayer.Params().Set(window_shape=(2, 2), window_stride=(2, 2))
+    p.Define('pool_tpl', pool, 'The pooling.')
+    p.Define('fc_tpl', layers.FCLayer.Params(), 'The hidden layer.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    *extent, channels = p.input_shape
+    convs = []
+    for count in p.filters:
+      shape = p.filter_size, p.filter_size, channels, count
+      convs.append(p.conv_tpl.Copy().Set(filter_shape=shape))
+      strides = zip(extent, p.conv_tpl.filter_stride, p.pool_tpl.window_stride, strict=True)
+      extent, channels = [math.ceil(size / (a * b)) for size, a, b in strides], count
+    self.CreateChildren('conv', convs)
+    self.CreateChild('pool', p.pool_tpl.Copy().Set(padding_algorithm='SAME'))
+    fc = p.fc_tpl.Copy().Set(input_dim=math.prod(extent) * channels, output_dim=p.hidden_dim)
+    self.CreateChild('fc', fc)
+    self.CreateChild('dropout', layers.DropoutLayer.Params().Set(keep_prob=1 - p.dropout_prob))
+
+  @property
+  def output_dim(self) -> int:
+    return self.params.hidden_dim
+
+  def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
+    x = images
+    for conv, conv_theta in zip(self.conv, theta.conv, strict=True):
+      x = self.pool.FProp(theta.pool, conv.FProp(conv_theta, x)[0])
+    x = self.dropout.FProp(theta.dropout, tf.reshape(x, [-1, self.fc.params.input_dim]))
+    return self.dropout.FProp(theta.dropout, self.fc.FProp(theta.fc, x))
+
+
+class VisionTransformer(ImageEncoder):
+  """Square patches as the tokens of a Transformer, whose outputs are averaged."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('patch_size', 4, 'It must divide H and W.', validator=checks.POSITIVE_INT)
+    trunk = TransformerTrunk.Params()
+    trunk.position_tpl = layers.LearnedPositionalEmbeddingLayer.Params()
+    trunk.stack.final_layer_norm = True
+    p.Define('trunk', trunk, 'The Transformer.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    height, width, channels = p.input_shape
+    if height % p.patch_size or width % p.patch_size:
+      raise errors.BadValueError(
+        f'{self.path}: patch_size ({p.patch_size}) must divide the height ({height}) and the width '
+        f'({width}).'
+      )
+    self._patches = height * width // p.patch_size**2
+    embedding = layers.FCLayer.Params().Set(
+      input_dim=p.patch_size**2 * channels, output_dim=self.output_dim, activation='NONE'
+    )
+    self.CreateChild('patch_emb', embedding)
+    trunk = p.trunk.Copy()
+    if 'max_positions' in (trunk.position_tpl or ()):
+      trunk.position_tpl.max_positions = self._patches
+    self.CreateChild('trunk', trunk)
+
+  @property
+  def output_dim(self) -> int:
+    return self.params.trunk.stack.mdl_dim
+
+  def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
+    size, (height, width, channels) = self.params.patch_size, self.params.input_shape
+    grid = tf.reshape(images, [-1, height // size, size, width // size, size * channels])
+    patches = tf.reshape(
+      tf.transpose(grid, [0, 1, 3, 2, 4]), [-1, self._patches, size**2 * channels]
+    )
+    tokens = self.patch_emb.FProp(theta.patch_emb, patches)
+    return tf.reduce_mean(self.trunk.FProp(theta.trunk, tokens, None).hidden, axis=1)

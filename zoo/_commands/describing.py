@@ -1,0 +1,46 @@
+"""The modes that describe a model or its data."""
+
+from zoo import model_registry
+from zoo._commands.request import Request
+from zoo.core import files
+from zoo.core.runners import (
+  data_report,
+  inspection,
+)
+
+
+def ListModels(request: Request) -> None:
+  if request.model:
+    model_registry.GetClass(request.model)
+  classes = model_registry.GetAllRegisteredClasses()
+  width = max(map(len, classes))
+  for key, cls in classes.items():
+    summary = (cls.__doc__ or '').strip().partition('\n')[0]
+    print(f'{key:{width}}  {summary}'.rstrip())
+
+
+def InspectModel(request: Request) -> None:
+  outline = request.FindConfig().Outline()
+  print(inspection.CostsByLayer(outline), inspection.ListVariables(outline), sep='\n', end='')
+
+
+def InspectParams(request: Request) -> None:
+  run = request.FindConfig()
+  run.Outline()
+  experiment = run.experiment
+  texts = {name: experiment.ModelParams(name).ToText() for name in experiment.datasets}
+  print(texts.get('Train') or experiment.model.ToText(), end='')
+  if request.logdir:
+    with files.Writing(run.logdir.path):
+      for name, text in texts.items():
+        files.WriteWhole(run.logdir.path / f'{name.lower()}-params.txt', text)
+
+
+def InspectDatasets(request: Request) -> None:
+  run = request.FindConfig()
+  serves = request.mode == 'inspect_evaler' or run.Outline().can_decode
+  print(','.join(sorted(name.lower() for name in run.experiment.datasets if serves)))
+
+
+def CheckData(request: Request) -> None:
+  print(data_report.Report(request.FindConfig()), end='')

@@ -1,0 +1,104 @@
+"""`--job`: training, evaluating and decoding."""
+
+import logging
+import os
+import re
+import shlex
+from collections.abc import Mapping
+
+from zoo._commands.request import Request
+from zoo.core import errors, process
+from zoo.core.runners import (
+  evaluation,
+  following,
+  interrupts,
+  startup,
+  training,
+)
+from zoo.core.runners.run import Run
+from zoo.core.training import cluster
+
+_log = logging.getLogger(__name__)
+_SCORING_JOB = re.compile(r'(evaler|decoder)_(?:(once)_(\w+?)(?:@(\d+))?|(\w+))')
+_TRAINING_JOBS = ('trainer', 'trainer_client')
+_SCORERS: dict[str, type[evaluation.Job]] = {
+  'evaler': evaluation.Evaler,
+  'decoder': evaluation.Decoder,
+}
+
+
+def RunJobs(request: Request) -> int | None:
+  for job in request.job:
+    if job not in (*_TRAINING_JOBS, 'controller') and not _SCORING_JOB.fullmatch(job):
+      known = [
+        *_TRAINING_JOBS,
+        'controller',
+        *(f'{kind}{once}_Dev' for kind in _SCORERS for once in ('', '_once')),
+      ]
+      raise errors.BadValueError(f'There is no job {job}. {errors.Suggest(job, known)}')
+  trains = bool(set(_TRAINING_JOBS) & set(request.job))
+  run = request.FindRun(to_train=trains or request.job == ['controller'])
+  scoring = [match for job in request.job if (match := _SCORING_JOB.fullmatch(job))]
+  for match in scoring:
+    run.experiment.DatasetName(match[3] or match[5])
+  if trains:
+    if status := _TrainAndReport(request, run):
+      return status
+  else:
+    UseOneDevice(request, run)
+    if 'controller' in request.job:
+      startup.RunController(run)
+  for kind, once, dataset, step, followed in (match.groups() for match in scoring):
+    if once:
+      _PrintScores(following.ScoreOnce(run, _SCORERS[kind], dataset, int(step) if step else None))
+      continue
+    for number, scores in following.Follow(run, _SCORERS[kind], followed):
+      print(f'step {number}: {evaluation.Describe(scores)}', flush=True)
+  return None
+
+
+def Train(request: Request, run: Run) -> training.Result:
+  _ChooseThreads(request, run)
+  with process.Silenced():
+    workers = cluster.Connect(request.Devices(run))
+  return training.Train(run, workers, request.profile_steps)
+
+
+def UseOneDevice(request: Request, run: Run) -> None:
+  _ChooseThreads(request, run)
+  with process.Silenced():
+    cluster.UseOneDevice(request.Devices(run))
+
+
+def _ChooseThreads(request: Request, run: Run) -> None:
+  if run.experiment.task.train.split_across_cores and len(request.Devices(run)) <= 1:
+    process.UseOneThreadAnOp()
+
+
+def _TrainAndReport(request: Request, run: Run) -> int | None:
+  command = f'zoo-trainer --logdir={shlex.quote(str(run.logdir.path))}'
+  if os.environ.get('ZOO_LAUNCHER'):
+    command = command.replace('zoo-trainer', os.environ['ZOO_LAUNCHER'], 1)
+  try:
+    result = Train(request, run)
+  except interrupts.Interrupted as stop:
+    _log.info('%s To go on, run: %s', stop, command)
+    return 128 + stop.signal_number
+  _PrintScores(result.scores)
+  if result.samples:
+    width = min(50, max(len(source) for source, *_ in result.samples))
+    print(
+      '',
+      *(f'  {source:{width}}  ->  {output}' for source, output, *_ in result.samples),
+      '',
+      sep='\n',
+      flush=True,
+    )
+    _log.info('To try more, type lines into: %s --mode=predict', command)
+  return None
+
+
+def _PrintScores(scores: Mapping[str, float]) -> None:
+  for name, value in sorted(scores.items()):
+    if name != 'num_samples_in_batch':
+      print(f'{name}: {value:.6g}', flush=True)

@@ -1,0 +1,75 @@
+"""What the command line asks for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from zoo import _runs
+from zoo.core import errors
+from zoo.core.config import overrides
+from zoo.core.runners.run import Run
+
+
+@attrs.frozen
+class Request:
+  """The trainer's flags, which `trainer.py` describes."""
+
+  model: str | None
+  logdir: str | None
+  data_dir: str | None
+  model_params_override: list[str]
+  model_params_file_override: str | None
+  mode: str
+  job: list[str]
+  input: str | None
+  output: str | None
+  format: str
+  quantization: str
+  last: int | None
+  best: int | None
+  sweep: list[str]
+  seeds: list[str]
+  metrics: list[str]
+  plot: str | None
+  devices: list[str]
+  run_locally: str | None
+  worker_gpus: int | None
+  saver_max_to_keep: int | None
+  profile_steps: bool
+  short_forms: dict[str, Any]
+  folders: list[str]
+
+  @classmethod
+  def FlagNames(cls) -> list[str]:
+    return [name for name in attrs.fields_dict(cls) if name not in ('short_forms', 'folders')]
+
+  def FindRun(self, to_train: bool = False, more: Sequence[overrides.Override] = ()) -> Run:
+    if self.model_params_override and self.model_params_file_override:
+      raise errors.BadValueError(
+        'Give --model_params_override or --model_params_file_override, not both.'
+      )
+    changes = overrides.Parse(';'.join(self.model_params_override), '--model_params_override')
+    if self.model_params_file_override:
+      changes += overrides.ParseFile(self.model_params_file_override)
+    if self.saver_max_to_keep:
+      changes.append(
+        overrides.Override(
+          'train.save_max_to_keep', str(self.saver_max_to_keep), '--saver_max_to_keep'
+        )
+      )
+    short_forms = dict(self.short_forms)
+    if to_train and (seed := short_forms.pop('seed')) is not None:
+      changes.append(overrides.Override('task.random_seed', str(seed), '--seed'))
+    changes += [*_runs.DecodingOverrides(short_forms, '--'), *more]
+    return _runs.Find(self.model, self.logdir, changes, self.data_dir, to_train)
+
+  def FindConfig(self) -> Run:
+    """For the modes that describe a model: `--model` means the class as it is now."""
+    return self.FindRun(to_train=not self.logdir)
+
+  def Devices(self, run: Run) -> list[str]:
+    if self.run_locally == 'cpu' and not self.devices:
+      return ['CPU:0']
+    gpus = self.worker_gpus or int(self.run_locally == 'gpu')
+    return self.devices or [f'GPU:{i}' for i in range(gpus)] or run.experiment.model.cluster.devices
