@@ -1,4 +1,4 @@
-"""The hot operations of a training step, with hand-written gradients where those are faster.
+"""The hot operations of training and decoding, with hand-written gradients where those are faster.
 
 Each is held to a plain reference by `kernels_test.py`. The gradients are first-order only.
 """
@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from zoo.core.graph import shapes
 
-_DROPOUT_LEVELS = 1 << 16
+_DROPOUT_COLUMNS = 512
+_TOP_K_BLOCK = 128
 
 
 def Widen(x: tf.Tensor) -> tf.Tensor:
@@ -83,17 +84,44 @@ def Normalize(x: tf.Tensor, scale: tf.Tensor, epsilon: float, center: bool) -> t
   return Run(x, tf.convert_to_tensor(scale))
 
 
+def Rotate(x: tf.Tensor, angles: tf.Tensor) -> tf.Tensor:
+  """Turns each pair of features (i, i + H/2) of [B, T, N, H] by [B or 1, T, H/2] `angles`."""
+  heads, depth = shapes.GetShape(x)[2:]
+  # Full tables leave only a broadcast over rows, which is far faster than one over heads.
+  cos, sin = (
+    tf.reshape(tf.tile(tf.concat(halves, -1), [1, 1, heads]), [tf.shape(angles)[0], -1])
+    for halves in ([tf.cos(angles)] * 2, [-tf.sin(angles), tf.sin(angles)])
+  )
+
+  def Turn(x: tf.Tensor, sin: tf.Tensor) -> tf.Tensor:
+    swapped = tf.reverse(tf.reshape(x, [-1, 2, depth // 2]), [1])
+    rows = [tf.shape(x)[0], tf.shape(cos)[1]]
+    turned = tf.reshape(x, rows) * cos + tf.reshape(swapped, rows) * sin
+    return tf.reshape(turned, shapes.GetShape(x))
+
+  @tf.custom_gradient
+  def Run(x: tf.Tensor) -> Any:
+    return Turn(x, sin), lambda dy: Turn(dy, -sin)
+
+  return Run(x)
+
+
 def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = None) -> tf.Tensor:
-  """Dropout from 16-bit random numbers. `keep_prob` is rounded to a multiple of 2^-16."""
-  kept_levels = min(max(round(keep_prob * _DROPOUT_LEVELS), 1), _DROPOUT_LEVELS - 1)
+  """Dropout that draws one random word for each row and column, not for each element.
+
+  An element's number is the product of the two modulo 2^32. Multiplying by an odd word is a
+  permutation, so the numbers of any one row or column are uniform and independent.
+  """
   shape = tf.shape(x) if noise_shape is None else noise_shape
   size = tf.reduce_prod(shape)
+  rows = (size + _DROPOUT_COLUMNS - 1) // _DROPOUT_COLUMNS
   words = tf.raw_ops.StatelessRandomUniformFullInt(
-    shape=[(size + 1) // 2], seed=seed, dtype=tf.int32
+    shape=[_DROPOUT_COLUMNS + rows], seed=seed, dtype=tf.uint32
   )
-  levels = tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size], shape)
-  keep = tf.cast(levels < kept_levels - _DROPOUT_LEVELS // 2, x.dtype)
-  mask = keep * (_DROPOUT_LEVELS / kept_levels)
+  odd = tf.bitwise.bitwise_or(words, tf.constant(1, tf.uint32))
+  numbers = tf.reshape(odd[_DROPOUT_COLUMNS:, None] * odd[None, :_DROPOUT_COLUMNS], [-1])
+  keep = tf.reshape(numbers[:size], shape) <= int(keep_prob * tf.uint32.max)
+  mask = tf.cast(keep, x.dtype) * (1 / keep_prob)
 
   @tf.custom_gradient
   def Run(x: tf.Tensor) -> Any:
@@ -105,19 +133,43 @@ def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = 
 def CrossEntropy(logits: tf.Tensor, labels: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
   """Maps [N, V] logits and [N] labels to [N] losses. `smoothing` is spread over all V classes."""
   classes = logits.shape[-1]
+  places = tf.stack([tf.range(tf.size(labels)), tf.cast(labels, tf.int32)], axis=1)
 
   @tf.custom_gradient
   def Run(logits: tf.Tensor) -> Any:
-    loss, slope = tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=labels)
-    if not smoothing:
-      return loss, lambda dy: slope * dy[:, None]
-    places = tf.stack([tf.range(tf.size(labels)), tf.cast(labels, tf.int32)], axis=1)
-    loss += smoothing * (tf.gather_nd(logits, places) - tf.reduce_mean(logits, axis=-1))
+    probs = tf.nn.softmax(logits)
+    target = (1 - smoothing) * tf.gather_nd(logits, places)
+    if smoothing:
+      target += smoothing * tf.reduce_mean(logits, axis=-1)
 
     def Gradient(dy: tf.Tensor) -> tf.Tensor:
-      dense = (slope - smoothing / classes) * dy[:, None]
-      return tf.tensor_scatter_nd_add(dense, places, smoothing * dy)
+      dense = (probs - smoothing / classes if smoothing else probs) * dy[:, None]
+      return tf.tensor_scatter_nd_sub(dense, places, (1 - smoothing) * dy)
 
-    return loss, Gradient
+    return _LogSumExp(logits, probs) - target, Gradient
 
   return Run(logits)
+
+
+def LogSumExp(logits: tf.Tensor) -> tf.Tensor:
+  """Maps [N, V] to [N]: what a logit exceeds its log-probability by."""
+  return _LogSumExp(logits, tf.nn.softmax(logits))
+
+
+def _LogSumExp(logits: tf.Tensor, probs: tf.Tensor) -> tf.Tensor:
+  # Softmax has much the fastest exponential, and its greatest value cannot underflow.
+  return tf.reduce_max(logits, axis=-1) - tf.math.log(tf.reduce_max(probs, axis=-1))
+
+
+def TopK(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
+  """`tf.math.top_k` of [N, V], which looks only inside the k blocks whose maxima are greatest."""
+  blocks = x.shape[1] // _TOP_K_BLOCK
+  if blocks < 4 * k:
+    return tuple(tf.math.top_k(x, k))
+  whole = blocks * _TOP_K_BLOCK
+  grid = tf.reshape(x[:, :whole], [-1, blocks, _TOP_K_BLOCK])
+  chosen = tf.sort(tf.math.top_k(tf.reduce_max(grid, axis=-1), k).indices)
+  inside = tf.reshape(tf.gather(grid, chosen, batch_dims=1), [-1, k * _TOP_K_BLOCK])
+  values, places = tf.math.top_k(tf.concat([inside, x[:, whole:]], axis=1), k)
+  starts = tf.pad(chosen * _TOP_K_BLOCK, [[0, 0], [0, 1]], constant_values=whole)
+  return values, tf.gather(starts, places // _TOP_K_BLOCK, batch_dims=1) + places % _TOP_K_BLOCK

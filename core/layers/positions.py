@@ -108,7 +108,5 @@ class RotaryPositionalEmbeddingLayer(base_layer.BaseLayer):
     """Maps [B, T, N, H] to the same. `position` is [B, T] or [1, T], by default 0 to T - 1."""
     if position is None:
       position = tf.range(shapes.GetShape(inputs)[1])[None]
-    angles = _Angles(position, self.Frequencies(), self.params)[:, :, None]
-    sin, cos = tf.sin(angles), tf.cos(angles)
-    a, b = tf.split(tf.cast(inputs, angles.dtype), 2, axis=-1)
-    return self._CastToFPropDtype(tf.concat([a * cos - b * sin, b * cos + a * sin], axis=-1))
+    angles = _Angles(position, self.Frequencies(), self.params)
+    return self._CastToFPropDtype(kernels.Rotate(tf.cast(inputs, angles.dtype), angles))

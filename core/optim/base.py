@@ -31,13 +31,7 @@ class Base(base_layer.BaseLayer):
     """Takes one step at the rate `lr` over a NestedMap of `VarGrad`."""
     pairs = [(var, grad) for var, grad in var_grad.Flatten() if grad is not None]
     self.CreateSlots([var for var, _ in pairs])
-    for var, grad in pairs:
-      self._Update(
-        tf.cast(lr, var.dtype),
-        var,
-        tf.convert_to_tensor(grad, var.dtype),
-        self._slots[weights.Name(var)],
-      )
+    self._UpdateAll(lr, [(var, tf.convert_to_tensor(grad, var.dtype)) for var, grad in pairs])
     self._Advance()
 
   def CreateSlots(self, variables: Iterable[tf.Variable]) -> None:
@@ -63,6 +57,11 @@ class Base(base_layer.BaseLayer):
   def _SharedValues(self) -> dict[str, Any]:
     """The initial state that belongs to no variable."""
     return {}
+
+  def _UpdateAll(self, lr: Any, pairs: list[tuple[tf.Variable, tf.Tensor]]) -> None:
+    """An optimizer that gains from taking several variables at once overrides this."""
+    for var, grad in pairs:
+      self._Update(tf.cast(lr, var.dtype), var, grad, self._slots[weights.Name(var)])
 
   @abc.abstractmethod
   def _Update(

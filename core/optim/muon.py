@@ -1,7 +1,10 @@
 """Muon (Jordan et al., 2024): momentum whose update is made orthogonal."""
 
+import collections
+import math
 import re
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -14,18 +17,19 @@ from zoo.core.optim import elementwise
 # Of the quintic Newton-Schulz iteration, which pushes every singular value towards 1.
 _COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 _TYPICAL_ADAM_RMS = 0.2
+_STACKED_ELEMENTS = 1 << 17  # What stays in a core's cache.
 
 
-def Orthogonalize(matrix: tf.Tensor, iterations: int) -> tf.Tensor:
-  """Approximates U V^T, where U S V^T is the singular value decomposition of `matrix`."""
-  tall = matrix.shape[0] > matrix.shape[1]
-  x = tf.transpose(matrix) if tall else matrix
-  x /= tf.norm(x) + 1e-7
+def Orthogonalize(matrices: tf.Tensor, iterations: int) -> tf.Tensor:
+  """Approximates U V^T, where U S V^T is the singular value decomposition of each matrix."""
+  tall = matrices.shape[-2] > matrices.shape[-1]
+  x = tf.linalg.matrix_transpose(matrices) if tall else matrices
+  x /= tf.sqrt(tf.reduce_sum(tf.square(x), axis=[-2, -1], keepdims=True)) + 1e-7
   a, b, c = _COEFFICIENTS
   for _ in range(iterations):
     gram = tf.matmul(x, x, transpose_b=True)
     x = a * x + tf.matmul(b * gram + c * tf.matmul(gram, gram), x)
-  return tf.transpose(x) if tall else x
+  return tf.linalg.matrix_transpose(x) if tall else x
 
 
 class Muon(elementwise.Adam):
@@ -48,20 +52,34 @@ class Muon(elementwise.Adam):
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
-    if var.shape.rank > 1 and re.search(self.params.matrix_filter, weights.Name(var)):
-      return {'Muon': np.zeros(var.shape)}
-    return super()._SlotValues(var)
+    return {'Muon': np.zeros(var.shape)} if self._IsMatrix(var) else super()._SlotValues(var)
 
-  def _Update(
-    self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: dict[str, tf.Variable]
+  def _UpdateAll(self, lr: Any, pairs: list[tuple[tf.Variable, tf.Tensor]]) -> None:
+    super()._UpdateAll(lr, [(var, grad) for var, grad in pairs if not self._IsMatrix(var)])
+    alike = collections.defaultdict(list)
+    for var, grad in pairs:
+      if self._IsMatrix(var):
+        alike[var.dtype, *var.shape].append((var, grad))
+    for (dtype, *shape), group in alike.items():
+      count = math.ceil(_STACKED_ELEMENTS / math.prod(shape))
+      for start in range(0, len(group), count):
+        self._UpdateMatrices(tf.cast(lr, dtype), *zip(*group[start : start + count], strict=True))
+
+  def _UpdateMatrices(
+    self, lr: tf.Tensor, variables: Sequence[tf.Variable], grads: Sequence[tf.Tensor]
   ) -> None:
-    if 'Muon' not in slots:
-      super()._Update(lr, var, grad, slots)
-      return
-    p = self.params
-    velocity = p.momentum * slots['Muon'] + grad
-    slots['Muon'].assign(velocity)
-    matrix = tf.reshape(grad + p.momentum * velocity, [var.shape[0], -1])
-    update = Orthogonalize(matrix, p.iterations) * (_TYPICAL_ADAM_RMS * max(matrix.shape) ** 0.5)
-    update = tf.reshape(update, var.shape) + p.matrix_weight_decay * var
-    var.assign_sub(lr * p.matrix_rate_multiplier * update)
+    """Small matrices of one shape are stacked, which saves most of the ops."""
+    p, shape = self.params, variables[0].shape
+    slots = [self._slots[weights.Name(var)]['Muon'] for var in variables]
+    grad = tf.stack(grads)
+    velocity = p.momentum * tf.stack(slots) + grad
+    matrices = tf.reshape(grad + p.momentum * velocity, [len(variables), shape[0], -1])
+    scale = _TYPICAL_ADAM_RMS * max(matrices.shape[1:]) ** 0.5
+    update = tf.reshape(Orthogonalize(matrices, p.iterations) * scale, grad.shape)
+    steps = lr * p.matrix_rate_multiplier * (update + p.matrix_weight_decay * tf.stack(variables))
+    for var, slot, *new in zip(variables, slots, *map(tf.unstack, (velocity, steps)), strict=True):
+      slot.assign(new[0])
+      var.assign_sub(new[1])
+
+  def _IsMatrix(self, var: tf.Variable) -> bool:
+    return var.shape.rank > 1 and bool(re.search(self.params.matrix_filter, weights.Name(var)))

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from zoo.core import hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
 from zoo.core.search import sampling
 from zoo.core.search.problem import Hypotheses, KeepRows, Loop, Problem, Search, TakeRows
@@ -101,7 +102,9 @@ class BeamSearch(Search):
     """The [R, C] best extensions, enough to leave K that do not end: log-prob, parent and id."""
     k = self.params.beam_size
     width = min(surplus * k, logits.shape[-1])
-    best, ids = tf.math.top_k(tf.nn.log_softmax(tf.cast(logits, tf.float32)), width)
+    logits = tf.cast(logits, tf.float32)
+    best, ids = kernels.TopK(logits, width)
+    best -= kernels.LogSumExp(logits)[:, None]
     totals = tf.reshape(best + tf.reshape(prefix_log_probs, [-1, 1]), [-1, k * width])
     log_probs, places = tf.math.top_k(totals, k * min(surplus, width))
     return log_probs, places // width, _Pick(tf.reshape(ids, [-1, k * width]), places)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from zoo.core import hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
 from zoo.core.search.problem import Hypotheses, KeepRows, Loop, Problem, Search
 
@@ -75,7 +76,7 @@ def _Follow(problem: Problem, choose: _Chooser) -> Hypotheses:
     logits, state = problem.step(v.last, v.t, v.state, v.shared)
     logits = tf.cast(logits, tf.float32)
     ids = choose(logits, v.rows, v.t)
-    log_probs = tf.gather(tf.nn.log_softmax(logits), ids, batch_dims=1)
+    log_probs = tf.gather(logits, ids, batch_dims=1) - kernels.LogSumExp(logits)
     places = v.rows[:, None]
     tokens = tf.concat([v.tokens, tf.scatter_nd(places, ids, [batch])[:, None]], axis=1)
     done = problem.IsEnd(ids) | (v.t + 1 >= tf.gather(problem.max_lengths, v.rows))

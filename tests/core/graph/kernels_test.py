@@ -23,6 +23,16 @@ def _PlainXent(x, smoothing):
   return -tf.reduce_sum(target * tf.nn.log_softmax(x), -1)
 
 
+def _Heads(x):
+  return tf.reshape(tf.concat([x, x**2], 1)[:, :8], [2, 3, 2, 4])
+
+
+def _PlainRotation(x):
+  turned = tf.complex(*tf.split(x, 2, -1)) * tf.exp(tf.complex(0 * ANGLES, ANGLES))[:, :, None]
+  return tf.concat([tf.math.real(turned), tf.math.imag(turned)], -1)
+
+
+ANGLES = tf.constant(np.arange(6.0).reshape(1, 3, 2))
 PAIRS = {
   'gelu': (lambda x, _: kernels.Gelu(x), lambda x, _: tf.nn.gelu(x)),
   'swish': (lambda x, _: kernels.Swish(x), lambda x, _: x * tf.sigmoid(x)),
@@ -37,6 +47,11 @@ PAIRS = {
   'rms_norm': (
     lambda x, s: kernels.Normalize(x, s, 0.1, False),
     lambda x, s: _PlainNorm(x, s, False),
+  ),
+  'log_sum_exp': (lambda x, _: kernels.LogSumExp(x), lambda x, _: tf.reduce_logsumexp(x, -1)),
+  'rotate': (
+    lambda x, _: kernels.Rotate(_Heads(x), ANGLES),
+    lambda x, _: _PlainRotation(_Heads(x)),
   ),
   'xent': (lambda x, _: kernels.CrossEntropy(x, IDS), lambda x, _: _PlainXent(x, 0)),
   'smoothed_xent': (
@@ -74,3 +89,24 @@ def test_dropout_is_unbiased_and_uncorrelated(keep):
   assert dropped.numpy().max() == pytest.approx(1 / keep, rel=1e-4)
   for a, b in [(kept, other), *((kept[lag:], kept[:-lag]) for lag in (1, 2, 8, 401))]:
     assert abs(np.corrcoef(a, b)[0, 1]) < four_sigma
+
+
+def test_dropout_has_no_pattern_in_rectangles_or_in_the_counts_of_rows_and_columns():
+  signs = kernels.Dropout(tf.ones([2000, 512]), 0.5, seeds.Pair(3)).numpy() - 1
+  corners = signs[::2, ::2] * signs[1::2, ::2] * signs[::2, 1::2] * signs[1::2, 1::2]
+  assert abs(corners.mean()) < 4 / math.sqrt(corners.size)
+  for axis, count in enumerate(signs.shape):
+    assert signs.sum(axis).var() / count == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize(('classes', 'k'), [(50, 4), (2048, 4), (2100, 4), (700, 1)])
+def test_top_k_is_tensorflows_even_among_ties(classes, k):
+  x = np.random.default_rng(0).integers(classes // 2, size=(40, classes)).astype(np.float32)
+  x[0, -1], x[1, 1:] = classes, -np.inf
+  for got, want in zip(kernels.TopK(tf.constant(x), k), tf.math.top_k(x, k), strict=True):
+    np.testing.assert_array_equal(got, want)
+
+
+def test_cross_entropy_of_a_label_whose_probability_underflows():
+  losses = kernels.CrossEntropy(tf.constant([[500.0, -500.0]] * 2), tf.constant([0, 1]))
+  np.testing.assert_allclose(losses, [0, 1000])
