@@ -62,6 +62,10 @@ class Tokenizer(assets.Asset):
   def Decode(self, ids: Sequence[int]) -> str:
     """The text of `ids`, without marks and without ids beyond the vocabulary."""
 
+  def AsOutput(self, text: str) -> str:
+    """A text of the data in the form that `Decode` gives, so that the two can be compared."""
+    return text
+
   def Check(self) -> None:
     _log.info('The %s has %s ids.', self.params.name.replace('_', ' '), f'{self.vocab_size:,}')
 

@@ -117,6 +117,9 @@ class VocabularyFile(_TokenList):
             f'{line!r:.60}'
           )
 
+  def AsOutput(self, text: str) -> str:
+    return self._Join(text.split())
+
   def _Split(self, text: str) -> Iterable[str]:
     return text.split()
 

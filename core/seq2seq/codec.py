@@ -118,7 +118,7 @@ class Seq2SeqCodec(data.Codec):
           'Split it, or raise task.codec.max_tokens.'
         )
       if purpose is data.Purpose.EVAL:
-        example |= {'source_text': texts[0], 'reference': texts[-1]}
+        example |= {'source_text': texts[0], 'reference': self.target_tokenizer.AsOutput(texts[-1])}
       results.append([example])
     return results
 

@@ -1,6 +1,7 @@
 import pytest
 
 from zoo.core import data, errors
+from zoo.core.seq2seq.codec import Seq2SeqCodec
 
 TEXTS = ['the cat sat', 'the ｄog ㅋㅋ 한국어', 'cats & dogs']
 
@@ -56,3 +57,11 @@ def test_a_given_file_may_not_change_during_a_run(tmp_path):
   (tmp_path / 'v').write_text('b\n')
   with pytest.raises(errors.UserError, match='differs from the vocabulary'):
     _Prepared(p, tmp_path)
+
+
+def test_references_are_joined_as_outputs_are(tmp_path):
+  (tmp_path / 'v').write_text('un@@\ndo\n')
+  tokenizer = data.VocabularyFile.Params().Set(path=str(tmp_path / 'v'))
+  codec = Seq2SeqCodec.Params().Set(tokenizer=tokenizer).Instantiate()
+  ((example,),) = codec.Encode([data.Record(('do', 'un@@ do re@@ do'))], data.Purpose.EVAL)
+  assert example['reference'] == 'undo redo'
