@@ -54,7 +54,6 @@ def Exported(logdir, folder, quantization):
 def Main(logdir, *paths):
   records = data.AlignedText.Params().Set(files=paths).Instantiate().Records(data.Location(''))
   sources, references = zip(*(each.fields for each in records), strict=True)
-  process.UseOneThreadAnOp()
   results = {'paramzoo': Timed(zoo.Predictor(logdir, beam_size=1), sources)}
   with tempfile.TemporaryDirectory() as folder:
     for kind in ('float32', 'int8'):

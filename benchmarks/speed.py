@@ -1,45 +1,90 @@
-"""Times the training of `mt.multi30k.TransformerSmall` beside the peers that are installed.
+"""Times paramzoo beside the peers that are installed, and prints the table of docs/speed.md.
 
-  python benchmarks/speed.py MULTI30K [--opennmt=PYTHON] [--torch=PYTHON] [--rounds=3]
+  python benchmarks/speed.py DATA [--opennmt=PYTHON] [--torch=PYTHON] [--rounds=3] [--only=PART]
 
-Each peer runs in an environment of its own, on the batches that our input makes. Ours is the whole
-trainer, input included. The contestants take turns, and the table gives their medians.
+DATA holds `multi30k/` and `sst2/`. Each peer runs in an environment of its own, and trains on the
+batches that our input makes. The contestants take turns, and the table gives their medians.
 """
 
 import argparse
 import collections
-import importlib.metadata
-import itertools
 import json
 import os
 import pathlib
-import re
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
+from zoo.core import process
 
-_MODEL = 'mt.multi30k.TransformerSmall'
-_WARM_UP, _STEPS = 4, 24
-_PEERS = pathlib.Path(__file__).with_name('peers')
-_NO_DEV = f'task.eval.start_eval_after:{_STEPS + 1};task.eval.start_decoder_after:{_STEPS + 1}'
-_OUR_ALLOCATOR = {
-  'MALLOC_MMAP_MAX_': '0',
-  'MALLOC_TRIM_THRESHOLD_': str(2**40),
-  'MALLOC_ARENA_MAX': '1',
-}
+_STEPS = 24
+_WARM_UP_SHARE = 1 / 6
+_DRIVERS = pathlib.Path(__file__).with_name('drivers')
+_PARTS = ('training', 'start', 'decoding', 'DistilBERT')
+_OURS = 'paramzoo'
+_TRAINER = (sys.executable, '-m', 'zoo.trainer')
+_OUR_ALLOCATOR = (
+  'env',
+  'MALLOC_MMAP_MAX_=0',
+  f'MALLOC_TRIM_THRESHOLD_={2**40}',
+  'MALLOC_ARENA_MAX=1',
+)
+
+
+class Contestant(NamedTuple):
+  """A command that appends `seconds` and `tokens` so far to `log`. One with no log is just run."""
+
+  part: str
+  name: str
+  command: Sequence[str]
+  log: pathlib.Path | None = None
 
 
 class Timing(NamedTuple):
-  tokens_per_second: float
-  first_step_seconds: float
+  rate: float
+  first_result_seconds: float
   peak_gigabytes: float
   other_load_cores: float
+
+
+def _Contestants(args: argparse.Namespace, folder: pathlib.Path) -> Iterator[Contestant]:
+  """Those of one round, which write under `folder`/round."""
+  logdir = folder / 'round'
+
+  def Trainer(part: str, model: str, data: str) -> Contestant:
+    overrides = (
+      f'train.max_steps:{_STEPS};train.summary_interval_steps:1;task.eval.start_*_after:9999'
+    )
+    flags = f'--model={model}', f'--data_dir={args.data / data}', f'--logdir={logdir / part}'
+    command = *_TRAINER, *flags, f'--model_params_override={overrides}'
+    return Contestant(part, _OURS, command, logdir / part / 'train/metrics.jsonl')
+
+  yield Trainer('training', 'mt.multi30k.TransformerSmall', 'multi30k')
+  yield Trainer('DistilBERT', 'bert.finetune.Classifier', 'sst2')
+  yield Contestant('start', _OURS, [*_TRAINER, '--mode=list_models'])
+  yield Contestant('start', 'import tensorflow', [sys.executable, '-c', 'import tensorflow'])
+  yield Contestant('start', '--help', [*_TRAINER, '--help'])
+  drivers = [
+    ('training', 'OpenNMT-tf', [args.opennmt], 'opennmt_training'),
+    ('training', 'OpenNMT-tf, our allocator', [*_OUR_ALLOCATOR, args.opennmt], 'opennmt_training'),
+    ('training', 'PyTorch, our allocator', [*_OUR_ALLOCATOR, args.torch], 'pytorch_training'),
+    ('training', 'The matrix-product limit', [sys.executable], 'matrix_products'),
+    ('decoding', _OURS, [sys.executable], 'paramzoo_decoding'),
+    ('decoding', 'Transformers', [args.torch], 'transformers_decoding'),
+    ('decoding', 'CTranslate2', [args.torch], 'ctranslate2_decoding'),
+    ('DistilBERT', 'Transformers', [args.torch], 'transformers_distilbert'),
+  ]
+  for i, (part, name, python, driver) in enumerate(drivers):
+    if all(python):
+      log = logdir / f'{i}.jsonl'
+      arguments = map(str, [_DRIVERS / f'{driver}.py', folder, log])
+      yield Contestant(part, name, [*python, '-B', *arguments], log)
 
 
 def _BusySeconds() -> float:
@@ -47,110 +92,89 @@ def _BusySeconds() -> float:
   return (user + nice + system) / os.sysconf('SC_CLK_TCK')
 
 
-def _Time(command: list[str], log: pathlib.Path, environment: dict[str, str]) -> Timing:
-  """Runs a command that appends `seconds` and `tokens` so far to `log` after each step."""
-  start, busy = time.monotonic(), _BusySeconds()
-  process = subprocess.Popen(
-    command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-  )
-  while not log.exists():
-    if process.poll() is not None:
-      sys.exit(f'This failed: {shlex.join(command)}')
+def _Time(contestant: Contestant) -> dict[str, Timing]:
+  """The timing of each work that it logs."""
+  start, busy, log = time.monotonic(), _BusySeconds(), contestant.log
+  quiet = subprocess.DEVNULL
+  child = subprocess.Popen(contestant.command, stdout=quiet, stderr=quiet)
+  has_ended = os.WEXITED | os.WNOHANG | os.WNOWAIT
+  while not ((log and log.exists()) or os.waitid(os.P_PID, child.pid, has_ended)):
     time.sleep(0.05)
-  first_step = time.monotonic() - start
-  usage = os.wait4(process.pid, 0)[2]
+  first_result = time.monotonic() - start
+  _, child.returncode, usage = os.wait4(child.pid, 0)
+  if child.returncode:
+    sys.exit(f'This failed: {shlex.join(contestant.command)}')
   others = (_BusySeconds() - busy - usage.ru_utime - usage.ru_stime) / (time.monotonic() - start)
-  rows = [json.loads(line) for line in log.read_text().splitlines()]
-  first, last = rows[_WARM_UP - 1], rows[_STEPS - 1]
-  rate = (last['tokens'] - first['tokens']) / (last['seconds'] - first['seconds'])
-  return Timing(rate, first_step, usage.ru_maxrss / 2**20, others)
+  rates = _Rates(log, contestant.part) if log else {contestant.part: 1 / first_result}
+  return {
+    work: Timing(rate, first_result, usage.ru_maxrss / 2**20, others)
+    for work, rate in rates.items()
+  }
 
 
-def _WriteBatches(data_dir: str, folder: str) -> None:
-  """In a process of its own. It also fills the cache, as an earlier run would have."""
-  from zoo import _runs
-  from zoo.core.runners import startup
-  from zoo.core.training import cluster
+def _Rates(log: pathlib.Path, default_work: str) -> dict[str, float]:
+  rows = collections.defaultdict(list)
+  for row in map(json.loads, log.read_text().splitlines()):
+    rows[row.get('work', default_work)].append(row)
+  ends = {work: (each[int(len(each) * _WARM_UP_SHARE)], each[-1]) for work, each in rows.items()}
+  return {
+    work: (last['tokens'] - first['tokens']) / (last['seconds'] - first['seconds'])
+    for work, (first, last) in ends.items()
+  }
 
-  run = _runs.Find(_MODEL, f'{folder}/prepared', [], data_dir, to_train=True)
-  batches = startup.PrepareInputs(run, cluster.Cluster(), is_new=True)[0]['Train'].TrainingBatches(
-    0
-  )
-  for i, batch in enumerate(itertools.islice(batches, _STEPS)):
-    source, target = batch.features.src, batch.features.tgt
-    np.savez(
-      f'{folder}/batch{i:03}.npz',
-      source=source.ids,
-      target=target.ids * (target.paddings == 0),
-      labels=target.labels,
-    )
+
+def _Versions(args: argparse.Namespace) -> Iterator[str]:
+  yield f'{process.NumCores()} cores of {process.Processor()}'
+  for python, packages in (
+    (sys.executable, ['tensorflow']),
+    (args.opennmt, ['OpenNMT-tf']),
+    (args.torch, ['torch', 'transformers', 'ctranslate2']),
+  ):
+    for name in packages if python else ():
+      program = f'import importlib.metadata as m; print(m.version({name!r}))'
+      yield f'{name} {subprocess.check_output([python, "-c", program], text=True).strip()}'
+
+
+def _PrintTable(timings: dict[str, dict[str, list[Timing]]]) -> None:
+  print('| Work | Program | Rate | Ours is | First result | Peak memory | Other load |')
+  print('|---' * 7 + '|')
+  for work, by_name in timings.items():
+    medians = {
+      name: Timing(*map(statistics.median, zip(*each, strict=True)))
+      for name, each in by_name.items()
+    }
+    for name, (rate, first, peak, others) in medians.items():
+      print(
+        f'| {work} | {name} | {rate:,.1f} | {medians[_OURS].rate / rate:.2f}× | {first:.1f} s '
+        f'| {peak:.2f} GB | {others:.2f} cores |'
+      )
 
 
 def Main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
-  parser.add_argument('data_dir')
+  parser.add_argument('data', type=pathlib.Path)
   parser.add_argument('--opennmt', help='a Python that has OpenNMT-tf')
-  parser.add_argument('--torch', help='a Python that has PyTorch')
+  parser.add_argument('--torch', help='a Python that has PyTorch, Transformers and CTranslate2')
   parser.add_argument('--rounds', type=int, default=3)
-  parser.add_argument('--write_batches', help=argparse.SUPPRESS)
+  parser.add_argument('--only', choices=_PARTS, action='append', help='it may be repeated')
   args = parser.parse_args()
-  if args.write_batches:
-    return _WriteBatches(args.data_dir, args.write_batches)
-  peers = [
-    ('OpenNMT-tf', args.opennmt, 'opennmt_tf.py', {}),
-    ('OpenNMT-tf, our allocator', args.opennmt, 'opennmt_tf.py', _OUR_ALLOCATOR),
-    ('PyTorch, our allocator', args.torch, 'pytorch.py', _OUR_ALLOCATOR),
-  ]
-  timings = collections.defaultdict(list)
-  with tempfile.TemporaryDirectory() as folder:
-    subprocess.run(
-      [sys.executable, __file__, args.data_dir, f'--write_batches={folder}'],
-      check=True,
-      stderr=subprocess.DEVNULL,
-    )
-    for turn in range(args.rounds):
-      logdir = pathlib.Path(folder, f'run{turn}')
-      overrides = f'train.max_steps:{_STEPS};train.summary_interval_steps:1;{_NO_DEV}'
-      flags = [
-        f'--model={_MODEL}',
-        f'--data_dir={args.data_dir}',
-        f'--logdir={logdir}',
-        f'--model_params_override={overrides}',
-      ]
-      timings['paramzoo'].append(
-        _Time([sys.executable, '-m', 'zoo.trainer', *flags], logdir / 'train/metrics.jsonl', {})
-      )
-      for i, (name, python, driver, environment) in enumerate(peers):
-        if python:
-          log = logdir / f'peer{i}.jsonl'
-          timings[name].append(
-            _Time([python, '-B', str(_PEERS / driver), folder, str(log)], log, environment)
-          )
-  _Print(
-    {
-      name: Timing(*map(statistics.median, zip(*each, strict=True)))
-      for name, each in timings.items()
-    }
-  )
-
-
-def _Print(timings: dict[str, Timing]) -> None:
-  processor = re.search(r'model name\s*: (.*)', pathlib.Path('/proc/cpuinfo').read_text())
-  print(
-    f'{len(os.sched_getaffinity(0))} cores of {processor[1] if processor else "a processor"}, '
-    'TensorFlow',
-    importlib.metadata.version('tensorflow'),
-  )
-  print(
-    '| | Real target tokens/s | Ours is | First step | Peak memory | Other load '
-    '|\n|---|---|---|---|---|---|'
-  )
-  for name, (rate, first_step, peak, others) in timings.items():
-    ratio = timings['paramzoo'].tokens_per_second / rate
-    print(
-      f'| {name} | {rate:,.0f} | {ratio:.2f}× | {first_step:.1f} s | {peak:.2f} GB | {others:.2f} '
-      'cores |'
-    )
+  timings = collections.defaultdict(lambda: collections.defaultdict(list))
+  with tempfile.TemporaryDirectory() as name:
+    folder = pathlib.Path(name)
+    inputs = [_DRIVERS / 'paramzoo_inputs.py', folder, args.data, str(_STEPS)]
+    subprocess.run([sys.executable, '-B', *inputs], check=True)
+    contestants = [
+      each for each in _Contestants(args, folder) if each.part in (args.only or _PARTS)
+    ]
+    for _ in range(args.rounds):
+      (folder / 'round').mkdir()
+      for contestant in sorted(contestants, key=lambda each: _PARTS.index(each.part)):
+        for work, timing in _Time(contestant).items():
+          print(f'{work}, {contestant.name}: {timing.rate:,.1f}', file=sys.stderr)
+          timings[work][contestant.name].append(timing)
+      shutil.rmtree(folder / 'round')
+  print(*_Versions(args), sep='; ')
+  _PrintTable(timings)
 
 
 if __name__ == '__main__':

@@ -14,7 +14,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
+__all__ = ['Tune', 'UseOneThreadAnOp']
+
 _MOST_LANES = 4
+_VECTOR_FLAGS = {'avx512f': 'AVX-512', 'avx2': 'AVX2'}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
@@ -27,10 +30,21 @@ def NumLanes() -> int:
   return NumCores() if NumCores() <= _MOST_LANES else 1
 
 
+def Processor() -> str:
+  """Its name and its widest vector instructions, for the record of a timing."""
+  name = re.search(r'model name\s*: (.*)', _CpuInfo())
+  widest = [text for flag, text in _VECTOR_FLAGS.items() if flag in _CpuInfo().split()][:1]
+  return ' with '.join([name[1] if name else platform.machine(), *widest])
+
+
 def HasNativeBfloat16() -> bool:
   """Whether the processor multiplies bfloat16 itself."""
-  info = pathlib.Path('/proc/cpuinfo')
-  return info.exists() and bool(re.search(r'\b(avx512_bf16|amx_bf16|bf16)\b', info.read_text()))
+  return bool(re.search(r'\b(avx512_bf16|amx_bf16|bf16)\b', _CpuInfo()))
+
+
+def _CpuInfo() -> str:
+  path = pathlib.Path('/proc/cpuinfo')
+  return path.read_text() if path.exists() else ''
 
 
 def Tune() -> None:

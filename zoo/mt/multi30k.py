@@ -18,7 +18,7 @@ _SHA256 = {
 
 
 class _Multi30k(parallel.TransformerTiny):
-  LIMIT = {'max_tokens': 7_000_000}
+  LIMIT = {'max_tokens': 6_995_000}  # The last batch still ends within 7M.
 
   def Dev(self) -> Any:
     return self._Input('val')
@@ -33,7 +33,43 @@ class _Multi30k(parallel.TransformerTiny):
 
 @model_registry.RegisterSingleTaskModel
 class TransformerTiny(_Multi30k):
-  """Multi30k English to German from raw text, with 2M parameters."""
+  """Multi30k English to German from raw text."""
+
+  HIDDEN_DIM = 256
+  MATRIX_DECAY = 0.2
+
+  def Task(self) -> Any:
+    p = super().Task()
+    # Many epochs of a small corpus call for more weight decay than usual.
+    p.train.optimizer.Set(matrix_weight_decay=self.MATRIX_DECAY, weight_decay=0.1)
+    p.train.lr_schedule.decay_fraction = 0.8
+    p.train.eval_interval_steps = 2000
+    return p
+
+
+@model_registry.RegisterSingleTaskModel
+class TransformerTinyBpe(TransformerTiny):
+  """The same pairs lower-cased, tokenized and split at `@@`, as Wu et al. (2021) publish them."""
+
+  VOCAB_SIZE = 9716
+  MATRIX_DECAY = 0.15
+  DROPOUT = 0.25
+  LIMIT = {'max_tokens': 19_995_000}
+
+  def Dev(self) -> Any:
+    return self._Input('valid')
+
+  def Test(self) -> Any:
+    return self._Input('test.2016')
+
+  def Task(self) -> Any:
+    p = super().Task()
+    p.codec.tokenizer = data.VocabularyFile.Params().Set(vocab_size=self.VOCAB_SIZE)
+    p.decode.bleu_tokenizer = 'none'
+    return p
+
+  def _Corpus(self) -> Any:
+    return super()._Corpus().Set(download=None)
 
 
 @model_registry.RegisterSingleTaskModel

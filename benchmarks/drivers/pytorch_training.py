@@ -26,7 +26,7 @@ def Main() -> None:
     vectors = functional.embedding(ids, table) * width**0.5 + positions[: ids.shape[1]]
     return functional.dropout(vectors, harness.DROPOUT)
 
-  def Step(*batch: np.ndarray) -> float:
+  def Step(*batch: np.ndarray) -> None:
     source, target, labels = map(torch.from_numpy, batch)
     causal = body.generate_square_subsequent_mask(target.shape[1])
     masks = {'src_key_padding_mask': source == 0, 'memory_key_padding_mask': source == 0}
@@ -40,9 +40,8 @@ def Main() -> None:
     loss.backward()
     adam.step()
     adam.zero_grad()
-    return loss.item()
 
-  harness.Drive(Step)
+  harness.Train('training', Step)
 
 
 if __name__ == '__main__':

@@ -35,7 +35,7 @@ def Main() -> None:
   def Step(source: tf.Tensor, target: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     return model.train(Side(source), {**Side(target), 'ids_out': labels}, adam)
 
-  harness.Drive(lambda *batch: float(Step(*batch)))
+  harness.Train('training', lambda *batch: float(Step(*batch)))
 
 
 if __name__ == '__main__':

@@ -1,0 +1,106 @@
+"""The public surface: what stays as it is from one release to the next."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+
+import zoo
+from zoo import model_registry, trainer
+from zoo.core import hyperparams
+from zoo.core.config import literals, symbols, tree
+
+CORE = """activations base_input_generator base_layer base_model base_model_params
+batch_major_attention cluster_factory codec_task data early_stop errors hyperparams layers
+layers_with_attention learner lora metrics nested_map optimizer process py_utils schedule search
+summary_utils test_utils token_metrics tshape"""
+MODULES = [
+  'zoo',
+  'zoo.model_registry',
+  'zoo.pretrained',
+  'zoo.trainer',
+  *(f'zoo.core.{name}' for name in CORE.split()),
+  *(f'zoo.tasks.{name}.recipes' for name in ('mt', 't5', 'bert', 'lm', 'image')),
+  'zoo.tasks.t5.names',
+]
+
+
+def Names(module):
+  """What a module lists in `__all__`, or else the functions and classes that it defines."""
+  listed = getattr(module, '__all__', None) or [
+    name
+    for name, x in vars(module).items()
+    if not name.startswith('_') and getattr(x, '__module__', None) == module.__name__
+  ]
+  return {name: getattr(module, name) for name in sorted(listed)}
+
+
+def Configurables():
+  """Every class with params, by the module and name under which logdirs store it."""
+  found = {}
+  for info in pkgutil.walk_packages(zoo.__path__, 'zoo.'):
+    for name, x in vars(importlib.import_module(info.name)).items():
+      is_ours = inspect.isclass(x) and x.__module__ == info.name and not name.startswith('_')
+      if is_ours and issubclass(x, hyperparams.Configurable):
+        found[tuple(symbols.Name(x).split('/')[1:])] = x
+  return dict(sorted(found.items()))
+
+
+def Params(p, prefix=''):
+  """(key, default as text, description) for each param. A template shows as its class."""
+  for name, entry in tree.Entries(p).items():
+    if isinstance(entry.value, hyperparams.InstantiableParams):
+      yield prefix + name, entry.value.cls.__name__, entry.description
+    elif isinstance(entry.value, tree.Tree) and name != 'params_init':
+      yield from Params(entry.value, f'{prefix}{name}.')
+    elif name != 'cls':
+      yield prefix + name, literals.Format(entry.value), entry.description
+
+
+def OwnParams(cls):
+  """Its nearest public base with params, and the params that it does not take from that as is."""
+  bases = [x for x in cls.__mro__[1:] if hasattr(x, 'Params') and not x.__name__.startswith('_')]
+  inherited = set(Params(bases[0].Params())) if bases else set()
+  return next(iter(bases), None), [x for x in Params(cls.Params()) if x not in inherited]
+
+
+def Lines():
+  """One fact a line."""
+  described = set()
+  symbols_by_name = {
+    f'{module}.{name}': x
+    for module in MODULES
+    for name, x in Names(importlib.import_module(module)).items()
+  } | {'.'.join(key): cls for key, cls in Configurables().items()}
+  for name, x in symbols_by_name.items():
+    if not inspect.isclass(x):
+      yield name + _Signature(x)
+      continue
+    yield f'{name}: {", ".join(base.__name__ for base in x.__bases__)}'
+    if x not in described and x.__module__.startswith('zoo'):
+      described.add(x)
+      yield from _Members(name, x)
+  for flag in trainer.FLAGS.get_flags_for_module(trainer):
+    yield f'--{flag.name}={flag.default}'
+    yield from (f'--{flag.name} takes {x}' for x in getattr(flag.parser, 'enum_values', ()))
+  for key, cls in model_registry.GetAllRegisteredClasses().items():
+    if cls.__module__.startswith('zoo.'):
+      yield f'model {key}: {" ".join(filter(str.isupper, dir(cls)))}'
+
+
+def _Members(name, cls):
+  ours = [x for x in cls.__mro__ if x.__module__.startswith('zoo')]
+  inherited = {key for x in ours[1:] if x.__module__ in MODULES for key in vars(x)}
+  for key in sorted({key for x in ours for key in vars(x)} - inherited):
+    if not key.startswith('_') or (key == '__init__' and not hasattr(cls, 'Params')):
+      yield f'{name}.{key}{_Signature(getattr(cls, key, None))}'
+  if issubclass(cls, hyperparams.Configurable):
+    yield from (f'{name} param {key} = {default}' for key, default, _ in OwnParams(cls)[1])
+
+
+def _Signature(x):
+  """Without annotations, which do not bind a caller."""
+  if not (inspect.isfunction(x) or inspect.ismethod(x)) or not x.__module__.startswith('zoo'):
+    return ''
+  plain = [p.replace(annotation=p.empty) for p in inspect.signature(x).parameters.values()]
+  return re.sub(r' at 0x\w+', '', str(inspect.Signature(plain)))
