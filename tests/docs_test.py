@@ -66,7 +66,7 @@ def test_the_examples_run(page, run_examples):
 
 @pytest.mark.slow
 def test_the_tutorial_runs_as_it_is_written(run_examples, run_trainer):
-  run_examples('tutorial')
+  run_examples('tutorial')[0].test_it_is_a_sound_layer()
   pathlib.Path('dates.txt').write_text('March 3rd, 1999\n')
   printed = [run_trainer(*flags).out for flags in _Commands(DOCS / 'tutorial.md')]
   assert '1999-03-03\n' in printed

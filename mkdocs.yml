@@ -1,0 +1,34 @@
+site_name: paramzoo
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - Using it:
+      - trainer.md
+      - data.md
+      - resuming.md
+      - sweeps.md
+      - scaling.md
+      - export.md
+      - speed.md
+  - Models:
+      - catalog.md
+      - translation.md
+      - pretrained.md
+      - t5.md
+      - bert.md
+      - language_models.md
+      - images.md
+  - Extending it:
+      - models.md
+      - layers.md
+      - testing.md
+      - porting.md
+      - architecture.md
+      - reference.md
