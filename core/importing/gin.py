@@ -58,7 +58,7 @@ class Config:
       return ast.literal_eval(self._Expanded(binding.text))
     except KeyError as error:
       problem = f'the macro %{error.args[0]} is not defined'
-    except (ValueError, SyntaxError, TypeError, RecursionError):
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
       problem = 'that is not a plain value'
     raise errors.BadValueError(f'{self.path} has {binding!s:.120}, but {problem}.')
 

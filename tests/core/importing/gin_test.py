@@ -52,3 +52,8 @@ def test_values_macros_scopes_and_references(tmp_path, text):
 def test_bad_files(tmp_path, text, message):
   with pytest.raises(errors.BadValueError, match=message):
     Config(tmp_path, text).Get('A', 'b')
+
+
+def test_a_value_too_deep_for_pythons_parser(tmp_path):
+  with pytest.raises(errors.BadValueError, match='not a plain value'):
+    Config(tmp_path, 'A.b = ' + '-' * 9000 + '1').Get('A', 'b')
