@@ -6,6 +6,8 @@ the user's own environment always wins.
 
 import contextlib
 import ctypes
+import functools
+import mmap
 import os
 import pathlib
 import platform
@@ -73,6 +75,18 @@ def _KeepFreedMemory() -> None:
     mallopt(_M_TRIM_THRESHOLD, -1)
     if NumCores() <= _MOST_LANES:  # Many threads would queue for the one arena.
       mallopt(_M_ARENA_MAX, 1)
+      _ReserveHugePages()
+
+
+@functools.cache
+def _ReserveHugePages() -> None:
+  """Grows the heap by address space that the kernel backs, once it is used, with huge pages."""
+  libc = ctypes.CDLL(None)
+  libc.malloc.restype = ctypes.c_void_p
+  size = ctypes.c_size_t(os.sysconf('SC_PHYS_PAGES') * mmap.PAGESIZE // 4)
+  if address := libc.malloc(size):
+    libc.madvise(ctypes.c_void_p(address - address % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+    libc.free(ctypes.c_void_p(address))
 
 
 @contextlib.contextmanager

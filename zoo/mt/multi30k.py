@@ -54,7 +54,7 @@ class TransformerTinyBpe(TransformerTiny):
   VOCAB_SIZE = 9716
   MATRIX_DECAY = 0.15
   DROPOUT = 0.25
-  LIMIT = {'max_tokens': 19_995_000}
+  LIMIT = {'max_tokens': 16_000_000}
 
   def Dev(self) -> Any:
     return self._Input('valid')
