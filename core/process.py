@@ -12,6 +12,7 @@ import os
 import pathlib
 import platform
 import re
+import resource
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from collections.abc import Iterator
 __all__ = ['Tune', 'UseOneThreadAnOp']
 
 _MOST_LANES = 4
+_FENCE_BYTES = 1 << 26
 _VECTOR_FLAGS = {'avx512f': 'AVX-512', 'avx2': 'AVX2'}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -84,8 +86,10 @@ def _ReserveHugePages() -> None:
   libc = ctypes.CDLL(None)
   libc.malloc.restype = ctypes.c_void_p
   size = ctypes.c_size_t(os.sysconf('SC_PHYS_PAGES') * mmap.PAGESIZE // 4)
-  if address := libc.malloc(size):
+  is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+  if not is_limited and (address := libc.malloc(size)):
     libc.madvise(ctypes.c_void_p(address - address % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+    libc.malloc(_FENCE_BYTES)  # Never used or freed. It stops a trim from cutting the space off.
     libc.free(ctypes.c_void_p(address))
 
 
