@@ -21,6 +21,7 @@ Visitor = Callable[[str, Any], Any]
 
 _NAME = re.compile(r'[a-z_][a-z0-9_]*')
 _PATH_STEP = re.compile(r"""\.?([^.\[\]]+)|\[(-?\d+)\]|\['([^']*)'\]|\["([^"]*)"\]|\[([^\]]+)\]""")
+_IMMUTABLE = (str, int, float, type, tf.DType, type(None))
 _LEFT_OUT = re.compile(r'qdomain|quant|prun|tpu|device_mesh|split_dims|(^|_)vn(_|$)')
 
 
@@ -139,10 +140,10 @@ def Subtrees(value: Any, key: str = '') -> Iterator[tuple[str, 'Tree']]:
 
 def CopyValue(value: Any) -> Any:
   """A deep copy that shares tensors and variables."""
-  if isinstance(value, str | int | float | type | tf.DType | None) or tf.is_tensor(value):
-    return value
   if isinstance(value, Tree):
     return value.Copy()
+  if isinstance(value, _IMMUTABLE) or tf.is_tensor(value):
+    return value
   if type(value) in (list, tuple):
     return type(value)(CopyValue(item) for item in value)
   if type(value) is dict:
@@ -154,7 +155,7 @@ def Equal(a: Any, b: Any) -> bool:
   """`a == b` as one bool, for arrays too."""
   if a is b:
     return True
-  if hasattr(a, 'shape') or hasattr(b, 'shape'):
+  if any(not isinstance(x, Tree) and hasattr(x, 'shape') for x in (a, b)):
     return repr(a) == repr(b)
   return bool(a == b)
 
