@@ -9,8 +9,8 @@ shift 2
   { echo "paramzoo needs Python 3.11 or later. Set PYTHON to such an interpreter." >&2; exit 1; }
 if command -v uv > /dev/null && uv --version > /dev/null 2>&1; then
   uv venv --quiet --clear --python "$(command -v "$python")" "$folder"
-  uv pip install --quiet --python "$folder/bin/python" --no-deps -r "$lock" "$@"
+  uv pip install --quiet --compile-bytecode --python "$folder/bin/python" --no-deps -r "$lock" "$@"
 else
   "$python" -m venv --clear "$folder"
-  "$folder/bin/python" -m pip install --quiet --no-compile --no-deps -r "$lock" "$@"
+  "$folder/bin/python" -m pip install --quiet --no-deps -r "$lock" "$@"
 fi
