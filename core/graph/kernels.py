@@ -121,11 +121,15 @@ def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = 
   odd = tf.bitwise.bitwise_or(words, tf.constant(1, tf.uint32))
   numbers = tf.reshape(odd[_DROPOUT_COLUMNS:, None] * odd[None, :_DROPOUT_COLUMNS], [-1])
   keep = tf.reshape(numbers[:size], shape) <= int(keep_prob * tf.uint32.max)
-  mask = tf.cast(keep, x.dtype) * (1 / keep_prob)
 
   @tf.custom_gradient
   def Run(x: tf.Tensor) -> Any:
-    return tf.ensure_shape(x * mask, x.shape), lambda dy: dy * mask
+    def Masked(y: tf.Tensor) -> tf.Tensor:
+      # Waiting for `y` keeps only the bools in memory until the backward pass.
+      with tf.control_dependencies([y]):
+        return tf.ensure_shape(y * (tf.cast(keep, y.dtype) * (1 / keep_prob)), x.shape)
+
+    return Masked(x), Masked
 
   return Run(x)
 

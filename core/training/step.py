@@ -52,6 +52,7 @@ class _ShardedPass:
     self._specs = [spec] * cluster.num_local, tf.TensorSpec([], tf.int64), tf.TensorSpec([])
     self._add = tf.function(functools.partial(self._OnReplicas, _Add), autograph=False)
     self._metric_names: list[str] = []
+    self._is_warm = False
 
   def _Trace(self, fn: Callable[..., NestedMap]) -> Any:
     def OnLocalShards(local: list[shards.Shard], *args: tf.Tensor) -> Any:
@@ -76,8 +77,10 @@ class _ShardedPass:
     ]
     args = tf.constant(step, tf.int64), tf.constant(scale, tf.float32)
     tensors = tf.nest.map_structure(tf.convert_to_tensor, rounds)
+    # TensorFlow optimizes a graph at its first call, and lanes would each do that.
+    lanes, self._is_warm = self._lanes if self._is_warm else 1, True
     return functools.reduce(
-      self._add, shards.MapInLanes(lambda local: traced(local, *args), tensors, self._lanes)
+      self._add, shards.MapInLanes(lambda local: traced(local, *args), tensors, lanes)
     )
 
   def _Forward(
