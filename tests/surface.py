@@ -16,6 +16,7 @@ layers_with_attention learner lora metrics nested_map optimizer process py_utils
 summary_utils test_utils token_metrics tshape"""
 MODULES = [
   'zoo',
+  'zoo.compat',
   'zoo.model_registry',
   'zoo.pretrained',
   'zoo.trainer',

@@ -3,7 +3,7 @@
 Corpus -> Records -> Codec -> Examples (cached) -> Batching -> Codec.Collate -> batch
 """
 
-from zoo.core.data.assets import Asset, TrainingData
+from zoo.core.data.assets import Asset, Count, TrainingData
 from zoo.core.data.batching import Batching, Buckets, FixedBatches, TokenBuckets
 from zoo.core.data.codec import Codec, Dropped, Example, Pad, Purpose
 from zoo.core.data.corpus import AlignedText, Corpus, Download, Location, OneLine, Record
@@ -22,6 +22,7 @@ __all__ = [
   'Characters',
   'Codec',
   'Corpus',
+  'Count',
   'Download',
   'Dropped',
   'Example',

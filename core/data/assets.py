@@ -101,3 +101,17 @@ class Asset(hyperparams.Configurable):
 
   def _Use(self, path: pathlib.Path) -> None:
     self._file, self._content = path, path.read_bytes()
+
+
+class Count(Asset):
+  """A number that the first training record decides, such as how many texts each has."""
+
+  SUFFIX = '.txt'
+
+  @property
+  def value(self) -> int | None:
+    """None until the data is seen."""
+    return int(self.content) if self.is_ready else None
+
+  def _Learn(self, values: Iterable[int]) -> bytes:
+    return b'%d\n' % next(iter(values), 1)

@@ -51,9 +51,9 @@ class LabelSet(Asset):
     known = ', '.join(self.names)
     if self.params.names or self.params.path:
       raise errors.BadValueError(
-        f"{place}, has the label {label!r}, but the model's labels are: {known:.300}. To train a "
-        "new head on a pretrained model with Train's labels, set task.pretrained.keep_head:False "
-        'and leave task.codec.labels.names empty.'
+        f"{place}, has the label {label!r}, but the model's labels are: {known:.300}. To use "
+        "Train's labels, set task.codec.labels.names:[] and, for a pretrained model, "
+        'task.pretrained.keep_head:False.'
       )
     raise errors.BadValueError(
       f"{place}, has the label {label!r}, which Train never had. Train's labels are: {known:.300}."

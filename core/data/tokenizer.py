@@ -62,6 +62,14 @@ class Tokenizer(assets.Asset):
   def Decode(self, ids: Sequence[int]) -> str:
     """The text of `ids`, without marks and without ids beyond the vocabulary."""
 
+  def TableRows(self, wanted: int | None) -> int:
+    """The rows of a model's table of tokens: `wanted`, if that is given and is enough."""
+    if wanted and self.is_ready and self.vocab_size > wanted:
+      raise errors.BadValueError(
+        f'{self.description} has {self.vocab_size:,} ids, but the model has only {wanted:,}.'
+      )
+    return wanted or self.vocab_size
+
   def AsOutput(self, text: str) -> str:
     """A text of the data in the form that `Decode` gives, so that the two can be compared."""
     return text

@@ -241,7 +241,7 @@ class _Loop:
       _log.info(
         'Dev at step %s: %s',
         f'{state.step:,}',
-        '  '.join(map(evaluation.Describe, scores.values())),
+        evaluation.Describe({name: x for each in scores.values() for name, x in each.items()}),
       )
       job_name, metric = self._RankingMetric()
       score = self._cluster.FromChief(scores.get(job_name, {}).get(metric, math.nan))

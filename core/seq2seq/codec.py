@@ -1,7 +1,7 @@
 """Pairs of texts as batches for an encoder-decoder."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -9,15 +9,6 @@ import numpy as np
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
-
-
-class _SourceCount(data.Asset):
-  """How many sources the training data has."""
-
-  SUFFIX = '.txt'
-
-  def _Learn(self, values: Iterable[int]) -> bytes:
-    return b'%d\n' % next(iter(values), 1)
 
 
 class Seq2SeqCodec(data.Codec):
@@ -61,13 +52,13 @@ class Seq2SeqCodec(data.Codec):
       self.target_tokenizer = self._CreateAsset('target_tokenizer', own)
     if p.num_sources is None:
       self._count = self._CreateAsset(
-        'num_sources', _SourceCount.Params().Set(assets_dir=p.tokenizer.assets_dir)
+        'num_sources', data.Count.Params().Set(assets_dir=p.tokenizer.assets_dir)
       )
 
   @property
   def num_sources(self) -> int:
     """Until the data is seen, a number that it decides counts as 2."""
-    return self.params.num_sources or (int(self._count.content) if self._count.is_ready else 2)
+    return self.params.num_sources or self._count.value or 2
 
   @property
   def length_fields(self) -> tuple[str, ...]:

@@ -10,7 +10,6 @@ from zoo.core import (
   base_model,
   codec_task,
   data,
-  errors,
   hyperparams,
   metrics,
   search,
@@ -61,17 +60,12 @@ class Seq2SeqTask(codec_task.GeneratingTask):
   def ModelParams(self) -> Any:
     """The network's params, with the sizes that the codec decides."""
     p, source, target = self.params, self.codec.source_tokenizer, self.codec.target_tokenizer
-    if p.vocab_size and target.is_ready and target.vocab_size > p.vocab_size:
-      raise errors.BadValueError(
-        f'{target.description} has {target.vocab_size:,} ids, but the model has only '
-        f'{p.vocab_size:,}.'
-      )
     model = hyperparams.CopyFieldsSubsetTo(
       p, EncoderDecoder.Params(), ['encoder', 'decoder', 'softmax', 'target_emb', 'source_emb']
     )
     return model.Set(
       source_vocab_size=None if source is target else source.vocab_size,
-      target_vocab_size=p.vocab_size or target.vocab_size,
+      target_vocab_size=target.TableRows(p.vocab_size),
       num_sources=self.codec.num_sources,
     )
 

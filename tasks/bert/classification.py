@@ -3,7 +3,6 @@
 import abc
 import functools
 import math
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -19,27 +18,18 @@ from zoo.tasks.bert.task import BertTask
 _TEXT_NAMES = {1: ['text'], 2: ['first text', 'second text']}
 
 
-class _TextCount(data.Asset):
-  """Whether Train has single texts or pairs."""
-
-  SUFFIX = '.txt'
-
-  def _Learn(self, values: Iterable[int]) -> bytes:
-    return b'%d\n' % next(iter(values), 1)
-
-
 class _SentenceCodec(codec.BertCodec):
   """A record is one or two texts, then a label."""
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    count = _TextCount.Params().Set(assets_dir=self.params.tokenizer.assets_dir)
+    count = data.Count.Params().Set(assets_dir=self.params.tokenizer.assets_dir)
     self._count = self._CreateAsset('num_texts', count)
 
   @property
   def num_texts(self) -> int | None:
     """As Train had; None for a model that was trained elsewhere, which takes one or two."""
-    return int(self._count.content) if self._count.is_ready else None
+    return self._count.value
 
   def Prepare(self, training: data.TrainingData) -> None:
     self._count.Prepare(training, lambda record: [1 if len(record.fields) < 3 else 2])

@@ -61,18 +61,13 @@ class BertTask(codec_task.CodecTask):
       params.lora.also_train = HEAD_VARIABLES
     super().__init__(params)
     p, tokenizer = self.params, self.codec.tokenizer
-    if p.vocab_size and tokenizer.is_ready and tokenizer.vocab_size > p.vocab_size:
-      raise errors.BadValueError(
-        f'{tokenizer.description} has {tokenizer.vocab_size:,} ids, but the model has only '
-        f'{p.vocab_size:,}.'
-      )
     positions = getattr(p.encoder.trunk.position_tpl, 'max_positions', p.codec.max_length)
     if p.codec.max_length > positions:
       raise errors.BadValueError(
         f'task.codec.max_length is {p.codec.max_length}, but the model has only {positions} '
         'positions. Lower it.'
       )
-    encoder = p.encoder.Copy().Set(vocab_size=p.vocab_size or tokenizer.vocab_size)
+    encoder = p.encoder.Copy().Set(vocab_size=tokenizer.TableRows(p.vocab_size))
     self.CreateChild('encoder', encoder if self.uses_pooler else encoder.Set(pooler_tpl=None))
 
   @property

@@ -56,14 +56,9 @@ class LanguageModelTask(codec_task.GeneratingTask):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p, tokenizer = self.params, self.codec.tokenizer
-    if p.vocab_size and tokenizer.is_ready and tokenizer.vocab_size > p.vocab_size:
-      raise errors.BadValueError(
-        f'{tokenizer.description} has {tokenizer.vocab_size:,} ids, but the model has only '
-        f'{p.vocab_size:,}.'
-      )
     if not p.decoder.stack.mask_self_atten:
       raise errors.BadValueError('A language model needs task.decoder.stack.mask_self_atten.')
-    dim, size = p.decoder.stack.mdl_dim, p.vocab_size or tokenizer.vocab_size
+    dim, size = p.decoder.stack.mdl_dim, tokenizer.TableRows(p.vocab_size)
     decoder = p.decoder.Copy()
     if decoder.position_tpl is not None and 'max_positions' in decoder.position_tpl:
       decoder.position_tpl.max_positions = self.codec.max_positions
