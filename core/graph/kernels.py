@@ -11,7 +11,7 @@ import tensorflow as tf
 from zoo.core.graph import shapes
 
 _DROPOUT_COLUMNS = 512
-_TOP_K_BLOCK = 128
+_TOP_K_BLOCKS = sorted(range(24, 400), key=lambda size: abs(size - 128))
 
 
 def Widen(x: tf.Tensor) -> tf.Tensor:
@@ -167,13 +167,15 @@ def _LogSumExp(logits: tf.Tensor, probs: tf.Tensor) -> tf.Tensor:
 
 def TopK(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
   """`tf.math.top_k` of [N, V], which looks only inside the k blocks whose maxima are greatest."""
-  blocks = x.shape[1] // _TOP_K_BLOCK
-  if blocks < 4 * k:
+  classes = x.shape[1]
+  # A size that divides V saves a copy.
+  size = next((each for each in _TOP_K_BLOCKS if classes % each == 0), _TOP_K_BLOCKS[0])
+  if classes < 4 * k * size:
     return tuple(tf.math.top_k(x, k))
-  whole = blocks * _TOP_K_BLOCK
-  grid = tf.reshape(x[:, :whole], [-1, blocks, _TOP_K_BLOCK])
+  whole = classes - classes % size
+  grid = tf.reshape(x[:, :whole], [-1, whole // size, size])
   chosen = tf.sort(tf.math.top_k(tf.reduce_max(grid, axis=-1), k).indices)
-  inside = tf.reshape(tf.gather(grid, chosen, batch_dims=1), [-1, k * _TOP_K_BLOCK])
+  inside = tf.reshape(tf.gather(grid, chosen, batch_dims=1), [-1, k * size])
   values, places = tf.math.top_k(tf.concat([inside, x[:, whole:]], axis=1), k)
-  starts = tf.pad(chosen * _TOP_K_BLOCK, [[0, 0], [0, 1]], constant_values=whole)
-  return values, tf.gather(starts, places // _TOP_K_BLOCK, batch_dims=1) + places % _TOP_K_BLOCK
+  starts = tf.pad(chosen * size, [[0, 0], [0, 1]], constant_values=whole)
+  return values, tf.gather(starts, places // size, batch_dims=1) + places % size

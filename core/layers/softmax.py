@@ -103,7 +103,7 @@ class SoftmaxLayer(base_layer.BaseLayer):
     return NestedMap(
       logits=logits,
       log_probs=log_probs,
-      per_example_argmax=tf.reshape(tf.argmax(flat, axis=-1), leading),
+      per_example_argmax=tf.reshape(tf.cast(kernels.TopK(flat, 1)[1], tf.int64), leading),
       per_example_xent=xent,
       per_example_weight=weight,
       total_xent=total_xent,
