@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -126,9 +127,10 @@ def _Run(arguments: list[str]) -> int:
         f'{folders[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces '
         'or ";".'
       )
+  values: dict[str, Any] = {name: FLAGS[name].value for name in _commands.Request.FlagNames()}
   return _commands.Execute(
     _commands.Request(
-      **{name: FLAGS[name].value for name in _commands.Request.FlagNames()},
+      **values,
       short_forms={each.name: each.value for each in _SHORT_FORMS},
       folders=folders,
     )

@@ -158,7 +158,7 @@ class SentencePiece(Tokenizer):
       ) from None
     return model.getvalue()
 
-  def _IdsToLearn(self) -> dict[str, int]:
+  def _IdsToLearn(self) -> dict[str, Any]:
     """How many ids there are, and which are special."""
     return {
       'vocab_size': self.params.vocab_size,

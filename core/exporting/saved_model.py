@@ -122,7 +122,7 @@ def _MadeUpInputs(exported: Any, samples: Sequence[data.Record]) -> dict[str, np
 def _Compare(
   name: str, live: Any, exported: Any, feeds: Sequence[dict[str, np.ndarray]]
 ) -> checking.Finding:
-  distances = []
+  distances: list[float] = []
   for feed in feeds:
     given = {key: tf.constant(feed[key], spec.dtype) for key, spec in _Specs(exported).items()}
     wanted = tf.nest.flatten(live(*(given[x.op.name] for x in live.inputs[: len(given)])))

@@ -153,10 +153,10 @@ def _ExtendStep(subject: Subject) -> None:
 
 
 def _FPropMeta(subject: Subject) -> None:
-  if (
-    subject.method != 'FProp'
-    or type(subject.layer).FPropMeta.__func__ is base_layer.BaseLayer.FPropMeta.__func__
-  ):  # type: ignore[attr-defined]
+  own, base = (
+    inspect.getattr_static(x, 'FPropMeta') for x in (subject.layer, base_layer.BaseLayer)
+  )
+  if subject.method != 'FProp' or own is base:
     return
   shaped = subject.inputs.Transform(lambda x: tshape.Shape(x.shape) if tf.is_tensor(x) else x)
   names = [name for name in inspect.signature(subject.layer.FProp).parameters if name in shaped]
@@ -190,7 +190,7 @@ def _Bfloat16(subject: Subject) -> None:
   }
   outputs = subject.Run(inputs, layer)
   got, expected = Main(outputs), Main(subject.outputs)
-  error = np.linalg.norm(got - expected) / max(np.linalg.norm(expected), 1e-6)
+  error = np.linalg.norm(got - expected) / max(float(np.linalg.norm(expected)), 1e-6)
   if not error < _BFLOAT16_TOLERANCE or any(
     np.isnan(tf.cast(x, tf.float32)).any() for x in Floats(outputs)
   ):

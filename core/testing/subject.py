@@ -69,7 +69,7 @@ class Subject:
     """The outputs in eval mode, with some inputs, the layer or its theta replaced."""
     layer = layer or self.layer
     inputs = self.inputs.TransformWithKey(dict(changed or {}).get)
-    arguments = []
+    arguments: list[Any] = []
     for name, parameter in list(self._signature.parameters.items())[1:]:
       if name in inputs:
         arguments += inputs[name] if parameter.kind is parameter.VAR_POSITIONAL else [inputs[name]]
@@ -102,7 +102,7 @@ class Subject:
 
   def _DeclaresCausality(self) -> bool:
     flags = [
-      node.Get(name)
+      getattr(node, name)
       for node in (self.params, getattr(self.params, 'stack', ()))
       for name in _CAUSAL_FLAGS
       if name in node

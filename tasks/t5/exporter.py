@@ -72,7 +72,7 @@ def _TokenizerFiles(codec: Any) -> dict[str, Any]:
 
 def _Converted(own: tokenizer.T5Tokenizer) -> dict[str, bytes]:
   """A unigram model as `tokenizer.json`, which Transformers reads with no further package."""
-  model = sentencepiece_model_pb2.ModelProto.FromString(own.content)
+  model = sentencepiece_model_pb2.ModelProto.FromString(own.content)  # type: ignore[attr-defined]
   if model.trainer_spec.model_type != model.trainer_spec.UNIGRAM:
     return {}
   library, pieces, special = errors.ImportExtra('tokenizers', 'pretrained'), own.pieces, own.special
