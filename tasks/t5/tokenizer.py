@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
