@@ -14,6 +14,7 @@ from zoo.core.config import checks, tree
 from zoo.core.data import assets
 
 _log = logging.getLogger(__name__)
+_LEARNED_CHARACTERS = 1000  # SentencePiece's trainer silently skips a line of over 4,192 bytes.
 
 
 class SpecialIds(NamedTuple):
@@ -134,7 +135,9 @@ class SentencePiece(Tokenizer):
 
   def _Learn(self, values: Iterable[str]) -> bytes:
     p, model = self.params, io.BytesIO()
-    sample = _EvenSample(values, p.max_training_lines)
+    size = _LEARNED_CHARACTERS
+    parts = (text[start : start + size] for text in values for start in range(0, len(text), size))
+    sample = _EvenSample(parts, p.max_training_lines)
     _log.info('Learning subwords from %s lines.', f'{len(sample):,}')
     try:
       sentencepiece.SentencePieceTrainer.Train(
@@ -172,7 +175,7 @@ class SentencePiece(Tokenizer):
 def _EvenSample(texts: Iterable[str], limit: int) -> list[str]:
   """Every k-th text, in one pass. k is odd, so both sides of alternating pairs are kept."""
   sample, stride = [], 1
-  for i, text in enumerate(filter(None, texts)):
+  for i, text in enumerate(texts):
     if i % stride == 0:
       sample.append(text)
       if len(sample) > limit:

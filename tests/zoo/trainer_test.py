@@ -282,3 +282,9 @@ def test_a_dev_set_that_the_user_names_must_exist(run_trainer, corpus, tmp_path)
 def test_scoring_checks_its_devices(run_trainer, logdir):
   flags = f'--logdir={logdir}', '--job=evaler_once_Dev', '--devices=GPU:7'
   assert 'no device GPU:7' in run_trainer(*flags, status=1).err
+
+
+def test_a_missing_extra_names_the_command_that_installs_it(run_trainer, monkeypatch):
+  monkeypatch.setitem(sys.modules, 'huggingface_hub', None)
+  printed = run_trainer('--model=t5.pretrained.T5Small', '--mode=predict', status=1)
+  assert 'pip install ".[pretrained]"' in printed.err

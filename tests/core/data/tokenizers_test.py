@@ -65,3 +65,11 @@ def test_references_are_joined_as_outputs_are(tmp_path):
   codec = Seq2SeqCodec.Params().Set(tokenizer=tokenizer).Instantiate()
   ((example,),) = codec.Encode([data.Record(('do', 'un@@ do re@@ do'))], data.Purpose.EVAL)
   assert example['reference'] == 'undo redo'
+
+
+def test_subwords_are_learned_from_long_lines_too():
+  tokenizer, text = data.SentencePiece.Params().Instantiate(), 'да нет ' * 900 + 'fin'
+  tokenizer.Prepare(
+    data.TrainingData(lambda: [data.Record((text,))], '', 'long'), lambda x: x.fields
+  )
+  assert tokenizer.Decode(tokenizer.Encode([text])[0]) == text
