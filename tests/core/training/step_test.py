@@ -141,14 +141,7 @@ def _TypesByOp(p):
 def test_products_are_low_and_weights_statistics_and_loss_are_float32(dtype):
   types = _TypesByOp(_Translator(dtype))
   assert types['MatMul'] == types['BatchMatMulV2'] == {dtype}
-  for op in (
-    'ReadVariableOp',
-    'Mean',
-    'Rsqrt',
-    'Softmax',
-    'Erf',
-    'SparseSoftmaxCrossEntropyWithLogits',
-  ):
+  for op in ('ReadVariableOp', 'Mean', 'Rsqrt', 'Softmax', 'Erf', 'Log'):
     assert types[op] == {tf.float32}, op
 
 
