@@ -115,8 +115,8 @@ def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = 
   shape = tf.shape(x) if noise_shape is None else noise_shape
   size = tf.reduce_prod(shape)
   rows = (size + _DROPOUT_COLUMNS - 1) // _DROPOUT_COLUMNS
-  words = tf.raw_ops.StatelessRandomUniformFullInt(
-    shape=[_DROPOUT_COLUMNS + rows], seed=seed, dtype=tf.uint32
+  words = tf.random.stateless_uniform(
+    [_DROPOUT_COLUMNS + rows], seed, minval=None, maxval=None, dtype=tf.uint32, alg='philox'
   )
   odd = tf.bitwise.bitwise_or(words, tf.constant(1, tf.uint32))
   numbers = tf.reshape(odd[_DROPOUT_COLUMNS:, None] * odd[None, :_DROPOUT_COLUMNS], [-1])

@@ -99,6 +99,14 @@ def test_dropout_has_no_pattern_in_rectangles_or_in_the_counts_of_rows_and_colum
     assert signs.sum(axis).var() / count == pytest.approx(1, abs=0.2)
 
 
+def test_dropout_compiles():
+  def Drop(seed):
+    return kernels.Dropout(tf.ones([50, 40]), 0.5, seed)
+
+  compiled = tf.function(Drop, jit_compile=True, autograph=False)
+  np.testing.assert_array_equal(compiled(seeds.Pair(1)), Drop(seeds.Pair(1)))
+
+
 @pytest.mark.parametrize(('classes', 'k'), [(50, 4), (2048, 4), (2111, 4), (701, 1)])
 def test_top_k_is_tensorflows_even_among_ties(classes, k):
   x = np.random.default_rng(0).integers(classes // 2, size=(40, classes)).astype(np.float32)
