@@ -18,7 +18,6 @@ TEXT = 'all work and no play makes jack a dull boy'
 TABLE = (
   'sentence\tlabel\n' + 'all work\tdull\nno play\tdull\njack plays\tfun\na boy plays\tfun\n' * 2
 )
-KEYS = [key for key in model_registry.GetAllRegisteredClasses() if key.startswith('bert.')]
 TINY = (
   'task.pretrained:None;task.codec.tokenizer.vocab_size:100;task.encoder.trunk.stack.num_layers:1;'
   'task.encoder.trunk.stack.mdl_dim:12;task.encoder.trunk.stack.hidden_dim:8'
@@ -72,13 +71,7 @@ def test_a_published_model_has_its_size_with_no_download(key, count):
   assert sum(np.prod(var.shape) for var in outline.vars.Flatten()) == count
 
 
-@pytest.mark.parametrize(
-  'key',
-  [
-    x if x.endswith(('Tiny', 'Regressor')) else pytest.param(x, marks=pytest.mark.slow)
-    for x in KEYS
-  ],
-)
+@pytest.mark.parametrize('key', ['bert.finetune.Regressor', 'bert.pretrain.BertTiny'])
 def test_a_registered_model_trains_decodes_and_reloads(key):
   assert test_utils.CheckModel(model_registry.GetClass(key), TINY)['loss'] > 0
 

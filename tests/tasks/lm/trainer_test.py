@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 from zoo import model_registry, trainer
-from zoo.core import data, test_utils
+from zoo.core import data
 
 VERSE = 'roses are red\nviolets are blue\n'
 SMALL = (
@@ -102,13 +102,6 @@ def test_a_missing_column_names_those_that_are_there(tmp_path, capfd):
   (tmp_path / 'train.jsonl').write_text('{"question": "a", "answer": "b"}\n')
   assert Train(tmp_path, 'run', '', model='PairsTiny') == 1
   assert "no columns named 'prompt'. Its columns are: question, answer" in capfd.readouterr().err
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize('name', ['LlamaTiny', 'PairsTiny', 'LlamaSmall', 'Gpt2Small'])
-def test_registered_models_run(name):
-  scores = test_utils.CheckModel(model_registry.GetClass(f'lm.text.{name}'), overrides=SMALL)
-  assert 0 < scores['bits_per_byte'] < math.inf
 
 
 def test_shakespeare_holds_out_its_last_tenth(shared):

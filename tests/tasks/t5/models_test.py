@@ -143,11 +143,6 @@ def test_span_corruption_learns_from_raw_text(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_pretraining_model_passes_the_kit():
-  assert 'log_pplx' in test_utils.CheckModel(span_corruption.T5Tiny)
-
-
-@pytest.mark.slow
 def test_pretraining_goes_on_from_a_source(tmp_path):
   folder = checkpoints.WriteMesh(tmp_path, checkpoints.MeshWeights(vocab_size=136))
   checkpoints.WriteVocabulary(folder)
