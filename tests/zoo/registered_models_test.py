@@ -64,7 +64,9 @@ def test_it_trains_decodes_and_reloads_at_a_small_size(key):
     def Task(self):
       p = super().Task()
       for _, node in list(tree.Subtrees(p)):
-        node.Set(**{name: value for name, value in SMALL.items() if getattr(node, name, None)})
+        for name, value in SMALL.items():
+          if getattr(node, name, None):
+            setattr(node, name, value)
       return p
 
     def GetAllDatasetParams(self):
