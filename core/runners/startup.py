@@ -74,7 +74,10 @@ def BuildTask(
   if UsesDtype(task, tf.bfloat16) and not (
     tf.config.get_visible_devices('GPU') or process.HasNativeBfloat16()
   ):
-    _log.warning('This processor has no native bfloat16, so it will be slower than float32.')
+    _log.warning(
+      'This processor has no native bfloat16, so it will be slower than float32. Set '
+      "TF_ENABLE_ONEDNN_OPTS=0, as oneDNN's emulation of it can be 100 times slower still."
+    )
   optimizer_state = step.OptimizerState(task, cluster)
   slots = optimizer_state.ByName()
   if reader is None:
