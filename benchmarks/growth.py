@@ -45,11 +45,10 @@ def _Generating() -> None:
 
   for limit in (50, 500):
     gpt2 = zoo.Predictor('openai-community/gpt2', max_new_tokens=limit)
-    gpt2.task.codec.eos_ids = [-1]  # So that it runs to the limit.
     gpt2('Once')
     start = time.monotonic()
-    gpt2('Once upon a time')
-    print(f'GPT-2, {limit} tokens: {1000 * (time.monotonic() - start) / limit:.1f} ms each')
+    count = len(gpt2.task.codec.tokenizer.Encode([gpt2('Once upon a time')])[0])
+    print(f'GPT-2, {count} tokens: {1000 * (time.monotonic() - start) / count:.1f} ms each')
 
 
 if __name__ == '__main__':
