@@ -121,6 +121,7 @@ def test_back_translation_samples_pairs_that_join_training(trained, run_trainer,
   assert 'Train: 80 pairs' in printed.out
 
 
+@pytest.mark.slow
 def test_only_the_model_with_both_sources_can_answer(run_trainer, tmp_path):
   rng = random.Random(0)
   for split, count in (('train', 2000), ('dev', 100)):
@@ -138,6 +139,7 @@ def test_only_the_model_with_both_sources_can_answer(run_trainer, tmp_path):
   assert _Answer(run_trainer, tmp_path / 'run', 'ab\tfe\n') == ['abfe']
 
 
+@pytest.mark.slow
 def test_round_trip_reports_four_losses_and_predicts_both_ways(run_trainer, tmp_path):
   for side, words in (('src', 'one\ntwo\n'), ('tgt', 'eins\nzwei\n')):
     (tmp_path / f'train.{side}').write_text(words * 20)
