@@ -25,11 +25,15 @@ def Affine(
 ) -> tf.Tensor:
   """`x @ w + b` over the last axis, as one flat product, which is several times faster."""
   x = tf.convert_to_tensor(x)
-  flat = x if x.shape.rank == 2 else tf.reshape(x, [-1, w.shape[int(transpose_w)]])
-  y = tf.matmul(flat, w, transpose_b=transpose_w)
-  if b is not None:
-    y = tf.nn.bias_add(y, b)
-  return y if x.shape.rank == 2 else tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
+  y = tf.matmul(tf.reshape(x, [-1, w.shape[int(transpose_w)]]), w, transpose_b=transpose_w)
+  y = tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
+  # After the reshape, the sum is not fused with the product, whose fused kernel is slower.
+  return y if b is None else tf.nn.bias_add(y, b)
+
+
+def ProductWithTable(x: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
+  """`x @ table.T` for [N, D] and [V, D]. For small N it is faster to transpose the result."""
+  return tf.transpose(tf.matmul(table, x, transpose_b=True))
 
 
 def Gelu(x: tf.Tensor) -> tf.Tensor:

@@ -157,6 +157,9 @@ class SimpleFullSoftmax(SoftmaxLayer):
     p = self.params
     w = self._Joined(theta, 'weight', axis=0 if p.use_num_classes_major_weight else 1)
     b = self._Joined(theta, 'bias', axis=0) if p.use_bias else None
+    is_one_step = self.do_eval and inputs.shape.rank == 2
+    if is_one_step and p.use_num_classes_major_weight and b is None:
+      return kernels.ProductWithTable(inputs, w)
     return kernels.Affine(inputs, w, b, transpose_w=p.use_num_classes_major_weight)
 
   def _Joined(self, theta: NestedMap, name: str, axis: int) -> tf.Tensor:

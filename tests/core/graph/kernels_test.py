@@ -34,6 +34,14 @@ def _PlainRotation(x):
 
 ANGLES = tf.constant(np.arange(6.0).reshape(1, 3, 2))
 PAIRS = {
+  'affine': (
+    lambda x, s: kernels.Affine(tf.reshape(x, [2, 3, 5]), x[1:], s, transpose_w=True),
+    lambda x, s: tf.einsum('btd,vd->btv', tf.reshape(x, [2, 3, 5]), x[1:]) + s,
+  ),
+  'product_with_table': (
+    lambda x, _: kernels.ProductWithTable(x[:2], x),
+    lambda x, _: tf.einsum('nd,vd->nv', x[:2], x),
+  ),
   'gelu': (lambda x, _: kernels.Gelu(x), lambda x, _: tf.nn.gelu(x)),
   'swish': (lambda x, _: kernels.Swish(x), lambda x, _: x * tf.sigmoid(x)),
   'lookup': (
