@@ -58,8 +58,7 @@ def Writing(folder: pathlib.Path) -> Iterator[None]:
       raise
     raise errors.UserError(
       f'Cannot write to {error.filename or folder}: {error.strerror}. Nothing that was saved is '
-      'lost. '
-      'Free some space or mend the permissions, then run the same command again.'
+      'lost. Free some space or mend the permissions, then run the same command again.'
     ) from None
 
 

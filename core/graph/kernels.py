@@ -26,9 +26,10 @@ def Affine(
   """`x @ w + b` over the last axis, as one flat product, which is several times faster."""
   x = tf.convert_to_tensor(x)
   y = tf.matmul(tf.reshape(x, [-1, w.shape[int(transpose_w)]]), w, transpose_b=transpose_w)
-  y = tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
-  # After the reshape, the sum is not fused with the product, whose fused kernel is slower.
-  return y if b is None else tf.nn.bias_add(y, b)
+  if b is not None:
+    # The extra axis keeps the sum from being fused with the product: that kernel is slower.
+    y = tf.nn.bias_add(tf.expand_dims(y, 0), b)
+  return tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
 
 
 def ProductWithTable(x: tf.Tensor, table: tf.Tensor) -> tf.Tensor:

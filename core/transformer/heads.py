@@ -48,7 +48,7 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
     back, heads = p.is_output_projection, [p.num_heads, p.dim_per_head]
     leading = shapes.GetShape(inputs)[: -2 if back else -1]
     flat = tf.reshape(
-      self._CastToFPropDtype(inputs), [*leading, math.prod(heads) if back else p.input_dim]
+      self._CastToFPropDtype(inputs), [-1, math.prod(heads) if back else p.input_dim]
     )
     b = tf.reshape(theta.b, [-1]) if p.use_bias else None
     outputs = kernels.Affine(flat, tf.reshape(theta.w, [p.input_dim, -1]), b, transpose_w=back)

@@ -38,6 +38,10 @@ PAIRS = {
     lambda x, s: kernels.Affine(tf.reshape(x, [2, 3, 5]), x[1:], s, transpose_w=True),
     lambda x, s: tf.einsum('btd,vd->btv', tf.reshape(x, [2, 3, 5]), x[1:]) + s,
   ),
+  'affine_of_a_vector': (
+    lambda x, s: kernels.Affine(x[0], x[1:], s),
+    lambda x, s: tf.einsum('d,dv->v', x[0], x[1:]) + s,
+  ),
   'product_with_table': (
     lambda x, _: kernels.ProductWithTable(x[:2], x),
     lambda x, _: tf.einsum('nd,vd->nv', x[:2], x),
