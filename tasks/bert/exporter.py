@@ -6,9 +6,12 @@ import attrs
 
 from zoo.core import errors
 from zoo.core.exporting import hugging_face
-from zoo.tasks.bert import formats, recipes, tensor_names
+from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
+from zoo.tasks.bert import recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
 from zoo.tasks.bert.embedding import Embedder
+from zoo.tasks.bert.formats.base import SIZE_KEYS
+from zoo.tasks.bert.formats.hugging_face import DISTILBERT_SIZE_KEYS, NAMES_BY_MODEL_TYPE, POOLINGS
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.tagging import Tagger
@@ -23,8 +26,7 @@ _HEADS: dict[type[BertTask], str] = {
   MaskedLm: 'ForMaskedLM',
   Embedder: 'Model',
 }
-_ACTIVATIONS = {ours: theirs for theirs, ours in reversed(formats.ACTIVATIONS.items())}
-_POOLINGS = {ours: theirs for theirs, ours in formats.POOLINGS.items()}
+_POOLINGS = {ours: theirs for theirs, ours in POOLINGS.items()}
 
 
 def Describe(task: Any) -> hugging_face.HubModel | None:
@@ -34,9 +36,9 @@ def Describe(task: Any) -> hugging_face.HubModel | None:
     return None
   p = task.params
   kind, shape = _NearestShape(task)
-  parts = ['encoder', *['head'] * ('head' in p)]
+  parts = ['encoder', 'head'] if 'head' in p else ['encoder']
   hugging_face.RequireLike(p, recipes.Bert(task_class, shape), parts, _DESIGNS[kind])
-  names, head = formats.NAMES_BY_MODEL_TYPE[kind], _HEADS[task_class]
+  names, head = NAMES_BY_MODEL_TYPE[kind], _HEADS[task_class]
   if task_class is MaskedLm and task.uses_pooler:
     if kind != 'bert':
       raise errors.NotSupportedError(f'In Transformers, {kind} has no task.codec.sentence_pairs.')
@@ -53,7 +55,7 @@ def _NearestShape(task: Any) -> tuple[str, recipes.Shape]:
   shape = attrs.evolve(
     shape,
     vocab_size=task.encoder.params.vocab_size,
-    activation=shape.activation if shape.activation in _ACTIVATIONS else 'GELU',
+    activation=shape.activation if shape.activation in THEIR_ACTIVATIONS else 'GELU',
     pooler_activation='TANH' if shape.num_segments else 'RELU',
   )
   if not shape.num_segments:
@@ -65,17 +67,18 @@ def _NearestShape(task: Any) -> tuple[str, recipes.Shape]:
 
 def _Config(task: Any, kind: str, shape: recipes.Shape) -> dict[str, Any]:
   is_distilled = kind == 'distilbert'
-  keys = formats.DISTILBERT_SIZE_KEYS if is_distilled else formats.SIZE_KEYS
+  keys = DISTILBERT_SIZE_KEYS if is_distilled else SIZE_KEYS
   config = {theirs: getattr(shape, ours) for ours, theirs in keys.items()}
   config['max_position_embeddings'] += shape.position_offset
   config |= {
     'model_type': kind,
     'pad_token_id': task.codec.tokenizer.special.pad,
-    'activation' if is_distilled else 'hidden_act': _ACTIVATIONS[shape.activation],
+    'activation' if is_distilled else 'hidden_act': THEIR_ACTIVATIONS[shape.activation],
   }
   if not is_distilled:
     config |= {'type_vocab_size': shape.num_segments, 'layer_norm_eps': shape.epsilon}
-  if labels := ['value'] if isinstance(task, Regressor) else getattr(task, 'label_names', None):
+  labels = ['value'] if isinstance(task, Regressor) else getattr(task, 'label_names', None)
+  if labels:
     config['id2label'] = dict(enumerate(labels))
     config['label2id'] = {label: i for i, label in enumerate(labels)}
   return config
@@ -83,7 +86,7 @@ def _Config(task: Any, kind: str, shape: recipes.Shape) -> dict[str, Any]:
 
 def _TokenizerFiles(codec: Any, shape: recipes.Shape) -> dict[str, Any]:
   own = codec.tokenizer
-  segments = ['token_type_ids'] * (shape.num_segments > 1)
+  segments = ['token_type_ids'] if shape.num_segments > 1 else []
   return hugging_face.TokenizerFiles(
     own,
     own.backend,

@@ -8,8 +8,10 @@ import attrs
 from zoo.core import errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
-from zoo.tasks.bert import formats, recipes
+from zoo.tasks.bert import recipes
+from zoo.tasks.bert.formats import base, google, hugging_face, saved_run
 from zoo.tasks.bert.masked_lm import MaskedLm
+from zoo.tasks.bert.task import BertTask
 
 _POOLER, _HEAD, _PAIR_HEAD = 'encoder.pooler.', 'head.', 'pair_head.'
 
@@ -28,8 +30,8 @@ class Importer(engine.Importer):
 
   @classmethod
   def TaskFor(cls, source: Source) -> Any:
-    found = formats.Recognize(source)
-    if found is None or isinstance(found, formats.SavedRun):
+    found = _Recognize(source)
+    if found is None or isinstance(found, saved_run.SavedRun):
       return None
     p = recipes.Bert(found.task_class, recipes.Shape()).Set(name='task')
     if found.has_pair_head:
@@ -37,13 +39,13 @@ class Importer(engine.Importer):
     return p
 
   @functools.cached_property
-  def format(self) -> formats.Format:
-    found = formats.Recognize(self.source)
+  def format(self) -> base.Format:
+    found = _Recognize(self.source)
     if found is None:
       raise errors.NotSupportedError(
         f'{self.source.name} is not a model of the BERT family. It needs a config.json whose '
-        f'model_type is one of {", ".join(formats.NAMES_BY_MODEL_TYPE)}, or a bert_config.json, or '
-        'to be the logdir of a BERT task.'
+        f'model_type is one of {", ".join(hugging_face.NAMES_BY_MODEL_TYPE)}, or a '
+        'bert_config.json, or to be the logdir of a BERT task.'
       )
     return found
 
@@ -72,3 +74,15 @@ class Importer(engine.Importer):
 
   def _KeepsHead(self, task_class: type) -> bool:
     return self.params.keep_head and issubclass(task_class, self.format.task_class)
+
+
+def _Recognize(source: Source) -> base.Format | None:
+  if source.path is not None:
+    if source.Find('bert_config.json') and not source.Find('model.safetensors'):
+      return google.Google(source)
+    if source.Find('control/params.json'):
+      run = saved_run.SavedRun(source)
+      return run if issubclass(run.task_class, BertTask) else None
+  kind = source.Json('config.json').get('model_type')
+  is_known = isinstance(kind, str) and kind in hugging_face.NAMES_BY_MODEL_TYPE
+  return hugging_face.HuggingFace(source) if is_known else None

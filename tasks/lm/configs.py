@@ -3,16 +3,9 @@
 from typing import Any
 
 from zoo.core import errors, layers
+from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.tasks.lm import recipes, rotary
 
-ACTIVATIONS = {
-  'gelu_new': 'GELU_APPROXIMATE',
-  'gelu_pytorch_tanh': 'GELU_APPROXIMATE',
-  'gelu': 'GELU',
-  'relu': 'RELU',
-  'silu': 'SWISH',
-  'swish': 'SWISH',
-}
 ARCHITECTURES = {'gpt2': 'GPT2LMHeadModel', 'llama': 'LlamaForCausalLM'}
 
 _ORIGINAL = {'original_max_position_embeddings': 'original_positions'}

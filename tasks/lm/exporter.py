@@ -5,10 +5,9 @@ from typing import Any
 
 from zoo.core import data, errors
 from zoo.core.exporting import hugging_face
+from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.tasks.lm import configs, recipes, rules
 from zoo.tasks.lm.model import LanguageModelTask
-
-_ACTIVATIONS = {ours: theirs for theirs, ours in reversed(configs.ACTIVATIONS.items())}
 
 
 def Describe(task: Any) -> hugging_face.HubModel | None:
@@ -49,7 +48,7 @@ def _Gpt2(stack: Any, positions: int) -> dict[str, Any]:
     'n_embd': stack.mdl_dim,
     'n_head': stack.num_atten_heads,
     'n_inner': stack.hidden_dim,
-    'activation_function': _ACTIVATIONS.get(activation, 'gelu_new'),
+    'activation_function': THEIR_ACTIVATIONS.get(activation, 'gelu_new'),
     'layer_norm_epsilon': stack.layernorm_tpl.epsilon,
   }
 
@@ -66,7 +65,7 @@ def _Llama(stack: Any, positions: int) -> dict[str, Any]:
     'num_attention_heads': stack.num_atten_heads,
     'num_key_value_heads': atten.num_kv_heads,
     'head_dim': layer.tr_atten_tpl.hidden_dim // stack.num_atten_heads or None,
-    'hidden_act': _ACTIVATIONS.get(feed_forward.activation.removesuffix('_GLU'), 'silu'),
+    'hidden_act': THEIR_ACTIVATIONS.get(feed_forward.activation.removesuffix('_GLU'), 'silu'),
     'rms_norm_eps': stack.layernorm_tpl.epsilon,
     'attention_bias': atten.use_bias,
     'mlp_bias': bool(feed_forward.fflayer_tpl.has_bias),

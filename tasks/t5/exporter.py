@@ -8,9 +8,10 @@ from sentencepiece import sentencepiece_model_pb2
 
 from zoo.core import data, errors
 from zoo.core.exporting import hugging_face
+from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.core.seq2seq.task import Seq2SeqTask
 from zoo.tasks.t5 import recipes, rules, tokenizer
-from zoo.tasks.t5.formats.hugging_face import ACTIVATIONS, FIELDS
+from zoo.tasks.t5.formats.hugging_face import FIELDS
 
 _PARTS = ('encoder', 'decoder', 'softmax', 'target_emb', 'source_emb')
 
@@ -26,20 +27,19 @@ def Describe(task: Any) -> hugging_face.HubModel | None:
       'in task.encoder.stack.logit_bias_tpl. Use --format=ctranslate2, or a SavedModel.'
     )
   shape = recipes.ShapeOf(p)
-  names = {ours: theirs for theirs, ours in reversed(ACTIVATIONS.items())}
   activation = shape.activation.removesuffix('_GLU')
   shape = attrs.evolve(
     shape,
     vocab_size=task.model.params.target_vocab_size,
-    activation=shape.activation if activation in names else 'RELU',
+    activation=shape.activation if activation in THEIR_ACTIVATIONS else 'RELU',
     scale_output=shape.tied,
   )
   hugging_face.RequireLike(p, recipes.T5(shape), _PARTS, 'T5')
   config = {key: getattr(shape, field) for key, field in FIELDS.items()} | {
     'model_type': 't5',
     'architectures': ['T5ForConditionalGeneration'],
-    'feed_forward_proj': 'gated-' * shape.gated + names[activation],
-    'dense_act_fn': names[activation],
+    'feed_forward_proj': 'gated-' * shape.gated + THEIR_ACTIVATIONS[activation],
+    'dense_act_fn': THEIR_ACTIVATIONS[activation],
     'is_gated_act': shape.gated,
     'decoder_start_token_id': tokenizer.PAD_ID,
     'pad_token_id': tokenizer.PAD_ID,

@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo.core import data
 from zoo.core.importing.engine import Layout
+from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.core.importing.readers import Safetensors
 from zoo.core.importing.source import Source
 from zoo.tasks.t5 import rules, tokenizer
@@ -28,14 +29,6 @@ FIELDS = {
   'layer_norm_epsilon': 'epsilon',
   'tie_word_embeddings': 'tied',
   'scale_decoder_outputs': 'scale_output',
-}
-ACTIVATIONS = {
-  'relu': 'RELU',
-  'gelu': 'GELU',
-  'gelu_new': 'GELU_APPROXIMATE',
-  'gelu_pytorch_tanh': 'GELU_APPROXIMATE',
-  'silu': 'SWISH',
-  'swish': 'SWISH',
 }
 # What each `model_type` means by a key that its config leaves out.
 _DEFAULTS: dict[str, dict[str, Any]] = {

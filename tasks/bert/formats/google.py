@@ -1,0 +1,44 @@
+"""Google's original release."""
+
+from typing import Any
+
+import attrs
+
+from zoo.core.checkpoints import bundle
+from zoo.core.importing.engine import Layout
+from zoo.tasks.bert import tensor_names, tokenizer
+from zoo.tasks.bert.formats import base
+from zoo.tasks.bert.masked_lm import MaskedLm
+from zoo.tasks.bert.recipes import Shape
+
+_CHECKPOINT = 'bert_model.ckpt'
+
+
+class Google(base.Format):
+  """The TensorFlow 1 release: `bert_config.json`, `vocab.txt` and `bert_model.ckpt.*`."""
+
+  task_class = MaskedLm
+  has_pair_head = True
+
+  def ReadShape(self) -> Shape:
+    place = f'The bert_config.json of {self.source.name}'
+    shape = base.ShapeFrom(
+      self.source.Json('bert_config.json'), place, base.SIZE_KEYS, 'hidden_act'
+    )
+    # What Google's code calls gelu is the approximation by tanh.
+    return (
+      attrs.evolve(shape, activation='GELU_APPROXIMATE') if shape.activation == 'GELU' else shape
+    )
+
+  def TokenizerParams(self) -> Any:
+    path = self.source.Require('vocab.txt')
+    return tokenizer.WordPiece.Params().Set(
+      path=str(path.absolute()), lowercase=base.IsUncased(path)
+    )
+
+  def ConfigureHead(self, p: Any) -> None:
+    """The pretraining heads have no settings."""
+
+  def AllRules(self, task: Any) -> Layout:
+    reader = bundle.Reader(self.source.Require(f'{_CHECKPOINT}.index').with_suffix(''))
+    return Layout(reader, tensor_names.Rules(task, tensor_names.GOOGLE), tensor_names.IGNORED)

@@ -1,0 +1,74 @@
+"""A logdir as a pretrained model."""
+
+import functools
+import re
+from typing import Any
+
+import attrs
+
+from zoo.core import base_layer, errors, hyperparams
+from zoo.core.checkpoints import restore
+from zoo.core.graph import weights
+from zoo.core.importing.engine import Layout
+from zoo.core.importing.rules import Rule
+from zoo.core.runners.experiment import Experiment
+from zoo.core.runners.logdir import Logdir
+from zoo.core.runners.run import Run
+from zoo.tasks.bert.embedding import Embedder
+from zoo.tasks.bert.formats import base
+from zoo.tasks.bert.recipes import Shape
+from zoo.tasks.bert.task import HEAD_VARIABLES, BertTask
+
+
+class SavedRun(base.Format):
+  """The logdir of one of these tasks, so that what was pretrained here can be fine-tuned."""
+
+  @functools.cached_property
+  def _run(self) -> Run:
+    logdir = Logdir(str(self.source.path))
+    return Run(Experiment.FromJson(logdir.ReadConfig() or {}, str(logdir.config)), logdir)
+
+  @functools.cached_property
+  def _task(self) -> Any:
+    return base_layer.Outline(self._run.TaskParams())
+
+  @property
+  def task_class(self) -> type[BertTask]:
+    return self._run.experiment.task.cls
+
+  def ReadShape(self) -> Shape:
+    if self._task.params.lora is not None:
+      raise errors.NotSupportedError(
+        f'{self.source.name} holds only LoRA adapters. Start from the model that they adapt.'
+      )
+    return attrs.evolve(
+      Shape.Of(self._task.params), vocab_size=self._task.encoder.params.vocab_size
+    )
+
+  def TokenizerParams(self) -> Any:
+    p = self._run.experiment.task.codec.tokenizer.Copy()
+    path = self.source.Require(f'control/assets/tokenizer{p.cls.SUFFIX}')
+    return p.Set(path=str(path.absolute()))
+
+  def ConfigureHead(self, p: Any) -> None:
+    if 'labels' in p.codec:
+      p.codec.labels.names = self._task.label_names
+    if issubclass(p.cls, Embedder):
+      hyperparams.CopyFieldsSubsetTo(self._task.params, p, ['pooling', 'normalize'])
+
+  def AllRules(self, task: Any) -> Layout:
+    reader = self._run.ChooseCheckpoint()
+    if reader is None:
+      raise errors.NotFoundError(f'{self.source.name} has no checkpoint yet.')
+    root = self._task.params.name
+    rules = [
+      Rule(path, f'{root}/{weights.Name(var).partition("/")[2]}')
+      for path, var in task.vars.FlattenItems()
+      if not path.startswith('lora.')
+    ]
+    unused = [
+      re.escape(name)
+      for name in reader.shapes
+      if not restore.IsWeight(name) or re.search(HEAD_VARIABLES, name)
+    ]
+    return Layout(reader, rules, unused)
