@@ -29,7 +29,8 @@ def RegisterSingleTaskModel(cls: _ModelClass) -> _ModelClass:
 
 def Key(cls: type) -> str:
   """The class's module, without `zoo.` and any `params.`, then its name."""
-  if (getattr(sys.modules.get(cls.__module__), '__file__', None) or '').endswith('test.py'):
+  file = getattr(sys.modules.get(cls.__module__), '__file__', None) or ''
+  if file.endswith(('_test.py', '/test.py')):
     return f'test.{cls.__name__}'
   *packages, module = cls.__module__.removeprefix('zoo.').split('.')
   return '.'.join([*(name for name in packages if name != 'params'), module, cls.__name__])
@@ -41,10 +42,7 @@ def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
     raise errors.BadValueError(
       f'A model key is a module and a class, not {class_key!r}. {_Suggest(class_key)}'
     )
-  parts = class_key.split('.')[:-1]
-  modules = ['.'.join([*parts[:i], 'params', *parts[i:]]) for i in range(len(parts))]
-  built_in = [f'zoo.{".".join(parts)}'] if parts[0] in _Families() else []
-  for module in [*built_in, '.'.join(parts), *modules] if all(map(str.isidentifier, parts)) else ():
+  for module in _PossibleModules(class_key):
     if class_key not in _CLASSES:
       _Import(module)
   if class_key not in _CLASSES:
@@ -66,6 +64,15 @@ def GetAllRegisteredClasses() -> dict[str, type[base_model_params.SingleTaskMode
     for module in pkgutil.iter_modules(importlib.import_module(f'zoo.{family}').__path__):
       importlib.import_module(f'zoo.{family}.{module.name}')
   return dict(sorted(_CLASSES.items()))
+
+
+def _PossibleModules(class_key: str) -> list[str]:
+  parts = class_key.split('.')[:-1]
+  if not all(map(str.isidentifier, parts)):
+    return []
+  built_in = [['zoo', *parts]] if parts[0] in _Families() else []
+  in_params = [[*parts[:i], 'params', *parts[i:]] for i in range(len(parts))]
+  return ['.'.join(each) for each in (*built_in, parts, *in_params)]
 
 
 def _Families() -> list[str]:

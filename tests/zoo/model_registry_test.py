@@ -1,3 +1,6 @@
+import sys
+import types
+
 import pytest
 
 from tests import toy
@@ -22,6 +25,11 @@ class Local(toy.Toy):
 def test_keys():
   assert model_registry.GetClass('test.Local') is Local
   assert model_registry.Key(type('C', (), {'__module__': 'proj.params.tiny'})) == 'proj.tiny.C'
+
+
+def test_a_module_whose_name_only_ends_in_test_keeps_its_key(monkeypatch):
+  monkeypatch.setitem(sys.modules, 'latest', types.SimpleNamespace(__file__='/proj/latest.py'))
+  assert model_registry.Key(type('C', (), {'__module__': 'latest'})) == 'latest.C'
 
 
 def test_lingvos_exception_types():
