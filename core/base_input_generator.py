@@ -177,9 +177,8 @@ class BaseInputGenerator(base_layer.BaseLayer):
         'step. Return the tf.data.Dataset itself.'
       )
     self._signature = traced.structured_outputs.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
-    return itertools.islice(
-      _UntilOutOfRange(traced), skipped * self.params.resettable, None
-    ), self.params.resettable
+    ends = self.params.resettable
+    return itertools.islice(_UntilOutOfRange(traced), skipped if ends else 0, None), ends
 
 
 def _UntilOutOfRange(fn: Callable[[], NestedMap]) -> Iterator[NestedMap]:

@@ -17,6 +17,12 @@ def CacheDir() -> pathlib.Path:
   return pathlib.Path(os.environ.get('ZOO_CACHE_DIR') or platformdirs.user_cache_dir('paramzoo'))
 
 
+def InDataDirOrElsewhere(name: str, data_dir: str) -> pathlib.Path:
+  """A user's file: that in the data folder, unless only the working directory has one."""
+  path = pathlib.Path(name).expanduser()
+  return path if path.exists() and not (data_dir / path).exists() else data_dir / path
+
+
 def Sync(path: pathlib.Path) -> None:
   """Waits until a file, or the list of a folder's entries, is on the disk."""
   descriptor = os.open(path, os.O_RDONLY)

@@ -20,9 +20,8 @@ def TokenMetrics(
   weight, total = xent.per_example_weight, xent.total_weight
 
   def Mean(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return tf.math.divide_no_nan(
-      tf.reduce_sum(tf.cast(values, weight.dtype) * weight), total
-    ), total
+    weighted = tf.reduce_sum(tf.cast(values, weight.dtype) * weight)
+    return tf.math.divide_no_nan(weighted, total), total
 
   reported = {
     'loss': (xent.avg_xent, total),

@@ -38,11 +38,8 @@ def TaskParams(
     if (p := importer.TaskFor(source)) is not None:
       p.pretrained = importer.Params().Set(source=source.name)
       p.pretrained.Instantiate().Configure(p)
-      return (
-        Experiment(base_model.SingleTaskModel.Params(p), {})
-        .With(overrides_lib.Parse(overrides))
-        .task
-      )
+      experiment = Experiment(base_model.SingleTaskModel.Params(p), {})
+      return experiment.With(overrides_lib.Parse(overrides)).task
   kind = source.Json('config.json').get('model_type')
   what = f'is a {kind} model' if kind else 'holds no model that can be recognized'
   raise errors.NotSupportedError(

@@ -32,13 +32,8 @@ def IsWeight(name: str) -> bool:
 def Listing(title: str, items: Sequence[str]) -> str:
   """`title` and the first few items on a line each; empty if there are none."""
   more = [f'and {len(items) - _LISTED} more'] if len(items) > _LISTED else []
-  return (
-    ''.join(
-      [f'\n  {title} ({len(items)}):', *(f'\n    {item}' for item in [*items[:_LISTED], *more])]
-    )
-    if items
-    else ''
-  )
+  lines = ''.join(f'\n    {item}' for item in [*items[:_LISTED], *more])
+  return f'\n  {title} ({len(items)}):{lines}' if items else ''
 
 
 def Restore(
@@ -51,15 +46,9 @@ def Restore(
     variables: By the names of the tensors that fill them.
     must_use: Tells the tensors that may not be left over.
   """
-  _Fill(
-    reader,
-    list(variables.items()),
-    [
-      name
-      for name in reader.shapes
-      if name not in variables and must_use(name) and not _LINGVO_COUNTERS.search(name)
-    ],
-  )
+  unused = [name for name in reader.shapes if name not in variables and must_use(name)]
+  left_over = [name for name in unused if not _LINGVO_COUNTERS.search(name)]
+  _Fill(reader, list(variables.items()), left_over)
 
 
 def _Fill(

@@ -96,8 +96,7 @@ class Asset(hyperparams.Configurable):
     )
 
   def _Given(self, data_dir: str) -> pathlib.Path:
-    path = pathlib.Path(self.params.path).expanduser()
-    return data_dir / path if (data_dir / path).exists() or not path.exists() else path
+    return files.InDataDirOrElsewhere(self.params.path, data_dir)
 
   def _Use(self, path: pathlib.Path) -> None:
     self._file, self._content = path, path.read_bytes()

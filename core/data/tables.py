@@ -16,6 +16,7 @@ from zoo.core.data.corpus import Corpus, FilePattern, Location, Record
 
 _DELIMITERS = '\t,;|'
 _HEADER_SEARCH_LINES = 20
+_HEADER_CHARACTERS = 100_000  # Within the csv module's limit on a cell.
 
 
 class _Columns(Corpus):
@@ -103,24 +104,24 @@ class Table(_Columns):
     wanted = set(map(_Fold, self.params.columns))
     top = itertools.islice(lines.Read(path), _HEADER_SEARCH_LINES)
     candidates = [
-      (
-        delimiter,
-        number,
-        [
-          cell.strip().strip('"')
-          for cell in next(csv.reader([line.replace('\r', ' ')[:100_000]], delimiter=delimiter))
-        ],
-      )
+      (delimiter, number, _HeaderCells(line, delimiter))
       for number, line in enumerate(top, 1)
       for delimiter in _DELIMITERS
       if line.strip()
     ]
     if not candidates:
       raise errors.BadValueError(f'{path} is empty.')
-    return max(
-      candidates,
-      key=lambda c: (len(wanted & set(map(_Fold, c[2]))), len(c[2]) > 1, -c[1], len(c[2])),
-    )
+
+    def Rank(candidate: tuple[str, int, list[str]]) -> tuple[int, ...]:
+      _, number, cells = candidate
+      return len(wanted & set(map(_Fold, cells))), len(cells) > 1, -number, len(cells)
+
+    return max(candidates, key=Rank)
+
+
+def _HeaderCells(line: str, delimiter: str) -> list[str]:
+  [cells] = csv.reader([line.replace('\r', ' ')[:_HEADER_CHARACTERS]], delimiter=delimiter)
+  return [cell.strip().strip('"') for cell in cells]
 
 
 def _Rows(

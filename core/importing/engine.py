@@ -65,19 +65,15 @@ class Report:
 
 def Check(layout: Layout, variables: NestedMap, name: str) -> Report:
   """Raises one error with every problem, unless each variable is filled and each tensor used."""
-  there, here = (
-    layout.reader.shapes,
-    {path: tuple(var.shape) for path, var in variables.FlattenItems()},
-  )
+  there = layout.reader.shapes
+  here = {path: tuple(var.shape) for path, var in variables.FlattenItems()}
   problems = []
   for rule in layout.rules:
     absent = [source for source in rule.sources if source not in there]
     problems += [f'{source} is missing; it should fill {rule.target}' for source in absent]
     if rule.target not in here:
       problems.append(f'{rule.target} has a rule but is not a variable of the model')
-    elif not absent and not _Fits(
-      rule, [there[source] for source in rule.sources], here[rule.target]
-    ):
+    elif not absent and not _Fits(rule, [there[x] for x in rule.sources], here[rule.target]):
       given = ', '.join(f'{source} {there[source]}' for source in rule.sources)
       problems.append(f'{given} does not fit {rule.target} {here[rule.target]}')
   counts = collections.Counter(rule.target for rule in layout.rules)

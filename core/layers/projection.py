@@ -89,23 +89,19 @@ class FeedForwardNet(base_layer.BaseLayer):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    projections = [
-      p.projection.Copy().Set(
-        name=f'{p.name}_{i}',
-        input_dim=input_dim,
-        output_dim=output_dim,
+    projections: list[hyperparams.Params] = []
+    settings = map(self._ForEachProjection, ('activation', 'batch_norm', 'has_bias'))
+    sizes = itertools.pairwise([p.input_dim, *p.hidden_layer_dims])
+    for (inputs, outputs), activation, batch_norm, has_bias in zip(sizes, *settings, strict=True):
+      projection = p.projection.Copy().Set(
+        name=f'{p.name}_{len(projections)}',
+        input_dim=inputs,
+        output_dim=outputs,
         activation=activation,
         batch_norm=batch_norm,
         has_bias=not batch_norm if has_bias is None else has_bias,
       )
-      for i, ((input_dim, output_dim), activation, batch_norm, has_bias) in enumerate(
-        zip(
-          itertools.pairwise([p.input_dim, *p.hidden_layer_dims]),
-          *map(self._ForEachProjection, ('activation', 'batch_norm', 'has_bias')),
-          strict=True,
-        )
-      )
-    ]
+      projections.append(projection)
     self.CreateChildren('fc', projections)
     self.CreateChildren('dropout', self._ForEachProjection('dropout'))
 

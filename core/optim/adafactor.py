@@ -90,9 +90,8 @@ class XLAShardingAdafactor(base.Base):
       return tf.math.rsqrt(Averaged('Adafactor_v', square))
     rows = tf.expand_dims(Averaged('Adafactor_vr', tf.reduce_mean(square, axes[0])), axes[0])
     columns = tf.expand_dims(Averaged('Adafactor_vc', tf.reduce_mean(square, axes[1])), axes[1])
-    return tf.math.rsqrt(rows / tf.reduce_mean(rows, axes[1], keepdims=True)) * tf.math.rsqrt(
-      columns
-    )
+    relative_rows = rows / tf.reduce_mean(rows, axes[1], keepdims=True)
+    return tf.math.rsqrt(relative_rows) * tf.math.rsqrt(columns)
 
   def _Decay(self) -> tf.Tensor:
     p = self.params

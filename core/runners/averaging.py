@@ -19,9 +19,8 @@ def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
   newest = logdir.checkpoints.Newest()
   if newest is None:
     raise errors.NotFoundError(f'{logdir.path} has no checkpoint. Train first, or check --logdir.')
-  steps = [each for each in logdir.checkpoints.Steps() if each <= newest.step][::-1]
-  if best:
-    steps = [each for _, each in newest.state.get('standing', {}).get('best', ()) if each in steps]
+  recent = [each for each in reversed(logdir.checkpoints.Steps()) if each <= newest.step]
+  steps = logdir.BestSteps(newest) if best else recent
   if not 0 < count <= len(steps):
     param = 'save_best_to_keep' if best else 'save_max_to_keep'
     raise errors.BadValueError(

@@ -1,6 +1,5 @@
 """What may change between two starts of one run."""
 
-import itertools
 import json
 import pathlib
 import re
@@ -33,14 +32,8 @@ class Change(NamedTuple):
 
 def Leaves(config: Mapping[str, Any]) -> dict[str, Any]:
   """The values of a saved config by key. A template's own value is the name of its class."""
-  return dict(
-    itertools.chain(
-      *(
-        _Leaves(key, value)
-        for key, value in [('task', config['task']), *config['datasets'].items()]
-      )
-    )
-  )
+  roots = {'task': config['task'], **config['datasets']}
+  return dict(leaf for key, value in roots.items() for leaf in _Leaves(key, value))
 
 
 def _Leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:

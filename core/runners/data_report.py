@@ -50,9 +50,8 @@ def _Describe(name: str, source: data.ExampleInput, purpose: Purpose) -> list[st
   examples, fields = source.Load(purpose), source.codec.length_fields
   lengths = examples.lengths
   lines = [f'{name}: {len(lengths):,} {"pairs" if len(fields) > 1 else "examples"}']
-  lines += [f'  dropped: {count:,} {reason}' for reason, count in examples.dropped.items()] or [
-    '  dropped: 0'
-  ]
+  dropped = [f'{count:,} {reason}' for reason, count in examples.dropped.items()]
+  lines += [f'  dropped: {each}' for each in dropped or ['0']]
   for field, tokenizer in source.codec.TokenFields().items():
     values = [each.Values(field) for each in examples.stores]
     unknown = sum(np.count_nonzero(each == tokenizer.special.unk) for each in values)

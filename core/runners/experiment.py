@@ -95,12 +95,10 @@ class Experiment:
         self.datasets[name] = holder.input
       except errors.UnknownParamError as error:
         failures.append(error)
+    if not names:
+      raise errors.BadValueError(f'{override.key}: {self.key} has no data sets.')
     if len(failures) == len(names):
-      raise (
-        failures[0]
-        if failures
-        else errors.BadValueError(f'{override.key}: {self.key} has no data sets.')
-      )
+      raise failures[0]
 
   def HasOverride(self, key_pattern: str) -> bool:
     return any(re.match(key_pattern, each.key) for each in self.overrides)

@@ -54,11 +54,7 @@ def _FlopsPerToken(layer: Any) -> int:
       'paddings': paddings,
     }
     wanted = inspect.signature(layer.FPropMeta).parameters
+    given = {name: shape for name, shape in arguments.items() if name in wanted}
     with contextlib.suppress(NotImplementedError, TypeError):
-      return (
-        layer.FPropMeta(
-          p, **{name: shape for name, shape in arguments.items() if name in wanted}
-        ).flops
-        // _TOKENS
-      )
+      return layer.FPropMeta(p, **given).flops // _TOKENS
   return sum(map(_FlopsPerToken, layer.children.Flatten()))

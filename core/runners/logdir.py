@@ -10,8 +10,9 @@ from typing import Any
 import filelock
 
 from zoo.core import errors, files
-from zoo.core.checkpoints import directory
+from zoo.core.checkpoints import bundle, directory
 from zoo.core.runners import experiment
+from zoo.core.runners.run_state import RunState
 
 _CONFIG_TYPES = {
   'format_version': int,
@@ -90,6 +91,11 @@ class Logdir:
       return True
     except OSError:  # The logdir is read-only.
       return False
+
+  def BestSteps(self, newest: bundle.Reader) -> list[int]:
+    """The checkpoints that the `newest` ranks best and that are still there, best first."""
+    ranked = RunState.FromJson(newest.step, newest.state).standing.best_steps
+    return [step for step in ranked if step in self.checkpoints.Steps()]
 
   def ScoredSteps(self, dataset: str) -> list[int]:
     """The steps at which a data set was evaluated or decoded, in order."""

@@ -51,10 +51,8 @@ class Reporter:
         else f'{(len(self._recent) - 1) / elapsed:.1f} steps/s'
       )
       if now.share > first.share:
-        parts.append(
-          f'{tqdm.tqdm.format_interval(max(0, 1 - share) * elapsed / (now.share - first.share))} '
-          'left'
-        )
+        left = max(0, 1 - share) * elapsed / (now.share - first.share)
+        parts.append(f'{tqdm.tqdm.format_interval(left)} left')
       self._WarnIfInputBound(elapsed)
     self._status.Show('  '.join(parts), share, always=first is now or share >= 1)
 

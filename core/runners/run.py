@@ -116,18 +116,11 @@ class Run:
     newest = checkpoints.Newest()
     if newest is None or p.weights == 'newest':
       return newest
-    best = [
-      number
-      for _, number in newest.state.get('standing', {}).get('best', ())
-      if number in checkpoints.Steps()
-    ]
-    chosen = (
-      self.logdir.average.Newest()
-      if p.weights == 'average'
-      else checkpoints.Open(best[0])
-      if best
-      else None
-    )
+    if p.weights == 'average':
+      chosen = self.logdir.average.Newest()
+    else:
+      best = self.logdir.BestSteps(newest)
+      chosen = checkpoints.Open(best[0]) if best else None
     if chosen is None:
       _log.warning('There are no %s weights yet, so the newest are used.', p.weights)
     return chosen or newest

@@ -46,14 +46,8 @@ def PrepareInputs(run: run_lib.Run, cluster: Cluster, is_new: bool) -> tuple[dic
       shutil.rmtree(run.logdir.assets, ignore_errors=True)
       for path in run_lib.WarmStartAssets(run.experiment.task):
         files.WriteWhole(run.logdir.assets / path.name, path.read_bytes())
-    elif lost := [
-      asset
-      for asset in getattr(getattr(run.Outline(), 'codec', None), 'assets', ())
-      if not asset.is_ready
-    ]:
-      raise errors.NotFoundError(
-        f'{run.logdir.assets} has lost its {lost[0].params.name}. Restore it from a backup.'
-      )
+    else:
+      _RequireAssets(run)
     run.Input(run.Outline(), 'Train').PrepareCodec()
   cluster.FromChief()
   outline = run.Outline()
@@ -63,6 +57,14 @@ def PrepareInputs(run: run_lib.Run, cluster: Cluster, is_new: bool) -> tuple[dic
   digests = [source.Check(training=name == 'Train') for name, source in inputs.items()]
   _RequireAgreement(cluster, 'data', ' '.join(digests))
   return inputs, digests[0]
+
+
+def _RequireAssets(run: run_lib.Run) -> None:
+  for asset in run.Outline().codec.assets if run.has_codec else ():
+    if not asset.is_ready:
+      raise errors.NotFoundError(
+        f'{run.logdir.assets} has lost its {asset.params.name}. Restore it from a backup.'
+      )
 
 
 def BuildTask(

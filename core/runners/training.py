@@ -259,9 +259,8 @@ class _Loop:
     if not self._jobs:
       raise errors.BadValueError('train.early_stop needs a Dev data set.')
     reported = {job.name: job.MetricNames() for job in self._jobs}
-    if self._p.early_stop == early_stop.EarlyStop.Params() and not {'loss', 'log_pplx'} & set(
-      reported['eval_dev']
-    ):
+    is_default = self._p.early_stop == early_stop.EarlyStop.Params()
+    if is_default and {'loss', 'log_pplx'}.isdisjoint(reported['eval_dev']):
       return 'eval_dev', self._task.learners[0].loss_name
     return self._stopper.Choose(reported)
 
@@ -292,13 +291,10 @@ class _Loop:
     p = self._p
     if p.average_last and not (p.save_interval_steps or p.save_interval_epochs):
       raise errors.BadValueError('train.average_last needs save_interval_steps or _epochs.')
+    uncounted = {'epochs': batch.epoch is None, 'tokens': batch.tokens is None}
     for name, value in p.IterParams():
       unit = name.rpartition('_')[2]
-      if (
-        unit in ('epochs', 'tokens')
-        and value
-        and getattr(batch, unit.removesuffix('s') if unit == 'epochs' else unit) is None
-      ):
+      if uncounted.get(unit) and value:
         raise errors.BadValueError(
           f'train.{name} is set, but {type(self._source).__name__} does not count {unit}. Use '
           'steps.'

@@ -147,9 +147,8 @@ class Seq2SeqCodec(data.Codec):
 
   def _Texts(self, record: data.Record, count: int) -> list[str]:
     if len(record.fields) != count:
-      what = f'{self.num_sources} source{"s" * (self.num_sources > 1)}' + ' and a target' * (
-        count > self.num_sources
-      )
+      what = '1 source' if self.num_sources == 1 else f'{self.num_sources} sources'
+      what += ' and a target' if count > self.num_sources else ''
       raise errors.BadValueError(
         f'{record.place}, has {len(record.fields)} fields, but needs {count}: {what}. On one line, '
         'tabs separate them.'

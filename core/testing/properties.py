@@ -259,9 +259,7 @@ def CheckLayer(
     except AssertionError as error:
       failures[name] = str(error)
     except Exception as error:
-      failures[name], first_crash = (
-        f'{type(error).__name__}: {error!s:.300}',
-        first_crash or error,
-      )
+      failures[name] = f'{type(error).__name__}: {error!s:.300}'
+      first_crash = first_crash or error
   if failures:
     raise LayerCheckError(params.cls.__name__, failures) from first_crash

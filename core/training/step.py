@@ -207,9 +207,8 @@ class TrainStep(_ShardedPass):
       self._apply(sums, tf.constant(step, tf.int64), progress, tf.constant(loss_scale, tf.float32))
     )
     reported = dict(zip(self._metric_names, result.metrics, strict=True))
-    return reported | {name: np.array([value, 1]) for name, value in result.learners.items()}, bool(
-      result.applied
-    )
+    reported |= {name: np.array([value, 1]) for name, value in result.learners.items()}
+    return reported, bool(result.applied)
 
   def _Gradients(self, shard: shards.Shard, step: tf.Tensor, loss_scale: tf.Tensor) -> NestedMap:
     learners = self._task.learners

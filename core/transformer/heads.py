@@ -71,7 +71,6 @@ class PerDimScaleLayer(base_layer.BaseLayer):
     self.CreateVariable('per_dim_scale', weights.WeightParams([p.dim], zeros, p.dtype))
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
-    scale = tf.nn.softplus(kernels.Widen(theta.per_dim_scale)) / (
-      math.log(2) * self.params.dim**0.5
-    )
+    learned = tf.nn.softplus(kernels.Widen(theta.per_dim_scale))
+    scale = learned / (math.log(2) * self.params.dim**0.5)
     return self._CastToFPropDtype(inputs) * self._CastToFPropDtype(scale)

@@ -123,9 +123,8 @@ class TransformerTrunk(base_layer.BaseLayer):
     x, states = self.stack.ExtendStep(
       theta.stack, x, aux_vec, aux_paddings, cached_states.stack, time_step, seen
     )
-    return self.output_dropout.FProp(theta.output_dropout, x), NestedMap(
-      stack=states, paddings=seen
-    )
+    hidden = self.output_dropout.FProp(theta.output_dropout, x)
+    return hidden, NestedMap(stack=states, paddings=seen)
 
   def _Prepare(self, theta: NestedMap, inputs: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     p = self.params

@@ -70,9 +70,8 @@ def Transformer(
     atten.atten_tpl.Set(enable_per_dim_scale=False).proj_tpl.init_as_matrix = True
     layer.tr_self_atten_tpl = atten.Copy() if trunk is p.decoder else None
     if rotary:
-      (
-        layer.tr_self_atten_tpl or atten
-      ).atten_tpl.rope_tpl = layers.RotaryPositionalEmbeddingLayer.Params()
+      own = layer.tr_self_atten_tpl or atten
+      own.atten_tpl.rope_tpl = layers.RotaryPositionalEmbeddingLayer.Params()
   return p
 
 

@@ -38,15 +38,13 @@ class RoundTripTask(TranslationTask):
     there, back = input_batch, _Reversed(input_batch)
     forward, guessed_target = self._Pass(self.model, theta.model, there.src, there.tgt)
     backward, guessed_source = self._Pass(self.backward, theta.backward, back.src, back.tgt)
+    forward_again, _ = self._Pass(self.model, theta.model, guessed_source, there.tgt)
+    backward_again, _ = self._Pass(self.backward, theta.backward, guessed_target, back.tgt)
     parts = {
       'loss_forward': forward['loss'],
       'loss_backward': backward['loss'],
-      'loss_forward_round_trip': self._Pass(self.model, theta.model, guessed_source, there.tgt)[0][
-        'loss'
-      ],
-      'loss_backward_round_trip': self._Pass(
-        self.backward, theta.backward, guessed_target, back.tgt
-      )[0]['loss'],
+      'loss_forward_round_trip': forward_again['loss'],
+      'loss_backward_round_trip': backward_again['loss'],
     }
     means = [mean for mean, _ in parts.values()]
     loss = means[0] + means[1] + self.params.round_trip_weight * (means[2] + means[3])
@@ -82,9 +80,8 @@ class RoundTripTask(TranslationTask):
     reported, _ = token_metrics.TokenMetrics(
       model.softmax, theta.softmax, logits, target.labels, target.weights
     )
-    return reported, NestedMap(
-      ids=tf.argmax(logits, axis=-1, output_type=tf.int32), paddings=target.paddings
-    )
+    guessed = tf.argmax(logits, axis=-1, output_type=tf.int32)
+    return reported, NestedMap(ids=guessed, paddings=target.paddings)
 
 
 def _Reversed(batch: NestedMap) -> NestedMap:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from zoo.core import errors, hyperparams
+from zoo.core import errors, files, hyperparams
 from zoo.core.config import checks
 from zoo.core.data import lines
 
@@ -30,8 +30,7 @@ class WordVectors(hyperparams.Configurable):
 
   def Fill(self, table: np.ndarray, pieces: Sequence[str], data_dir: str) -> np.ndarray:
     """Returns the [V, D] `table` with the rows that the file has replaced."""
-    given = pathlib.Path(self.params.path).expanduser()
-    path = given if given.exists() and not (data_dir / given).exists() else data_dir / given
+    path = files.InDataDirOrElsewhere(self.params.path, data_dir)
     rows = (
       _FromArray(path, table.shape)
       if path.suffix == '.npy'

@@ -21,9 +21,8 @@ def Sweep(request: Request) -> int:
     raise errors.BadValueError('--mode=sweep needs --model.')
   trials = sweep.Trials(request.sweep, request.seeds)
   root = pathlib.Path(request.logdir or f'runs/{request.model}.sweep').expanduser()
-  attrs.evolve(request, logdir=str(root)).FindRun(
-    to_train=True
-  )  # A mistake that all trials share is reported once.
+  # A mistake that all trials share is reported once.
+  attrs.evolve(request, logdir=str(root)).FindRun(to_train=True)
 
   def Train(trial: sweep.Trial) -> None:
     own = attrs.evolve(request, logdir=str(root / trial.name))
