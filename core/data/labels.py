@@ -72,7 +72,15 @@ class LabelSet(Asset):
       )
 
   def _Learn(self, values: Iterable[str]) -> bytes:
-    return _Lines(sorted(set(map(OneLine, values)) - {''}))
+    names = sorted(set(map(OneLine, values)) - {''})
+    spellings: dict[str, str] = {}
+    for name in names:
+      if (other := spellings.setdefault(name.casefold(), name)) != name:
+        raise errors.BadValueError(
+          f'Train has the labels {other!r} and {name!r}. Spell them alike, or list the labels in '
+          'task.codec.labels.names: once if they are one class, or both if they are two.'
+        )
+    return _Lines(names)
 
   @functools.cached_property
   def _names(self) -> list[str]:
