@@ -14,6 +14,8 @@ from zoo.core.config import symbols, tree
 
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 NONE = ('NoneType', 'None')
+# Such as [a.en, a.de], which is also what a shell leaves of a list whose quotes it has taken.
+_BARE_LIST = re.compile(r'\[ *[\w./*{}~-]+ *(, *[\w./*{}~-]+ *)*\]')
 _BOOLS = {'true': True, 'yes': True, '1': True, 'false': False, 'no': False, '0': False}
 _NAMED = {'inf': float('inf'), 'nan': float('nan')}
 
@@ -145,7 +147,13 @@ def _Untyped(text: str) -> Any:
 def _Container(text: str, current: Any) -> Any:
   if text == Format(current):
     return current  # Its text may have lost something, such as a dtype inside a list.
-  value = _Literal(text)
+  try:
+    value = _Literal(text)
+  except errors.BadValueError:
+    holds_texts = isinstance(current, list) and {type(item) for item in current} == {str}
+    if not (holds_texts and _BARE_LIST.fullmatch(text)):
+      raise
+    return [item.strip() for item in text[1:-1].split(',')]
   fields = tree.Fields(current)
   if fields is None:
     return value

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from zoo.core import errors, files, hyperparams
-from zoo.core.config import checks
+from zoo.core.config import checks, tree
 from zoo.core.data import lines
 
 FilePattern = str | Sequence[str]
@@ -138,14 +138,18 @@ class Corpus(hyperparams.Configurable):
     for name in _Names(pattern):
       wanted, paths = self._Matches(name, location)
       if not paths:
-        hint = (
-          'Check its name and --data_dir.'
-          if location.data_dir
-          else 'Pass its folder as --data_dir.'
-        )
-        raise errors.NotFoundError(f'There is no file {wanted}. {hint}')
+        raise errors.NotFoundError(f'There is no file {wanted}. {self._Advice(location)}')
       found += paths
     return found
+
+  def _Advice(self, location: Location) -> str:
+    if not location.data_dir:
+      return 'Pass its folder as --data_dir.'
+    there = sorted(glob.glob('*', root_dir=location.data_dir))
+    advice = f'--data_dir holds: {", ".join(there) or "(nothing)":.200}. Rename your files'
+    if 'files' not in self.params:
+      return f'{advice}.'
+    return f'{advice}, or name them in {tree.Join(tree.PathOf(self.params), "files")}.'
 
   def _Matches(self, name: str, location: Location) -> tuple[pathlib.Path, list[pathlib.Path]]:
     name = os.path.expanduser(name.replace('{split}', location.split))

@@ -1,6 +1,7 @@
 """Corpora with named columns: CSV, TSV and JSON Lines."""
 
 import abc
+import collections
 import csv
 import itertools
 import json
@@ -111,10 +112,14 @@ class Table(_Columns):
     ]
     if not candidates:
       raise errors.BadValueError(f'{path} is empty.')
+    widths = collections.Counter((delimiter, len(cells)) for delimiter, _, cells in candidates)
 
     def Rank(candidate: tuple[str, int, list[str]]) -> tuple[int, ...]:
-      _, number, cells = candidate
-      return len(wanted & set(map(_Fold, cells))), len(cells) > 1, -number, len(cells)
+      """If no line names a column, the message should list the header's cells, not a title's."""
+      delimiter, number, cells = candidate
+      rows_alike = widths[delimiter, len(cells)] if sum(map(bool, cells)) > 1 else 0
+      named = len(wanted & set(map(_Fold, cells)))
+      return named, bool(rows_alike) if named else rows_alike, -number, len(cells)
 
     return max(candidates, key=Rank)
 

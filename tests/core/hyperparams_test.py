@@ -8,7 +8,15 @@ import pytest
 import tensorflow as tf
 from hypothesis import strategies as st
 
-from zoo.core import base_layer, batch_major_attention, errors, hyperparams, learner, optimizer
+from zoo.core import (
+  base_layer,
+  batch_major_attention,
+  data,
+  errors,
+  hyperparams,
+  learner,
+  optimizer,
+)
 from zoo.core.config import json_form, overrides, tree
 
 
@@ -150,6 +158,15 @@ def test_an_override_swaps_a_template_and_then_sets_its_params():
     0.5,
     'a;b',
   )
+
+
+def test_a_list_of_names_needs_no_quotes():
+  assert _Overridden(data.AlignedText.Params(), 'files:[a.en, {split}.de]').files == [
+    'a.en',
+    '{split}.de',
+  ]
+  with pytest.raises(errors.UserError, match='expected a Python literal'):
+    _Overridden(data.Buckets.Params(), 'bucket_upper_bound:[8, l6]')
 
 
 def test_a_wildcard_override_turns_every_relu_into_a_glu():

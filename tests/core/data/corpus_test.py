@@ -119,6 +119,7 @@ def test_a_table_without_a_header(tmp_path):
   ('content', 'message'),
   [
     ('en,de\na,b\n', "no columns named 'source'. Its columns are: en, de"),
+    ('Pairs, 2024;;\nid;en;de\n1;a, b, c, d;e\n', 'Its columns are: id, en, de'),
     ('source,target\na,b,c\n', 'line 2, has 3 cells'),
     ('source,target\na,b\n"c,d\n', 'line 3, is not valid CSV'),
     ('source,target,target\n', "2 columns named 'target'"),
@@ -128,6 +129,12 @@ def test_bad_tables_name_the_cause(tmp_path, content, message):
   _Write(tmp_path, train_csv=content)
   with pytest.raises(errors.UserError, match=message):
     _Read(data.Table.Params(), tmp_path)
+
+
+def test_a_missing_file_is_reported_with_those_that_are_there(tmp_path):
+  _Write(tmp_path, english_txt='a', german_txt='b')
+  with pytest.raises(errors.UserError, match='holds: english.txt, german.txt.* name them in files'):
+    _Read(data.AlignedText.Params(), tmp_path)
 
 
 def test_json_lines(tmp_path):
