@@ -11,7 +11,7 @@ from zoo.core import hyperparams
 from zoo.core.config import literals, symbols, tree
 
 CORE = """activations base_input_generator base_layer base_model base_model_params
-batch_major_attention cluster_factory codec_task data early_stop errors hyperparams layers
+batch_major_attention cluster_factory codec_task data errors hyperparams layers
 layers_with_attention learner lora metrics nested_map optimizer process py_utils schedule search
 summary_utils test_utils token_metrics tshape"""
 MODULES = [
@@ -22,6 +22,8 @@ MODULES = [
   'zoo.trainer',
   *(f'zoo.core.{name}' for name in CORE.split()),
   *(f'zoo.tasks.{name}.recipes' for name in ('mt', 't5', 'bert', 'lm', 'image')),
+  'zoo.tasks.image.codec',
+  'zoo.tasks.image.encoders',
   'zoo.tasks.t5.names',
 ]
 
@@ -66,21 +68,27 @@ def OwnParams(cls):
 
 
 def Lines():
-  """One fact a line."""
-  described = set()
-  symbols_by_name = {
+  """One fact a line. Outside MODULES, a class keeps its name and params but not its methods."""
+  public = {
     f'{module}.{name}': x
     for module in MODULES
     for name, x in Names(importlib.import_module(module)).items()
-  } | {'.'.join(key): cls for key, cls in Configurables().items()}
-  for name, x in symbols_by_name.items():
+  }
+  public_classes = set(filter(inspect.isclass, public.values()))
+  stored = {'.'.join(key): cls for key, cls in Configurables().items()}
+  described = set()
+  for name, x in (public | stored).items():
     if not inspect.isclass(x):
       yield name + _Signature(x)
       continue
-    yield f'{name}: {", ".join(base.__name__ for base in x.__bases__)}'
-    if x not in described and x.__module__.startswith('zoo'):
-      described.add(x)
-      yield from _Members(name, x)
+    yield f'{name}: {", ".join(_Bases(x))}'
+    if x in described or not x.__module__.startswith('zoo'):
+      continue
+    described.add(x)
+    if x in public_classes:
+      yield from _Members(name, x, public_classes)
+    if issubclass(x, hyperparams.Configurable):
+      yield from (f'{name} param {key} = {default}' for key, default, _ in OwnParams(x)[1])
   for flag in trainer.FLAGS.get_flags_for_module(trainer):
     yield f'--{flag.name}={flag.default}'
     yield from (f'--{flag.name} takes {x}' for x in getattr(flag.parser, 'enum_values', ()))
@@ -89,14 +97,17 @@ def Lines():
       yield f'model {key}: {" ".join(filter(str.isupper, dir(cls)))}'
 
 
-def _Members(name, cls):
+def _Bases(cls):
+  for base in cls.__bases__:
+    yield from _Bases(base) if base.__name__.startswith('_') else [base.__name__]
+
+
+def _Members(name, cls, public_classes):
   ours = [x for x in cls.__mro__ if x.__module__.startswith('zoo')]
-  inherited = {key for x in ours[1:] if x.__module__ in MODULES for key in vars(x)}
+  inherited = {key for x in ours[1:] if x in public_classes for key in vars(x)}
   for key in sorted({key for x in ours for key in vars(x)} - inherited):
     if not key.startswith('_') or (key == '__init__' and not hasattr(cls, 'Params')):
       yield f'{name}.{key}{_Signature(getattr(cls, key, None))}'
-  if issubclass(cls, hyperparams.Configurable):
-    yield from (f'{name} param {key} = {default}' for key, default, _ in OwnParams(cls)[1])
 
 
 def _Signature(x):
