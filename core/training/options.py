@@ -1,6 +1,8 @@
 """The `train` and `eval` params of a task."""
 
-from zoo.core import early_stop, hyperparams, learner
+from typing import Any
+
+from zoo.core import early_stop, hyperparams, learner, schedule
 from zoo.core.config import checks
 
 LIMITS = ('max_steps', 'max_epochs', 'max_tokens')
@@ -91,6 +93,17 @@ def TrainParams() -> hyperparams.Params:
   )
   p.Define('xla', False, 'Compiles the forward and backward pass, once for each shape.')
   return p
+
+
+def WarmUpAndDecay(task: Any, learning_rate: float, warmup_steps: int, update_rule: Any) -> Any:
+  """Has a task's rate rise, hold and fall to 0 by the end of the run, with clipping at 1."""
+  task.train.Set(
+    optimizer=update_rule,
+    learning_rate=learning_rate,
+    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=warmup_steps),
+    clip_gradient_norm_to_value=1.0,
+  )
+  return task
 
 
 def EvalParams() -> hyperparams.Params:

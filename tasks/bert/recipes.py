@@ -4,8 +4,9 @@ from typing import Any
 
 import attrs
 
-from zoo.core import data, optimizer, schedule
+from zoo.core import data, optimizer
 from zoo.core.graph import structures
+from zoo.core.training import options
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.task import BertTask
 
@@ -80,16 +81,10 @@ def TrainWith(
   p: Any, learning_rate: float, warmup_steps: int, epochs: float, update_rule: Any = None
 ) -> Any:
   """A warm-up and a linear decay, with clipping at 1, by default for AdamW."""
-  decay = schedule.WarmupHoldDecay.Params().Set(warmup_steps=warmup_steps, decay_fraction=0.9)
-  p.train.Set(
-    optimizer=update_rule or optimizer.Adam.Params().Set(weight_decay=0.01),
-    learning_rate=learning_rate,
-    lr_schedule=decay,
-    clip_gradient_norm_to_value=1.0,
-    max_steps=None,
-    max_epochs=epochs,
-    summary_interval_steps=25,
-  )
+  update_rule = update_rule or optimizer.Adam.Params().Set(weight_decay=0.01)
+  options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
+  p.train.lr_schedule.decay_fraction = 0.9
+  p.train.Set(max_steps=None, max_epochs=epochs, summary_interval_steps=25)
   return p
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from zoo.core import optimizer, schedule
+from zoo.core import optimizer
 from zoo.core.graph import weights
+from zoo.core.training import options
 from zoo.tasks.image import encoders
 from zoo.tasks.image.model import ImageClassifier
 
@@ -27,14 +28,5 @@ def Classifier(encoder: Any, learning_rate: float, epochs: float) -> Any:
   p = ImageClassifier.Params().Set(encoder=encoder, params_init=weights.WeightInit.Xavier(1.0))
   # A filter's first axis is its height, so it is no matrix to Muon.
   update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=r'/(fc|stack/.*)/w/var$')
-  p.train.Set(
-    optimizer=update_rule,
-    learning_rate=learning_rate,
-    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=50),
-    clip_gradient_norm_to_value=1.0,
-    max_steps=None,
-    max_epochs=epochs,
-    eval_interval_steps=None,
-    eval_interval_epochs=1,
-  )
-  return p
+  p.train.Set(max_steps=None, max_epochs=epochs, eval_interval_steps=None, eval_interval_epochs=1)
+  return options.WarmUpAndDecay(p, learning_rate, warmup_steps=50, update_rule=update_rule)

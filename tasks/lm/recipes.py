@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from zoo.core import layers, optimizer, schedule
+from zoo.core import layers, optimizer
 from zoo.core.graph import structures, weights
+from zoo.core.training import options
 from zoo.tasks.lm.model import LanguageModelTask
 
 _INIT_STDDEV = 0.02
@@ -99,12 +100,14 @@ def ShapeAsLlama(
 
 def Pretrain(p: Any, learning_rate: float, warmup_steps: int) -> Any:
   """Muon, under a warm-up, a plateau and a linear decay, with clipping at 1."""
-  return _Train(p, optimizer.Muon.ParamsB().Set(weight_decay=0.01), learning_rate, warmup_steps)
+  update_rule = optimizer.Muon.ParamsB().Set(weight_decay=0.01)
+  return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
 def FineTune(p: Any, learning_rate: float, warmup_steps: int) -> Any:
   """AdamW, under the same schedule."""
-  return _Train(p, optimizer.Adam.ParamsB().Set(weight_decay=0.01), learning_rate, warmup_steps)
+  update_rule = optimizer.Adam.ParamsB().Set(weight_decay=0.01)
+  return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
 def _Task(dropout: float) -> Any:
@@ -127,23 +130,13 @@ def _ShapeStack(p: Any, num_layers: int, model_dim: int, hidden_dim: int, num_he
   return layer
 
 
-def _ShapeNorms(p: Any, **options: Any) -> None:
+def _ShapeNorms(p: Any, **settings: Any) -> None:
   stack = p.decoder.stack
   layer = stack.transformer_layer_params_tpl
   for norm in (stack.layernorm_tpl, layer.tr_atten_tpl.ln_tpl, layer.tr_fflayer_tpl.ln_tpl):
-    norm.Set(direct_scale=True, **options)
+    norm.Set(direct_scale=True, **settings)
 
 
 def _ShapeTables(p: Any, tied: bool) -> Any:
   p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
   return p.Set(emb=None if tied else layers.SimpleEmbeddingLayer.Params())
-
-
-def _Train(p: Any, update_rule: Any, learning_rate: float, warmup_steps: int) -> Any:
-  p.train.Set(
-    optimizer=update_rule,
-    learning_rate=learning_rate,
-    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=warmup_steps),
-    clip_gradient_norm_to_value=1.0,
-  )
-  return p

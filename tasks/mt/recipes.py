@@ -4,6 +4,7 @@ from typing import Any
 
 from zoo.core import batch_major_attention, hyperparams, layers, optimizer, schedule
 from zoo.core.graph import weights
+from zoo.core.training import options
 from zoo.tasks.mt.model import TranslationTask
 
 
@@ -91,15 +92,9 @@ def Muon() -> Any:
   return optimizer.Muon.ParamsB().Set(weight_decay=0.01)
 
 
-def TrainWith(p: Any, update_rule: Any, learning_rate: float, warmup_steps: int) -> Any:
+def TrainWith(p: Any, learning_rate: float, warmup_steps: int, update_rule: Any) -> Any:
   """A warm-up, a plateau, and a linear decay over the last 60% of the run, with clipping at 1."""
-  p.train.Set(
-    optimizer=update_rule,
-    learning_rate=learning_rate,
-    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=warmup_steps),
-    clip_gradient_norm_to_value=1.0,
-  )
-  return p
+  return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
 def TrainAsInThePaper(p: Any) -> Any:

@@ -26,7 +26,7 @@ def Describe(task: Any) -> hugging_face.HubModel | None:
       'The one encoder-decoder that is exported to Transformers is T5, which needs a relative bias '
       'in task.encoder.stack.logit_bias_tpl. Use --format=ctranslate2, or a SavedModel.'
     )
-  shape = recipes.ShapeOf(p)
+  shape = recipes.Shape.Of(p)
   activation = shape.activation.removesuffix('_GLU')
   shape = attrs.evolve(
     shape,

@@ -40,7 +40,7 @@ class Importer(engine.Importer):
     # A vocabulary that the model's class names stands in for one that the source lacks.
     if found.Instantiate().is_ready or not codec.tokenizer.path:
       codec.tokenizer = found
-    recipes.Reshape(task_params, shape)
+    shape.WriteTo(task_params)
 
   def LayoutFor(self, task: Any) -> engine.Layout:
     if task.codec.target_tokenizer.is_ready:

@@ -7,6 +7,7 @@ import attrs
 from zoo.core import activations, layers, lora, optimizer, schedule
 from zoo.core.graph.weights import WeightInit
 from zoo.core.seq2seq.task import Seq2SeqTask
+from zoo.core.training import options
 from zoo.core.transformer.relative_bias import RelativePositionBias
 from zoo.tasks.t5.tokenizer import T5Tokenizer
 
@@ -40,6 +41,53 @@ class Shape:
   def gated(self) -> bool:
     return activations.DimMultiplier(self.activation) == 2
 
+  @classmethod
+  def Of(cls, p: Any) -> 'Shape':
+    """The shape in a task's params."""
+    stack = p.encoder.stack
+    return cls(
+      model_dim=stack.mdl_dim,
+      hidden_dim=stack.hidden_dim,
+      num_heads=stack.num_atten_heads,
+      num_layers=stack.num_layers,
+      num_decoder_layers=p.decoder.stack.num_layers,
+      dim_per_head=_SelfAttention(stack).atten_tpl.dim_per_head,
+      vocab_size=p.vocab_size,
+      activation=stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation,
+      tied=p.target_emb is None,
+      scale_output=p.softmax.input_scale != 1,
+      shared_bias=stack.logit_bias_tpl is not None,
+      num_buckets=_Bias(stack).num_buckets,
+      max_distance=_Bias(stack).max_distance,
+      epsilon=stack.layernorm_tpl.epsilon,
+    )
+
+  def WriteTo(self, p: Any) -> None:
+    """Gives a task's params this shape, and changes nothing else."""
+    p.vocab_size = p.codec.tokenizer.vocab_size = self.vocab_size
+    p.softmax.input_scale = self.model_dim**-0.5 if self.scale_output else 1.0
+    embedding = layers.SimpleEmbeddingLayer.Params().Set(params_init=WeightInit.Gaussian(1.0))
+    p.target_emb = None if self.tied else p.target_emb or embedding
+    for trunk, depth in ((p.encoder, self.num_layers), (p.decoder, self.num_decoder_layers)):
+      stack = trunk.stack.Set(
+        num_layers=depth,
+        mdl_dim=self.model_dim,
+        hidden_dim=self.hidden_dim,
+        num_atten_heads=self.num_heads,
+      )
+      layer, own = stack.transformer_layer_params_tpl, _SelfAttention(stack)
+      layer.tr_fflayer_tpl.activation = self.activation
+      stack.layernorm_tpl.epsilon = layer.tr_fflayer_tpl.ln_tpl.epsilon = self.epsilon
+      for atten in (own, layer.tr_atten_tpl):
+        atten.ln_tpl.epsilon, atten.atten_tpl.dim_per_head = self.epsilon, self.dim_per_head
+      bias = (_Bias(stack) or RelativePositionBias.Params()).Set(
+        num_buckets=self.num_buckets,
+        max_distance=self.max_distance,
+        bidirectional=trunk is p.encoder,
+      )
+      stack.logit_bias_tpl = bias if self.shared_bias else None
+      own.atten_tpl.logit_bias_tpl = None if self.shared_bias else bias
+
 
 def Version11(**sizes: Any) -> Shape:
   """A shape of T5 1.1, FLAN-T5 or mT5: gated GELU, and an output layer of its own."""
@@ -65,56 +113,8 @@ def T5(shape: Shape, dropout: float = 0.1) -> Any:
     small = WeightInit.GaussianSqrtFanIn(shape.dim_per_head**-0.25)
     atten.proj_tpl.Set(init_as_matrix=True, params_init=small)
     layer.tr_self_atten_tpl = layer.tr_atten_tpl.Copy() if trunk is p.decoder else None
-  return Reshape(p, shape)
-
-
-def Reshape(p: Any, shape: Shape) -> Any:
-  """Gives the params of a T5 another shape, in place, and changes nothing else."""
-  p.vocab_size = p.codec.tokenizer.vocab_size = shape.vocab_size
-  p.softmax.input_scale = shape.model_dim**-0.5 if shape.scale_output else 1.0
-  embedding = layers.SimpleEmbeddingLayer.Params().Set(params_init=WeightInit.Gaussian(1.0))
-  p.target_emb = None if shape.tied else p.target_emb or embedding
-  for trunk, depth in ((p.encoder, shape.num_layers), (p.decoder, shape.num_decoder_layers)):
-    stack = trunk.stack.Set(
-      num_layers=depth,
-      mdl_dim=shape.model_dim,
-      hidden_dim=shape.hidden_dim,
-      num_atten_heads=shape.num_heads,
-    )
-    layer, own = stack.transformer_layer_params_tpl, _SelfAttention(stack)
-    layer.tr_fflayer_tpl.activation = shape.activation
-    stack.layernorm_tpl.epsilon = layer.tr_fflayer_tpl.ln_tpl.epsilon = shape.epsilon
-    for atten in (own, layer.tr_atten_tpl):
-      atten.ln_tpl.epsilon, atten.atten_tpl.dim_per_head = shape.epsilon, shape.dim_per_head
-    bias = (_Bias(stack) or RelativePositionBias.Params()).Set(
-      num_buckets=shape.num_buckets,
-      max_distance=shape.max_distance,
-      bidirectional=trunk is p.encoder,
-    )
-    stack.logit_bias_tpl = bias if shape.shared_bias else None
-    own.atten_tpl.logit_bias_tpl = None if shape.shared_bias else bias
+  shape.WriteTo(p)
   return p
-
-
-def ShapeOf(p: Any) -> Shape:
-  """The inverse of `Reshape`."""
-  stack = p.encoder.stack
-  return Shape(
-    model_dim=stack.mdl_dim,
-    hidden_dim=stack.hidden_dim,
-    num_heads=stack.num_atten_heads,
-    num_layers=stack.num_layers,
-    num_decoder_layers=p.decoder.stack.num_layers,
-    dim_per_head=_SelfAttention(stack).atten_tpl.dim_per_head,
-    vocab_size=p.vocab_size,
-    activation=stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation,
-    tied=p.target_emb is None,
-    scale_output=p.softmax.input_scale != 1,
-    shared_bias=stack.logit_bias_tpl is not None,
-    num_buckets=_Bias(stack).num_buckets,
-    max_distance=_Bias(stack).max_distance,
-    epsilon=stack.layernorm_tpl.epsilon,
-  )
 
 
 def _SelfAttention(stack: Any) -> Any:
@@ -145,10 +145,5 @@ def FineTune(p: Any, learning_rate: float) -> Any:
 
 def FineTuneAdapters(p: Any, learning_rate: float, rank: int) -> Any:
   """LoRA, with Adam: Adafactor's steps are relative to a weight, and adapters start at zero."""
-  lora.Apply(p, rank=rank, alpha=2.0 * rank).train.Set(
-    optimizer=optimizer.Adam.ParamsB(),
-    learning_rate=learning_rate,
-    lr_schedule=schedule.WarmupHoldDecay.Params().Set(warmup_steps=20),
-    clip_gradient_norm_to_value=1.0,
-  )
-  return p
+  lora.Apply(p, rank=rank, alpha=2.0 * rank)
+  return options.WarmUpAndDecay(p, learning_rate, 20, optimizer.Adam.ParamsB())

@@ -52,7 +52,7 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
       task=self.TASK,
     )
     p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
-    return recipes.TrainWith(p, self._Optimizer(), self.LEARNING_RATE, self.WARMUP_STEPS)
+    return recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self._Optimizer())
 
   def _Optimizer(self) -> Any:
     return recipes.Muon()

@@ -50,7 +50,7 @@ def test_mesh_models_give_their_logits_in_every_format(shared, tmp_path, model):
 
 def test_the_released_layout_maps_completely(shared):
   p = pretrained.TaskParams(shared / 'reference/mesh_tf/released_layout')
-  assert recipes.ShapeOf(p) == recipes.Version11(
+  assert recipes.Shape.Of(p) == recipes.Version11(
     model_dim=32, hidden_dim=64, num_heads=2, num_layers=2
   )
   outline = base_layer.Outline(p)
@@ -61,7 +61,7 @@ def test_the_released_layout_maps_completely(shared):
 
 def test_the_t5x_sample_loads(shared):
   task = pretrained.Load(shared / 'reference/t5x/test_t5_tiny.checkpoint_0')
-  assert recipes.ShapeOf(task.params) == recipes.Version11(
+  assert recipes.Shape.Of(task.params) == recipes.Version11(
     model_dim=8, hidden_dim=16, num_heads=4, dim_per_head=3, num_layers=2
   )
   np.testing.assert_allclose(task.vars.model.target_emb.wm[0, :2], [-0.9889328, -0.78456724])
@@ -78,7 +78,7 @@ def test_every_pairing_of_format_version_and_bias(tmp_path, form, gated, shared_
   else:
     checkpoints.WriteT5x(tmp_path, weights, form)
   task = pretrained.Load(tmp_path)
-  assert recipes.ShapeOf(task.params).shared_bias == shared_bias
+  assert recipes.Shape.Of(task.params).shared_bias == shared_bias
   assert Error(task, weights) < 1e-4
 
 
@@ -198,7 +198,7 @@ def test_every_option_that_is_not_implemented_is_listed(tmp_path):
 def test_t5x_config_gives_what_tensors_cannot(tmp_path):
   source = checkpoints.WriteT5x(tmp_path, checkpoints.MeshWeights(gated=True), 'folder')
   (tmp_path / 'config.gin').write_text("network.T5Config.mlp_activations = ('silu', 'linear')")
-  assert recipes.ShapeOf(pretrained.TaskParams(source)).activation == 'SWISH_GLU'
+  assert recipes.Shape.Of(pretrained.TaskParams(source)).activation == 'SWISH_GLU'
   (tmp_path / 'config.gin').write_text('network.T5Config.scan_layers = True')
   assert 'T5Config.scan_layers = True is not implemented' in Refusal(source)
 

@@ -32,7 +32,7 @@ def AssertMatches(folder, name):
 def test_logits_match_transformers_and_the_rules_run_backwards(tmp_path, name):
   config, tensors = Case(name)
   task = AssertMatches(checkpoints.WriteHuggingFace(tmp_path, config, tensors), name)
-  table = rules.HuggingFace(recipes.ShapeOf(task.params))
+  table = rules.HuggingFace(recipes.Shape.Of(task.params))
   np.testing.assert_equal(Backwards(table, lambda path: task.vars.GetItem(path).numpy()), tensors)
 
 
@@ -114,9 +114,8 @@ def test_tokens_that_were_added_are_kept(tmp_path):
 @pytest.mark.parametrize('name', RELEASED)
 def test_released_models_match_transformers(name):
   task = pretrained.Load(name)
-  assert (
-    recipes.ShapeOf(task.params) == model_registry.GetClass(f't5.pretrained.{RELEASED[name]}').SHAPE
-  )
+  registered = model_registry.GetClass(f't5.pretrained.{RELEASED[name]}')
+  assert recipes.Shape.Of(task.params) == registered.SHAPE
   for pair, expected in zip(checkpoints.RECORDED['pairs'], checkpoints.RECORDED[name], strict=True):
     ((example,),) = task.codec.Encode([data.Record(tuple(pair))], data.Purpose.EVAL)
     logits = checkpoints.Logits(task, np.array([example['source']]), np.array([example['target']]))

@@ -53,7 +53,7 @@ def test_configuring_changes_the_shape_and_nothing_else(source):
   p = model_registry.GetClass('t5.finetune.T5SmallLora')().Task()
   p.encoder.stack.Set(dropout_prob=0.3, recompute=True)
   p.pretrained.Set(source=str(source)).Instantiate().Configure(p)
-  assert recipes.ShapeOf(p) == recipes.ShapeOf(pretrained.TaskParams(source))
+  assert recipes.Shape.Of(p) == recipes.Shape.Of(pretrained.TaskParams(source))
   assert (p.encoder.stack.dropout_prob, p.encoder.stack.recompute, p.lora.rank) == (0.3, True, 8)
 
 
