@@ -61,7 +61,7 @@ FAULTS = {
     'core/optim/base.py', 'return self._shared | {', 'return {', _RESUME, 'same_bits'
   ),
   'a resume forgets the best score': Fault(
-    'core/runners/run_state.py', "**saved.get('standing', {})", '', _RESUME, 'same_bits'
+    'core/runners/run_state.py', "**saved.get('standing', {})", '', _RESUME, 'best_score'
   ),
   "T5's gates are swapped": Fault(
     'tasks/t5/rules.py',

@@ -147,3 +147,39 @@ def test_a_sequence_input_buckets_the_records_of_files(tmp_path):
     for each in batches
   ]
   assert sorted(map(sorted, texts)) == [[b'a', b'b'], [b'a b', b'b a b']]
+
+
+def test_a_data_set_is_read_by_hand_until_it_ends_and_is_reset():
+  source = TenPoints.Params().Instantiate()
+  assert [len(source.GetPreprocessedInputBatch().x) for _ in range(3)] == [4, 4, 2]
+  with pytest.raises(tf.errors.OutOfRangeError):
+    source.GetPreprocessedInputBatch()
+  source.Reset()
+  assert len(source.GetPreprocessedInputBatch().x) == 4
+
+
+def test_an_endless_input_needs_a_limit_to_be_evaluated():
+  with pytest.raises(errors.UserError, match='never ends'):
+    next(RandomPoints.Params().Set(batch_size=2).Instantiate().EvalBatches())
+
+
+@pytest.mark.parametrize(
+  ('pattern', 'message'), [('*.txt', 'must start with tfrecord:'), ('text:absent*', 'No file')]
+)
+def test_a_bad_file_pattern_is_refused(pattern, message):
+  p = base_input_generator.BaseInputGeneratorFromFiles.Params().Set(file_pattern=pattern)
+  with pytest.raises(errors.UserError, match=message):
+    p.Instantiate().GetPreprocessedInputBatch()
+
+
+def test_an_auxiliary_loss_is_reported_and_learned_from():
+  class Pulled(Regression):
+    def ComputePredictions(self, theta, batch):
+      py_utils.AddAuxLoss(tf.square(theta.fc.b[0] - 2))
+      return super().ComputePredictions(theta, batch)
+
+  p = Pulled.Params().Set(name='r')
+  p.train.Set(learning_rate=0.25, optimizer=optimizer.SGD.Params())
+  task = p.Instantiate()
+  reported = task.TrainStep(NestedMap(x=tf.zeros([1, 2])))
+  assert (reported['loss'], reported['aux_loss'], float(task.vars.fc.b[0])) == (4, 4, 1)

@@ -1,9 +1,11 @@
 import contextlib
 import inspect
 import json
+import pathlib
 
 import attrs
 import hypothesis
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import strategies as st
@@ -197,3 +199,15 @@ def test_a_bad_override_says_why(text, message):
 def test_an_override_file_may_have_a_bom_and_crlf(tmp_path):
   (tmp_path / 'f').write_bytes("\ufeffa: 1\r\n\r\n# note\r\nb : 'x'\r\n".encode())
   assert list(map(str, overrides.ParseFile(str(tmp_path / 'f')))) == ['a:1', "b:'x'"]
+
+
+def test_json_keeps_enums_numpy_numbers_and_paths():
+  p = _Params({'a': data.Purpose.EVAL, 'b': np.int32(3), 'c': pathlib.Path('some/file')})
+  rebuilt = json_form.FromJson(json.loads(json.dumps(json_form.ToJson(p))))
+  assert rebuilt == _Params({'a': data.Purpose.EVAL, 'b': 3, 'c': 'some/file'})
+
+
+def test_text_sets_one_item_of_a_dict_or_of_a_list_of_named_params():
+  p = _Params({'sizes': {'a': 1, 'b': 2}, 'parts': [('x', _Params({'n': 1}))]})
+  p.FromText('sizes.b : 5\nparts[x].n : 7')
+  assert (p.sizes, p.parts[0][1].n) == ({'a': 1, 'b': 5}, 7)

@@ -58,3 +58,26 @@ def test_what_is_left_out_points_at_the_porting_page():
     from zoo.core import quant_utils  # noqa: F401
   with pytest.raises(AttributeError, match='porting.md'):
     layers.ProjectionLayer.Params().apply_pruning = True
+
+
+def test_shape_checks_on_a_tensor_of_unknown_rank():
+  @tf.function(input_signature=[tf.TensorSpec(None)], autograph=False)
+  def Checked(x):
+    return py_utils.GetShape(py_utils.HasShape(py_utils.HasRank(x, 2), [-1, 3]), 1)
+
+  assert int(Checked(tf.zeros([2, 3]))[0]) == 2
+  for wrong in ([3], [2, 4]):
+    with pytest.raises(tf.errors.InvalidArgumentError):
+      Checked(tf.zeros(wrong))
+
+
+def test_padding_by_products_blends():
+  blended = py_utils.ApplyPadding([0, 0.25, 1], [4.0, 4.0, 4.0], padded=8.0, use_select=False)
+  assert blended.numpy().tolist() == [4, 5, 8]
+
+
+def test_the_helpers_for_structures():
+  nested = py_utils.NestedMap(b=[1, 2], a=3)
+  assert py_utils.Flatten(nested) == [3, 1, 2]
+  assert py_utils.Pack(nested, [6, 2, 4]) == py_utils.Transform(lambda x, y: x + y, nested, nested)
+  assert py_utils.IsCompatible(nested, nested) and not py_utils.IsCompatible(nested, [1, 2, 3])

@@ -105,6 +105,14 @@ def test_the_controller_alone_writes_control(run_trainer, tmp_path):
     ('--logdir=. --mode=predict', 'holds no run'),
     (f'{TOY} --output=x', '--output is for --mode=predict'),
     (f'{TOY} --beam_size=2 --top_k=3', 'Give one kind'),
+    (f'{TOY} --mode=predict --input=absent', 'There is no file absent'),
+    (f'{TOY} --mode=predict --output=.', 'is a folder'),
+    (f'{TOY} --mode=average', 'has no checkpoint'),
+    (f'{TOY} --mode=average --last=2 --best=2', 'not both'),
+    (f'{TOY} --model_params_override=a:1 --model_params_file_override=b', 'not both'),
+    (f'{TOY} --logdir=scheme://place', 'a logdir must be'),
+    (f'{TOY} stray', 'stray'),
+    ('--mode=sweep', 'needs --model'),
     (f'{TOY} --worker_gpus=64', 'There is no device GPU'),
     ('--model=broken.Model', r'(?s)broken.py:1.*No module named .absent_package'),
   ],
@@ -129,6 +137,17 @@ def test_another_model_in_the_same_logdir_is_refused(run_trainer, logdir):
     'holds a run of tests.toy.Toy'
     in run_trainer('--model=mt.demo.Dates', f'--logdir={logdir}', status=1).err
   )
+
+
+@pytest.mark.parametrize(
+  ('flags', 'message'),
+  [
+    ('--mode=average --last=9', 'Cannot average 9 checkpoints'),
+    ('--mode=predict --model=mt.demo.Dates', 'Leave out --model'),
+  ],
+)
+def test_what_a_logdir_does_not_hold_is_refused(run_trainer, logdir, flags, message):
+  assert message in run_trainer(f'--logdir={logdir}', *flags.split(), status=1).err
 
 
 def test_a_moved_logdir_predicts_without_its_data(run_trainer, logdir, tmp_path):

@@ -101,6 +101,7 @@ def test_int8_loads_as_int8(tmp_path):
     {f'encoder.{LAYER}.tr_fflayer_tpl.activation': 'SQUARED_RELU'},
     {f'decoder.{LAYER}.tr_atten_tpl.primer_hybrid_norm': True, 'softmax.logits_soft_max': 9.0},
     {'encoder.stack.layernorm_tpl.epsilon': 1e-3},
+    {f'encoder.{LAYER}.tr_atten_tpl.pre_layer_norm': False},
     {
       f'decoder.{LAYER}.tr_atten_tpl.atten_tpl.rope_tpl': (
         layers.RotaryPositionalEmbeddingLayer.Params()

@@ -259,6 +259,51 @@ def test_early_stopping_keeps_the_best_through_clean_up(corpus, tmp_path):
   assert zoo.Train(logdir=tmp_path).step == toy.Rows(tmp_path)[-1]['step'] == 8
 
 
+def test_a_resume_remembers_the_best_score(corpus, tmp_path):
+  overrides = (
+    'train.max_steps:4;train.eval_interval_steps:2;train.save_max_to_keep:1;'
+    'train.early_stop.window:6;train.early_stop.metric_history.minimize:False'
+  )
+  zoo.Train(toy.Toy, tmp_path, overrides=overrides, data_dir=corpus)
+  assert zoo.Train(logdir=tmp_path, overrides='train.max_steps:99').step == 8
+  assert Logdir(tmp_path).checkpoints.Steps() == [2, 8]
+
+
+@pytest.mark.parametrize(
+  ('overrides', 'message'),
+  [
+    ('train.early_stop.metric_history.metric:acuracy', 'Did you mean accuracy'),
+    ('train.average_last:2;train.save_interval_steps:0', 'needs save_interval_steps'),
+    ('train.bprop_variable_filter:absent', 'No variable is left to train'),
+  ],
+)
+def test_training_that_cannot_be_done_as_asked_is_refused(corpus, tmp_path, overrides, message):
+  with pytest.raises(errors.UserError, match=message):
+    zoo.Train(toy.Toy, tmp_path, overrides=overrides, data_dir=corpus)
+
+
+def test_a_resume_without_the_vocabulary_is_refused(copy):
+  shutil.rmtree(Logdir(copy).assets)
+  with pytest.raises(errors.UserError, match='has lost its tokenizer'):
+    zoo.Train(logdir=copy, overrides='train.max_steps:13')
+
+
+def test_a_run_whose_checkpoints_were_deleted_never_starts_afresh(copy):
+  for path in copy.glob('train/ckpt-*'):
+    path.unlink()
+  with pytest.raises(errors.UserError, match='Every checkpoint'):
+    zoo.Train(logdir=copy)
+
+
+def test_a_moving_average_that_is_turned_on_later_starts_from_the_weights(corpus, tmp_path):
+  zoo.Train(toy.Toy, tmp_path, overrides='train.max_steps:2', data_dir=corpus)
+  zoo.Train(logdir=tmp_path, overrides='train.max_steps:3;train.ema_decay:0.2')
+  name = 'toy/emb/wm/var'
+  second, third = toy.Tensors(tmp_path, 2), toy.Tensors(tmp_path, 3)
+  expected = 0.2 * second[name] + 0.8 * third[name]
+  np.testing.assert_allclose(third[f'{name}/ExponentialMovingAverage'], expected, atol=1e-6)
+
+
 def test_the_moving_average_follows_its_formula_and_predicts(corpus, tmp_path):
   zoo.Train(
     toy.Toy,

@@ -166,3 +166,8 @@ def test_float16_scales_its_loss_and_its_checkpoint_serves_float32(train, tmp_pa
     < result.scores['loss']
     < 2
   )
+
+
+def test_the_loss_scale_doubles_after_a_thousand_finite_steps():
+  scale = loss_scale.LossScale(value=4.0, good_steps=998)
+  assert [(scale.Update(True), scale.value) for _ in range(3)] == [(0, 4), (0, 8), (0, 8)]
