@@ -35,4 +35,5 @@ def TokenMetrics(
 def LabelLogProbs(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
   """Maps [..., V] logits and [...] labels to [...]."""
   flat = tf.reshape(kernels.Widen(logits), [-1, logits.shape[-1]])
-  return -tf.reshape(kernels.CrossEntropy(flat, tf.reshape(labels, [-1])), tf.shape(labels))
+  losses, _ = kernels.CrossEntropy(flat, tf.reshape(labels, [-1]))
+  return -tf.reshape(losses, tf.shape(labels))

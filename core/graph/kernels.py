@@ -139,35 +139,44 @@ def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = 
   return Run(x)
 
 
-def CrossEntropy(logits: tf.Tensor, labels: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
-  """Maps [N, V] logits and [N] labels to [N] losses. `smoothing` is spread over all V classes."""
+def CrossEntropy(
+  logits: tf.Tensor, labels: tf.Tensor, smoothing: float = 0.0
+) -> tuple[tf.Tensor, tf.Tensor]:
+  """Maps [N, V] logits and [N] labels to [N] losses and the [N] best classes.
+
+  `smoothing` is spread over all V classes. The steps are ordered so that each [N, V] tensor is
+  freed or overwritten by the next.
+  """
   classes = logits.shape[-1]
-  places = tf.stack([tf.range(tf.size(labels)), tf.cast(labels, tf.int32)], axis=1)
+  best = TopK(tf.stop_gradient(logits), 1)[1][:, 0]
+
+  def At(values: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    return tf.gather(values, columns, batch_dims=1)
 
   @tf.custom_gradient
   def Run(logits: tf.Tensor) -> Any:
-    probs = tf.nn.softmax(logits)
-    target = (1 - smoothing) * tf.gather_nd(logits, places)
+    shortfall = At(logits, best) - (1 - smoothing) * At(logits, labels)
     if smoothing:
-      target += smoothing * tf.reduce_mean(logits, axis=-1)
+      shortfall -= smoothing * tf.reduce_mean(logits, axis=-1)
+    with tf.control_dependencies([shortfall]):
+      probs = tf.nn.softmax(logits)
+    losses = shortfall - tf.math.log(At(probs, best))
 
     def Gradient(dy: tf.Tensor) -> tf.Tensor:
-      dense = (probs - smoothing / classes if smoothing else probs) * dy[:, None]
-      return tf.tensor_scatter_nd_sub(dense, places, (1 - smoothing) * dy)
+      each = smoothing / classes
+      with tf.control_dependencies([losses]):
+        wanted = tf.one_hot(labels, classes, 1 - smoothing + each, each, dtype=probs.dtype)
+      return (probs - wanted) * dy[:, None]
 
-    return _LogSumExp(logits, probs) - target, Gradient
+    return losses, Gradient
 
-  return Run(logits)
+  return Run(logits), best
 
 
 def LogSumExp(logits: tf.Tensor) -> tf.Tensor:
   """Maps [N, V] to [N]: what a logit exceeds its log-probability by."""
-  return _LogSumExp(logits, tf.nn.softmax(logits))
-
-
-def _LogSumExp(logits: tf.Tensor, probs: tf.Tensor) -> tf.Tensor:
   # Softmax has much the fastest exponential, and its greatest value cannot underflow.
-  return tf.reduce_max(logits, axis=-1) - tf.math.log(tf.reduce_max(probs, axis=-1))
+  return tf.reduce_max(logits, axis=-1) - tf.math.log(tf.reduce_max(tf.nn.softmax(logits), axis=-1))
 
 
 def TopK(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:

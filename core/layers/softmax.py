@@ -90,10 +90,10 @@ class SoftmaxLayer(base_layer.BaseLayer):
     if class_probabilities is not None:
       target = tf.reshape(tf.cast(class_probabilities, flat.dtype), [-1, p.num_classes])
       target = (1 - p.label_smoothing) * target + p.label_smoothing / p.num_classes
-      xent = -tf.reduce_sum(target * log_probs, axis=-1)
+      xent, best = -tf.reduce_sum(target * log_probs, axis=-1), tf.argmax(flat, axis=-1)
     elif class_ids is not None:
       labels = tf.reshape(tf.cast(class_ids, tf.int32), [-1])
-      xent = kernels.CrossEntropy(flat, labels, p.label_smoothing)
+      xent, best = kernels.CrossEntropy(flat, labels, p.label_smoothing)
     else:
       raise ValueError(f'{self.path} needs class_ids or class_probabilities.')
     leading = shapes.GetShape(logits)[:-1]
@@ -103,7 +103,7 @@ class SoftmaxLayer(base_layer.BaseLayer):
     return NestedMap(
       logits=logits,
       log_probs=log_probs,
-      per_example_argmax=tf.reshape(tf.cast(kernels.TopK(flat, 1)[1], tf.int64), leading),
+      per_example_argmax=tf.reshape(tf.cast(best, tf.int64), leading),
       per_example_xent=xent,
       per_example_weight=weight,
       total_xent=total_xent,

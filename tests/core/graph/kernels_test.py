@@ -65,9 +65,9 @@ PAIRS = {
     lambda x, _: kernels.Rotate(_Heads(x), ANGLES),
     lambda x, _: _PlainRotation(_Heads(x)),
   ),
-  'xent': (lambda x, _: kernels.CrossEntropy(x, IDS), lambda x, _: _PlainXent(x, 0)),
+  'xent': (lambda x, _: kernels.CrossEntropy(x, IDS)[0], lambda x, _: _PlainXent(x, 0)),
   'smoothed_xent': (
-    lambda x, _: kernels.CrossEntropy(x, IDS, 0.2),
+    lambda x, _: kernels.CrossEntropy(x, IDS, 0.2)[0],
     lambda x, _: _PlainXent(x, 0.2),
   ),
 }
@@ -128,5 +128,5 @@ def test_top_k_is_tensorflows_even_among_ties(classes, k):
 
 
 def test_cross_entropy_of_a_label_whose_probability_underflows():
-  losses = kernels.CrossEntropy(tf.constant([[500.0, -500.0]] * 2), tf.constant([0, 1]))
+  losses, _ = kernels.CrossEntropy(tf.constant([[500.0, -500.0]] * 2), tf.constant([0, 1]))
   np.testing.assert_allclose(losses, [0, 1000])
