@@ -6,14 +6,17 @@ import pathlib
 import hypothesis
 import pytest
 
+from zoo.core import process
+
 os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '2')
 
-import tensorflow as tf
+with process.Silenced():
+  import tensorflow as tf
 
-# Virtual devices for the tests of replicas. They must be made before TensorFlow's first op.
-tf.config.set_logical_device_configuration(
-  tf.config.list_physical_devices('CPU')[0], [tf.config.LogicalDeviceConfiguration()] * 2
-)
+  # Virtual devices for the tests of replicas. They must be made before TensorFlow's first op.
+  tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices('CPU')[0], [tf.config.LogicalDeviceConfiguration()] * 2
+  )
 hypothesis.settings.register_profile(
   'seeded', derandomize=True, deadline=None, max_examples=60, database=None
 )
