@@ -26,6 +26,12 @@ MODULES = [
   'zoo.tasks.image.encoders',
   'zoo.tasks.t5.names',
 ]
+# Public names in modules that are otherwise internal.
+ALSO = ['zoo.core.checkpoints.bundle.Reader', 'zoo.core.importing.flax.Reader']
+# The protected methods that a subclass is told to override, or to call.
+HOOKS = """_Advance _At _Batched _CastToFPropDtype _CreateAsset _CreateLayerVariables _InputBatch
+_Learn _Patterns _PreprocessInputBatch _ProcessRecord _RawLogits _Read _SharedValues _SlotValues
+_Stamps _Update _UpdateAll""".split()  # noqa: SIM905
 
 
 def Names(module):
@@ -74,12 +80,13 @@ def Lines():
     for module in MODULES
     for name, x in Names(importlib.import_module(module)).items()
   }
+  public |= {name: pkgutil.resolve_name(name) for name in ALSO}
   public_classes = set(filter(inspect.isclass, public.values()))
   stored = {'.'.join(key): cls for key, cls in Configurables().items()}
   described = set()
   for name, x in (public | stored).items():
     if not inspect.isclass(x):
-      yield name + _Signature(x)
+      yield name + Signature(x)
       continue
     yield f'{name}: {", ".join(_Bases(x))}'
     if x in described or not x.__module__.startswith('zoo'):
@@ -87,6 +94,7 @@ def Lines():
     described.add(x)
     if x in public_classes:
       yield from _Members(name, x, public_classes)
+      yield f'{name} needs {sorted(getattr(x, "__abstractmethods__", ()))}'
     if issubclass(x, hyperparams.Configurable):
       yield from (f'{name} param {key} = {default}' for key, default, _ in OwnParams(x)[1])
   for flag in trainer.FLAGS.get_flags_for_module(trainer):
@@ -95,6 +103,9 @@ def Lines():
   for key, cls in model_registry.GetAllRegisteredClasses().items():
     if cls.__module__.startswith('zoo.'):
       yield f'model {key}: {" ".join(filter(str.isupper, dir(cls)))}'
+      for name, hook in vars(cls).items():
+        if inspect.isfunction(hook) and re.match('_[A-Z]', name):
+          yield f'{cls.__module__}.{cls.__name__}.{name}{Signature(hook)}'
 
 
 def _Bases(cls):
@@ -104,13 +115,16 @@ def _Bases(cls):
 
 def _Members(name, cls, public_classes):
   ours = [x for x in cls.__mro__ if x.__module__.startswith('zoo')]
-  inherited = {key for x in ours[1:] if x in public_classes for key in vars(x)}
-  for key in sorted({key for x in ours for key in vars(x)} - inherited):
-    if not key.startswith('_') or (key == '__init__' and not hasattr(cls, 'Params')):
-      yield f'{name}.{key}{_Signature(getattr(cls, key, None))}'
+  bases = [x for x in ours[1:] if x in public_classes]
+  for key in sorted({key for x in ours for key in vars(x)}):
+    signature = Signature(getattr(cls, key, None))
+    is_inherited = any(hasattr(x, key) and Signature(getattr(x, key)) == signature for x in bases)
+    is_constructor = key == '__init__' and not hasattr(cls, 'Params')
+    if not is_inherited and (not key.startswith('_') or key in HOOKS or is_constructor):
+      yield f'{name}.{key}{signature}'
 
 
-def _Signature(x):
+def Signature(x):
   """Without annotations, which do not bind a caller."""
   if not (inspect.isfunction(x) or inspect.ismethod(x)) or not x.__module__.startswith('zoo'):
     return ''

@@ -1,4 +1,4 @@
-"""A line that leaves `surface.txt` is a broken promise. New lines are welcome."""
+"""Today's public surface is on record, so that each addition to it shows in review."""
 
 import pathlib
 
