@@ -17,9 +17,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo import model_registry
-from zoo.core import base_layer, process
+from zoo.core import base_layer
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
+from zoo.core.system import process
 
 PAGE = pathlib.Path(__file__).parents[1] / 'docs/catalog.md'
 _RESULTS = pathlib.Path(__file__).with_name('results')

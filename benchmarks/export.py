@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 
-from zoo.core import process
+from zoo.core.system import process
 
 process.Tune()
 

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from zoo.core import process
+from zoo.core.system import process
 
 _TRAINER = (sys.executable, '-m', 'zoo.trainer')
 _STEPS = (200, 1000, 2000)

@@ -36,7 +36,7 @@ def _Generate(folder: pathlib.Path, pairs: int) -> None:
 
 def _FirstBatch(folder: str) -> None:
   """In a process of its own: the trainer's start, as far as its first batch."""
-  from zoo.core import process, progress
+  from zoo.core.system import process, progress
 
   process.Tune()
   import tensorflow  # noqa: F401

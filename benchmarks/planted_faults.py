@@ -12,7 +12,7 @@ import tempfile
 from typing import NamedTuple
 
 _ROOT = pathlib.Path(__file__).parents[1]
-_LINGVO, _RESUME = 'tests/core/lingvo_cases_test.py', 'tests/core/runners/training_test.py'
+_LINGVO, _RESUME = 'tests/core/lingvo_cases_test.py', 'tests/core/runners/loop_test.py'
 _TESTS_FAILED = 1
 
 
@@ -58,7 +58,7 @@ FAULTS = {
     'core/data/example_input.py', "used, side='right'", "used, side='left'", _RESUME, 'same_bits'
   ),
   "Adam's powers are not saved": Fault(
-    'core/optim/base.py', 'return self._shared | {', 'return {', _RESUME, 'same_bits'
+    'core/nn/optimizers/base.py', 'return self._shared | {', 'return {', _RESUME, 'same_bits'
   ),
   'a resume forgets the best score': Fault(
     'core/runners/run_state.py', "**saved.get('standing', {})", '', _RESUME, 'best_score'

@@ -21,7 +21,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from zoo.core import process
+from zoo.core.system import process
 
 _STEPS = 24
 _WARM_UP_SHARE = 1 / 6

@@ -1,9 +1,13 @@
-"""What knows no model family: params, layers, optimization, input, checkpoints and runners."""
+"""What knows no model family. Each file here is a module of Lingvo's; each folder is our own."""
 
 import re
+import sys
 from typing import NoReturn
 
 from zoo.core import errors
+from zoo.core.system import moved
+
+sys.meta_path.append(moved.Finder())
 
 _LEFT_OUT = re.compile(r'quant|prun|tpu|gshard|gpipe|xla_|recurrent|rnn_|builder|^ops$|^attention$')
 

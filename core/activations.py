@@ -131,7 +131,9 @@ class ActivationLayer(base_layer.BaseLayer):
     return outputs if paddings is None else (outputs, paddings)
 
   @classmethod
-  def FPropMeta(cls, p: Any, inputs: tshape.Shape, paddings: Any = None) -> NestedMap:
+  def FPropMeta(
+    cls, p: hyperparams.Params, inputs: tshape.Shape, paddings: tshape.Shape | None = None
+  ) -> NestedMap:
     outputs = tshape.Shape([*inputs[:-1], inputs[-1] // DimMultiplier(p.activation)])
     shapes = (outputs,) if paddings is None else (outputs, paddings)
     return NestedMap(flops=inputs.size * GetFlops(p.activation), out_shapes=shapes)

@@ -3,7 +3,7 @@
 import contextlib
 import glob
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import attrs
@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams
 from zoo.core.config import checks
-from zoo.core.graph import seeds, shapes
+from zoo.core.graph import schema, seeds, shapes
 from zoo.core.nested_map import NestedMap
 
 _ITERATOR_OPS = frozenset({'MakeIterator', 'OneShotIterator'})
@@ -31,13 +31,13 @@ class Batch:
   """
 
   features: NestedMap
-  position: Any = None
+  position: Sequence[int] | None = None
   epoch: float | None = None
   tokens: int | None = None
   origins: Callable[[], list[Any]] = list
 
 
-def CountRows(features: NestedMap) -> Any:
+def CountRows(features: NestedMap) -> tf.Tensor | int:
   """The first size of the first feature that has one."""
   sized = (x for x in features.Flatten() if getattr(x, 'shape', ()) != ())
   first = next(sized, None)
@@ -71,11 +71,11 @@ class BaseInputGenerator(base_layer.BaseLayer):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self._iterator: Iterator[Any] | None = None
+    self._iterator: Iterator[NestedMap] | None = None
     self._signature: NestedMap | None = None
     self.epoch_seed = 0
 
-  def _InputBatch(self) -> Any:
+  def _InputBatch(self) -> NestedMap | tf.data.Dataset:
     raise NotImplementedError(f'{type(self).__name__} does not implement _InputBatch.')
 
   def _PreprocessInputBatch(self, batch: NestedMap) -> NestedMap:
@@ -115,7 +115,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
     return ''
 
   def TrainingBatches(
-    self, seed: int, position: Any = None, static_shapes: bool = False
+    self, seed: int, position: Sequence[int] | None = None, static_shapes: bool = False
   ) -> Iterator[Batch]:
     """Endless batches, from the start or from the `position` of an earlier one."""
     first_epoch, used = position or (0, 0)
@@ -143,9 +143,13 @@ class BaseInputGenerator(base_layer.BaseLayer):
     seen = 0
     for features in batches:
       yield Batch(features)
-      seen += CountRows(features)
+      seen += schema.CountRows(self.BatchSchema(), features)
       if 0 < limit <= seen:
         return
+
+  def BatchSchema(self) -> schema.Schema:
+    """Declares fields of a batch by their paths, such as those that have no batch axis."""
+    return {}
 
   def Signature(self, features: NestedMap) -> NestedMap:
     """TensorSpecs that fit every batch, given one."""
@@ -153,7 +157,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
 
   def _EpochsOf(self, count: int, features: NestedMap) -> float | None:
     size = self.params.num_samples
-    return count * CountRows(features) / size if size else None
+    return count * schema.CountRows(self.BatchSchema(), features) / size if size else None
 
   def _OnePass(self, seed: int, skipped: int) -> tuple[Iterator[NestedMap], bool]:
     """The batches of one pass, and whether that pass ends."""
@@ -252,7 +256,12 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
       'bucket_upper_bound', [2560], 'The longest example of each bucket; longer ones are dropped.'
     )
     p.Define('bucket_batch_limit', [8], 'The rows of each bucket.')
-    p.Define('tokenizer', None, 'A tokenizer of zoo.core.data, with its path set.')
+    p.Define(
+      'tokenizer',
+      None,
+      'A tokenizer of zoo.core.data, with its path set.',
+      validator=checks.TEMPLATE,
+    )
     p.Define(
       'source_max_length',
       None,

@@ -2,8 +2,8 @@
 
 import abc
 import contextvars
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 import attrs
 import tensorflow as tf
@@ -13,6 +13,10 @@ from zoo.core.config import checks, tree
 from zoo.core.graph import step_context, structures, weights
 from zoo.core.nested_map import NestedMap
 
+__all__ = ['BaseLayer', 'Descendants', 'IsLayerParams', 'Outline', 'ThetaPath']
+
+NestedParams = hyperparams.Params | Sequence['NestedParams'] | Mapping[str, 'NestedParams']
+_Layer = TypeVar('_Layer', bound='BaseLayer')
 _INHERITED_IF_NONE = ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization')
 
 
@@ -26,6 +30,8 @@ class _Site:
     scoped: Whether its name is part of its variables' names.
     factory: Makes its variables.
     taken_names: The variable names of the whole model so far.
+    adapters: By variable name, for the whole model, what changes a weight on its way into `theta`.
+    always_eval: Whether it is in eval mode even while the model trains.
   """
 
   parent: 'BaseLayer | None' = None
@@ -33,6 +39,8 @@ class _Site:
   scoped: bool = True
   factory: weights.VariableFactory = attrs.Factory(weights.RandomValues)
   taken_names: set[str] = attrs.Factory(set)
+  adapters: dict[str, list[Callable[[tf.Tensor], tf.Tensor]]] = attrs.Factory(dict)
+  always_eval: bool = False
 
 
 # Lingvo's `__init__(params)` has no room for the site, so it travels beside the call.
@@ -42,7 +50,13 @@ _next_site: contextvars.ContextVar[_Site | None] = contextvars.ContextVar('site'
 class _LayerMeta(abc.ABCMeta):
   """Wraps the outermost `__init__`, after which a layer gets its variables and is complete."""
 
-  def __call__(cls, params: Any, *args: Any, variable_factory: Any = None, **kwargs: Any) -> Any:
+  def __call__(
+    cls,
+    params: hyperparams.Params,
+    *args: Any,
+    variable_factory: weights.VariableFactory | None = None,
+    **kwargs: Any,
+  ) -> Any:
     site = _next_site.get() or _Site()
     if site.parent is not None and site.key is None:
       site.parent._strays.append(cls.__name__)
@@ -101,7 +115,9 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     super().__init__(params)
 
   @staticmethod
-  def CopyBaseParams(from_params: Any, to_params: Any) -> Any:
+  def CopyBaseParams(
+    from_params: hyperparams.Params, to_params: hyperparams.Params
+  ) -> hyperparams.Params:
     """Lets a child inherit the base params that it leaves unset, and returns the child's."""
     inherited = {n: from_params.Get(n) for n in _INHERITED_IF_NONE if to_params.Get(n) is None}
     if to_params.dtype == tf.float32:
@@ -123,16 +139,16 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       scoped: Whether the child's name is part of its variables' names.
     """
     self._RequireFreeName(name)
-    self._children[name] = self._Build(params, name, name, scoped)
+    self._children[name] = self._Build(params, name, name, attrs.evolve(self._site, scoped=scoped))
 
-  def CreateChildren(self, name: str, params: Any) -> None:
+  def CreateChildren(self, name: str, params: NestedParams) -> None:
     """Like `CreateChild` for nested lists and dicts. Default names are `<name>_0` and so on."""
     self._RequireFreeName(name)
     nested = NestedMap(
       {name: NestedMap.FromNestedDict(list(params) if isinstance(params, tuple) else params)}
     )
     children = [
-      self._Build(each, key, f'{name}_{i}', True)
+      self._Build(each, key, f'{name}_{i}', attrs.evolve(self._site, scoped=True))
       for i, (key, each) in enumerate(nested.FlattenItems())
     ]
     self._children[name] = nested.Pack(children)[name]
@@ -192,7 +208,7 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
   @property
   def theta(self) -> NestedMap:
     """`vars`, cast to the type in which each layer computes. Read it inside the gradient tape."""
-    own = {name: self._CastToFPropDtype(variable) for name, variable in self._vars.items()}
+    own = {name: self._Weight(variable) for name, variable in self._vars.items()}
     return NestedMap(self.children.Transform(lambda child: child.theta), **own)
 
   @property
@@ -210,11 +226,11 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
 
   @property
   def do_eval(self) -> bool:
-    return step_context.Current().do_eval
+    return self._site.always_eval or step_context.Current().do_eval
 
   def DrawSeed(self) -> tf.Tensor:
     """A new seed for `tf.random.stateless_*`. Using it keeps resumes and recomputation exact."""
-    return step_context.DrawSeed(self._site.key or '', self.params.random_seed)
+    return step_context.DrawSeed(ThetaPath(self), self.params.random_seed)
 
   def GetDescendant(self, path: str) -> Any:
     """The layer at a theta path such as `a.b[0]`."""
@@ -242,15 +258,25 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
 
     return tf.nest.map_structure(Cast, value)
 
-  def _Build(self, params: Any, key: str, default_name: str, scoped: bool) -> 'BaseLayer':
+  def _Weight(self, variable: tf.Variable) -> tf.Tensor:
+    """What `theta` holds for one of this layer's variables."""
+    name = weights.Name(variable)
+    value = self._CastToFPropDtype(step_context.Current().weights.get(name, variable))
+    for adapt in self._site.adapters.get(name, ()):
+      value = adapt(value)
+    return value
+
+  def _Build(
+    self, params: hyperparams.Params, key: str, default_name: str, site: _Site
+  ) -> 'BaseLayer':
     if not IsLayerParams(params):
       where = tree.Join(tree.PathOf(self.params), key)
       raise errors.BadValueError(f'{where} must be the params of a layer, not {params!r}.')
     child = self.CopyBaseParams(self.params, params.Copy())
     child.name = child.name or default_name
     tree.StampPaths(child, tree.Join(tree.PathOf(self.params), key))
-    key = tree.Join(self._site.key or '', key)
-    token = _next_site.set(attrs.evolve(self._site, parent=self, key=key, scoped=scoped))
+    key = tree.Join(ThetaPath(self), key)
+    token = _next_site.set(attrs.evolve(site, parent=self, key=key))
     try:
       return child.Instantiate()
     finally:
@@ -290,7 +316,20 @@ def Descendants(layer: BaseLayer) -> Iterator[BaseLayer]:
     yield from Descendants(child)
 
 
-def Outline(params: Any) -> Any:
+def DescendantsOfType(layer: BaseLayer, kind: type[_Layer]) -> list[_Layer]:
+  return [each for each in Descendants(layer) if isinstance(each, kind)]
+
+
+def ThetaPath(layer: BaseLayer) -> str:
+  """Where a layer's weights are in the root's `theta`, such as `a.b[0]`; empty for the root."""
+  return layer._site.key or ''
+
+
+def IsInEvalModeForGood(layer: BaseLayer) -> bool:
+  return layer._site.always_eval
+
+
+def Outline(params: hyperparams.Params) -> Any:
   """The layer with its children, but with specs in place of variables: nothing is allocated."""
   token = _next_site.set(None)
   try:

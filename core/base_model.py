@@ -1,21 +1,34 @@
 """`BaseTask`: a model with its loss, its decoder and its way of learning."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_input_generator, base_layer, errors, hyperparams, learner, lora, metrics
-from zoo.core.config import tree
-from zoo.core.graph import step_context, weights
+from zoo.core import base_input_generator, base_layer, errors, hyperparams, learner, metrics
+from zoo.core.config import checks, tree
+from zoo.core.graph import schema, step_context, weights
 from zoo.core.nested_map import NestedMap
-from zoo.core.training import cluster, options, step
+from zoo.core.nn import freezing, lora, reports
+from zoo.core.training import options, standalone, trainable
 
-Metrics = dict[str, tuple[Any, Any]]
+Metrics = metrics.Metrics
+_LOSS_METHODS = ('FProp', 'FPropTower', 'ComputePredictions', 'ComputeLoss')
 
 
-class BaseTask(base_layer.BaseLayer):
-  """A subclass defines `ComputePredictions` and `ComputeLoss`, and perhaps how to decode."""
+class BaseTask(trainable.Trainable):
+  """A subclass defines `ComputePredictions` and `ComputeLoss`, and perhaps how to decode.
+
+  Attributes:
+    LOSS_IS_MEAN_OVER_ROWS: Declares that no row of a batch affects another's loss, so that a CPU's
+      cores may each take some rows. A subclass that changes the loss must declare it again.
+    clock: The step that its weights are from, and that decoding and exports see.
+  """
+
+  LOSS_IS_MEAN_OVER_ROWS: ClassVar[bool] = False
+  # A regex for the variables that a pretrained source may lack, and that LoRA so trains whole.
+  _NEW_VARIABLES: ClassVar[str | None] = None
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -23,9 +36,15 @@ class BaseTask(base_layer.BaseLayer):
     p.Define('input', None, 'The input generator; the registry sets it.')
     p.Define('encoder', None, 'For a subclass to use.')
     p.Define('decoder', None, 'For a subclass to use.')
-    p.Define('lora', None, 'Freezes the weights and trains adapters: see zoo.core.lora.')
+    p.Define(
+      'lora',
+      None,
+      'Freezes the weights and trains adapters: see zoo.core.lora.',
+      validator=checks.TEMPLATE,
+    )
     p.Define('train', options.TrainParams(), 'How to train.')
     p.Define('eval', options.EvalParams(), 'How to evaluate.')
+    p.train.split_across_cores = _DeclaresMeanOverRows(cls)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -34,8 +53,8 @@ class BaseTask(base_layer.BaseLayer):
     self.CreateChildren('learners', self._LearnerParams())
     if p.input is not None:
       self.CreateChild('input', p.input)
-    self._steps_taken = 0
-    self._train_step: step.TrainStep | None = None
+    self.clock = step_context.Clock()
+    self._stepper: standalone.Stepper | None = None
 
   def _LearnerParams(self) -> list[hyperparams.Params]:
     train = self.params.train
@@ -52,7 +71,10 @@ class BaseTask(base_layer.BaseLayer):
 
   def _Complete(self) -> None:
     if self.params.lora is not None:
-      self.CreateChild('lora', lora.Lora.For(self.params.lora, self.vars))
+      adapters = self.params.lora.Copy()
+      if adapters.also_train is None:
+        adapters.also_train = self._NEW_VARIABLES
+      self.CreateChild('lora', lora.Lora.For(adapters, self.vars))
     super()._Complete()
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> Any:
@@ -74,34 +96,25 @@ class BaseTask(base_layer.BaseLayer):
     return self.ComputeLoss(theta, self.ComputePredictions(theta, input_batch), input_batch)
 
   def FProp(self, theta: NestedMap, input_batch: NestedMap) -> tuple[Metrics, dict[str, tf.Tensor]]:
-    """`FPropTower`, with the layers' auxiliary losses added to `loss`."""
-    reported, per_example = self.FPropTower(theta, input_batch)
+    """`FPropTower`, with the layers' auxiliary losses added to each learner's loss."""
+    with reports.CollectOutputs() as outputs:
+      reported, per_example = self.FPropTower(theta, input_batch)
+      reported = trainable.WithAuxLosses(self, dict(reported), outputs)
     rows = base_input_generator.CountRows(input_batch)
-    reported = {'num_samples_in_batch': (rows, 1.0), **reported}
-    outputs = step_context.Current().outputs
-    if outputs and outputs.aux_losses:
-      loss, weight = reported['loss']
-      extra = tf.add_n([tf.cast(each, loss.dtype) for each in outputs.aux_losses])
-      reported |= {'loss': (loss + extra, weight), 'aux_loss': (extra, weight)}
-    return reported, per_example
+    return {'num_samples_in_batch': (rows, 1.0), **reported}, per_example
 
-  def FPropDefaultTheta(self, input_batch: NestedMap | None = None) -> Any:
+  def FPropDefaultTheta(
+    self, input_batch: NestedMap | None = None
+  ) -> tuple[Metrics, dict[str, tf.Tensor]]:
     return self.FProp(self.theta, self._BatchOrNext(input_batch))
 
   def TrainStep(self, input_batch: NestedMap | None = None) -> dict[str, float]:
     """Takes one step of training, by default on the input's next batch, and returns its metrics."""
-    batch = self._BatchOrNext(input_batch).Transform(tf.convert_to_tensor)
-    specs = batch.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
-    if self._train_step is None or specs != self._train_specs:
-      alone = cluster.Cluster()
-      self._train_step = step.TrainStep(self, alone, specs, step.OptimizerState(self, alone))
-      self._train_specs: NestedMap = specs
-    limit = self.params.train.max_steps
-    sums, _ = self._train_step(
-      batch, self._steps_taken, self._steps_taken / limit if limit else 0.0
-    )
-    self._steps_taken += 1
-    return step.Means(sums)
+    self._stepper = self._stepper or standalone.Stepper(self, self._BatchSchema())
+    means = self._stepper(self._BatchOrNext(input_batch), self.clock)
+    taken, limit = self.clock.step + 1, self.params.train.max_steps
+    self.clock = step_context.Clock(taken, taken / limit if limit else 0.0)
+    return means
 
   def BProp(self) -> None:
     raise errors.NotSupportedError(
@@ -119,12 +132,12 @@ class BaseTask(base_layer.BaseLayer):
     return {'num_samples_in_batch': metrics.AverageMetric()}
 
   def PostProcessDecodeOut(
-    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> list[tuple[Any, Any]] | None:
     """Updates the metrics from `Decode`'s arrays, and may return (key, value) pairs to keep."""
     return None
 
-  def Inference(self) -> dict[str, Any]:
+  def Inference(self) -> dict[str, tf.types.experimental.PolymorphicFunction]:
     """What a SavedModel serves: {name: tf.function with an input signature}."""
     raise errors.NotSupportedError(
       f'{type(self).__name__} cannot be exported until it defines Inference().'
@@ -136,25 +149,16 @@ class BaseTask(base_layer.BaseLayer):
 
   def TrainableVariables(self) -> NestedMap:
     """The variables that learners may choose from."""
-    return self.vars.Filter(
-      lambda var: var.trainable and (self.params.lora is None or self.lora.Trains(var))
-    )
+    frozen = freezing.Frozen(self)
+    return self.vars.Filter(lambda var: var.trainable and weights.Name(var) not in frozen)
 
   def SetInitialWeights(self, data_dir: str) -> None:
     """Runs once at the start of a new run, for weights that come from users' files."""
 
   def MergeLora(self) -> None:
     """Folds the adapters, if there are any, into the weights."""
-    if self.params.lora is not None:
-      self.lora.MergeInto(self.vars.Flatten())
-
-  @property
-  def theta(self) -> NestedMap:
-    theta = super().theta
-    if self.params.lora is None:
-      return theta
-    pairs = zip(self.vars.Flatten(), theta.Flatten(), strict=True)
-    return theta.Pack(self.lora.FProp(theta.lora, weights.Name(var), value) for var, value in pairs)
+    for adapters in base_layer.DescendantsOfType(self, lora.Lora):
+      adapters.MergeInto(self.vars.Flatten())
 
   @property
   def can_decode(self) -> bool:
@@ -167,12 +171,25 @@ class BaseTask(base_layer.BaseLayer):
 
   @property
   def global_step(self) -> tf.Tensor:
-    """The trainer's step or, outside a trainer, the number of calls to `TrainStep`."""
+    """The step that is being taken, or else the number of steps that its weights have had."""
     current = step_context.Current().step
-    return tf.cast(self._steps_taken if current is None else current, tf.int64)
+    return tf.cast(self.clock.step if current is None else current, tf.int64)
+
+  def _BatchSchema(self) -> schema.Schema:
+    return {} if self.params.input is None else self.input.BatchSchema()
 
   def _BatchOrNext(self, input_batch: NestedMap | None) -> NestedMap:
     return self.input.GetPreprocessedInputBatch() if input_batch is None else input_batch
+
+
+def _DeclaresMeanOverRows(cls: type[BaseTask]) -> bool:
+  """A declaration holds only for the loss of the class that made it."""
+  for each in cls.__mro__:
+    if 'LOSS_IS_MEAN_OVER_ROWS' in vars(each):
+      return cls.LOSS_IS_MEAN_OVER_ROWS
+    if not vars(each).keys().isdisjoint(_LOSS_METHODS):
+      break
+  return False
 
 
 class _ModelParams(hyperparams.InstantiableParams[Any]):
@@ -189,7 +206,9 @@ class SingleTaskModel(hyperparams.Configurable):
   """A task bound to one data set: what the registry's `GetParams` describes."""
 
   @classmethod
-  def Params(cls, task_params: Any = None) -> hyperparams.InstantiableParams[Self]:
+  def Params(
+    cls, task_params: hyperparams.Params | None = None
+  ) -> hyperparams.InstantiableParams[Self]:
     p = _ModelParams(cls)
     p.Define('name', getattr(task_params, 'name', ''), "The task's name.")
     p.Define('model', '', 'The registry key.')
@@ -201,13 +220,13 @@ class SingleTaskModel(hyperparams.Configurable):
     p.Define('cluster', devices, 'Where it trains.')
     return p
 
-  def __init__(self, params: hyperparams.Params, **task_args: Any) -> None:
+  def __init__(self, params: hyperparams.Params, **task_args: weights.VariableFactory) -> None:
     super().__init__(params)
     p = self.params
     task = p.task.Copy().Set(name=p.task.name or p.name or 'task')
     self._task = task.Set(input=task.input if p.input is None else p.input).Instantiate(**task_args)
 
-  def GetTask(self) -> Any:
+  def GetTask(self) -> BaseTask:
     return self._task
 
   @property

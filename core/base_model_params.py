@@ -3,9 +3,8 @@
 import contextlib
 import inspect
 from collections.abc import Collection
-from typing import Any
 
-from zoo.core import base_model, errors
+from zoo.core import base_model, errors, hyperparams
 
 
 class DatasetError(errors.NotFoundError):
@@ -18,16 +17,16 @@ class SingleTaskModelParams:
   Every other public method that takes no argument counts as a data set.
   """
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     raise NotImplementedError(f'{type(self).__name__} does not define Task().')
 
-  def Model(self) -> Any:
+  def Model(self) -> hyperparams.Params:
     return base_model.SingleTaskModel.Params(self.Task())
 
-  def GetDatasetParams(self, dataset: str) -> Any:
+  def GetDatasetParams(self, dataset: str) -> hyperparams.Params:
     return getattr(self, FindDataset(dataset, DatasetNames(type(self))))()
 
-  def GetAllDatasetParams(self) -> dict[str, Any]:
+  def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:
     """Each data set but those that raise NotImplementedError."""
     found = {}
     for name in DatasetNames(type(self)):

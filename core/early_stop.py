@@ -1,5 +1,6 @@
 """Ranking checkpoints by a Dev metric, and stopping when it no longer improves."""
 
+import logging
 import math
 import re
 from collections.abc import Collection, Mapping
@@ -10,8 +11,15 @@ import attrs
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 
+_log = logging.getLogger(__name__)
+# The usual names of metrics, as whole words or as parts of one.
+_LOWER_IS_BETTER = re.compile(
+  r'loss|error|pplx|perplexity|xent|entropy|mismatch|incorrect|inaccura|distance|divergence|cost|'
+  r'^(err|[wcpt]er|eer|der|r?mse|mae|mape|nll|ppl|kl|bp[bc]|bits|fid|ece|l[12]|truncated)$'
+)
 _HIGHER_IS_BETTER = re.compile(
-  r'acc|bleu|chrf|f1|match|matthews|spearman|pearson|correct|recall|precision|auc|rouge'
+  r'acc|bleu|chrf|f1|match|matthews|spearman|pearson|correct|recall|precision|auc|rouge|ndcg|'
+  r'meteor|similarity|correlation|reward|^(mrr|m?iou|dice|m?ap|mcc|r2|hits?|kappa|psnr|ssim|em)\d*$'
 )
 
 
@@ -50,7 +58,9 @@ class EarlyStop(hyperparams.Configurable):
       'Decides, if evaluation and decoding both report it.',
       validator=checks.OneOf(('eval_dev', 'decoder_dev')),
     )
-    history.Define('minimize', None, 'Whether lower is better; None to tell by the name.')
+    history.Define(
+      'minimize', None, 'Whether lower is better; None only for a metric with a usual name.'
+    )
     p.Define('metric_history', history, 'The metric.')
     p.Define(
       'window',
@@ -75,15 +85,43 @@ class EarlyStop(hyperparams.Configurable):
       f'{errors.Suggest(wanted.metric, names)}'
     )
 
-  def Record(self, standing: Standing, metric: str, score: float, step: int, keep: int) -> Standing:
+  def Minimizes(self, metric: str, losses: Collection[str] = (), has_ranked: bool = False) -> bool:
+    """Whether lower is better. It refuses to guess for a name that it does not know.
+
+    Args:
+      metric: Its name. The last word that is a usual name decides.
+      losses: The metrics that learners minimize.
+      has_ranked: Whether a stored run already ranks by it, and so must go on.
+    """
+    if self.params.metric_history.minimize is not None:
+      return self.params.metric_history.minimize
+    if metric in losses:
+      return True
+    for word in reversed(re.findall('[a-z0-9]+', metric.rpartition('/')[2].lower())):
+      if _LOWER_IS_BETTER.search(word) or _HIGHER_IS_BETTER.search(word):
+        return bool(_LOWER_IS_BETTER.search(word))
+    mend = 'set train.early_stop.metric_history.minimize to True or False'
+    if not has_ranked:
+      raise errors.BadValueError(f'Is a lower or a higher {metric} better? To say which, {mend}.')
+    _log.warning('This run counts a lower %s as better. To choose, %s.', metric, mend)
+    return True
+
+  def Record(
+    self,
+    standing: Standing,
+    metric: str,
+    score: float,
+    step: int,
+    keep: int,
+    minimize: bool | None = None,
+  ) -> Standing:
     """The standing after one more score."""
     p = self.params
     if standing.metric != metric:
       standing = Standing(metric)
     if not math.isfinite(score):
       return standing
-    minimize = p.metric_history.minimize
-    sign = 1 if (not _HIGHER_IS_BETTER.search(metric) if minimize is None else minimize) else -1
+    sign = 1 if (self.Minimizes(metric) if minimize is None else minimize) else -1
     best = sorted([*standing.best, [score, step]], key=lambda pair: (sign * pair[0], pair[1]))
     improved = standing.mark is None or sign * (standing.mark[0] - score) > p.tolerance
     return Standing(metric, best[:keep], [score, step] if improved else standing.mark)

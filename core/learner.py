@@ -1,7 +1,7 @@
 """`Learner`: which weights learn from which loss, and how their gradients are treated."""
 
 import re
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -17,7 +17,12 @@ class Learner(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('loss_name', None, "The metric to minimize; None for the learner's name.")
+    p.Define(
+      'loss_name',
+      None,
+      "The metric to minimize; None for the learner's name.",
+      validator=checks.TEXT,
+    )
     cls.DefineOptions(p)
     return p
 
@@ -57,15 +62,17 @@ class Learner(base_layer.BaseLayer):
       'Zeroes gradients whose global norm is greater; 0 for never.',
       validator=checks.NON_NEGATIVE,
     )
-    regex = checks.That(_IsRegex, 'a regular expression')
     p.Define(
-      'bprop_variable_filter', None, 'Only variables whose names match learn.', validator=regex
+      'bprop_variable_filter',
+      None,
+      'Only variables whose names match learn.',
+      validator=checks.REGEX,
     )
     p.Define(
       'bprop_variable_exclusion',
       None,
       'Variables whose names match stay as they are.',
-      validator=regex,
+      validator=checks.REGEX,
     )
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -114,7 +121,7 @@ class Learner(base_layer.BaseLayer):
     tf.cond(finite, lambda: self.optimizer.Apply(rate, clipped), lambda: None)
     return NestedMap(grad_norm=norm, learning_rate=rate, applied=finite)
 
-  def _Regularized(self, var: tf.Variable, grad: Any) -> tf.Tensor:
+  def _Regularized(self, var: tf.Variable, grad: tf.Tensor) -> tf.Tensor:
     p = self.params
     grad = tf.convert_to_tensor(grad)
     if p.l2_regularizer_weight and weights.IsRegularized(var):
@@ -135,10 +142,3 @@ class Learner(base_layer.BaseLayer):
     if p.grad_norm_to_clip_to_zero:
       scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, scale.dtype)
     return [grad * tf.cast(scale, grad.dtype) for grad in grads]
-
-
-def _IsRegex(pattern: Any) -> bool:
-  try:
-    return bool(re.compile(pattern))
-  except (re.error, TypeError):
-    return False

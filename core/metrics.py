@@ -8,6 +8,8 @@ import sacrebleu
 import tensorflow as tf
 
 Summary = tf.compat.v1.Summary
+# What `ComputeLoss` reports: the mean and the weight of each metric.
+Metrics = dict[str, tuple[tf.Tensor, tf.Tensor | float]]
 _CELL_PIXELS, _PICTURE_PIXELS = 12, 1200
 
 

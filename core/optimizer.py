@@ -1,9 +1,9 @@
 """Lingvo's `optimizer`: a face for the optimizers of `optim/`."""
 
-from zoo.core.optim.adafactor import Adafactor, XLAShardingAdafactor
-from zoo.core.optim.base import Base
-from zoo.core.optim.elementwise import SGD, Adagrad, Adam, Momentum, RMSProp
-from zoo.core.optim.muon import Muon
+from zoo.core.nn.optimizers.adafactor import Adafactor, XLAShardingAdafactor
+from zoo.core.nn.optimizers.base import Base
+from zoo.core.nn.optimizers.elementwise import SGD, Adagrad, Adam, Momentum, RMSProp
+from zoo.core.nn.optimizers.muon import Muon
 
 __all__ = [
   'SGD',

@@ -1,5 +1,6 @@
-"""Lingvo's `py_utils`: a face for the small modules of `graph/`."""
+"""Lingvo's `py_utils`: re-exports from the small modules of `graph/`."""
 
+from zoo.core.graph.loops import WhileLoop
 from zoo.core.graph.paddings import (
   ApplyPadding,
   LengthsFromPaddings,
@@ -26,7 +27,6 @@ from zoo.core.graph.shapes import (
   with_dependencies,
 )
 from zoo.core.graph.step_context import (
-  AddAuxLoss,
   GetGlobalStep,
   GetOrCreateGlobalStepVar,
   GlobalStepContext,
@@ -52,6 +52,7 @@ from zoo.core.graph.weights import (
   WeightParams,
 )
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn.reports import AddAuxLoss, CollectOutputs
 
 __all__ = [
   'SKIP_LP_REGULARIZATION',
@@ -59,6 +60,7 @@ __all__ = [
   'ApplyPadding',
   'Assert',
   'CheckNumerics',
+  'CollectOutputs',
   'DefaultParamInit',
   'FPropDtype',
   'Flatten',
@@ -87,6 +89,7 @@ __all__ = [
   'VarGrad',
   'WeightInit',
   'WeightParams',
+  'WhileLoop',
   'assert_between',
   'assert_equal',
   'assert_greater',

@@ -19,15 +19,15 @@ class BaseSchedule(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     return super().Params().Set(name='LRSched')
 
-  def Value(self, step: Any = None) -> tf.Tensor:
+  def Value(self, step: tf.Tensor | int | None = None) -> tf.Tensor:
     """The value at `step`, by default the global step."""
     step = step_context.GetGlobalStep() if step is None else step
     return tf.cast(self._At(tf.cast(step, tf.float64)), self.params.dtype)
 
-  def FProp(self, theta: NestedMap, step: Any = None) -> tf.Tensor:
+  def FProp(self, theta: NestedMap, step: tf.Tensor | int | None = None) -> tf.Tensor:
     return self.Value(step)
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     raise NotImplementedError(f'{type(self).__name__} does not implement Value.')
 
 
@@ -68,7 +68,7 @@ class Constant(BaseSchedule):
     p.Define('value', 1.0, 'The value.')
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     return self.params.value
 
 
@@ -86,7 +86,7 @@ class PiecewiseConstantSchedule(BaseSchedule):
     super().__init__(params)
     _CheckPieces(self, 'values')
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     return _Piece(t, self.params.boundaries, self.params.values)
 
 
@@ -107,7 +107,7 @@ class PolynomialSchedule(BaseSchedule):
     )
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     share = _Share(t, p.start[0], p.limit[0])
     share = share**p.power if p.origin == 'start' else 1 - (1 - share) ** p.power
@@ -128,7 +128,7 @@ class ExponentialSchedule(BaseSchedule):
     p.Define('limit', (1, 0.5), '(step, value).')
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     return _Exponential(t, self.params.start, self.params.limit)
 
 
@@ -144,7 +144,7 @@ class ContinuousSchedule(BaseSchedule):
     p.Define('min', 0.01, 'The floor, as a share of initial_value.')
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     decay = 0.5 ** (tf.maximum(t - p.start_step, 0) / p.half_life_steps)
     return p.initial_value * tf.maximum(decay, p.min)
@@ -160,7 +160,7 @@ class StepwiseExponentialSchedule(BaseSchedule):
     p.Define('num_steps_per_decay', 1000, 'The interval.', validator=checks.POSITIVE)
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     return self.params.decay ** tf.floor(t / self.params.num_steps_per_decay)
 
 
@@ -178,7 +178,7 @@ class TransformerSchedule(BaseSchedule):
     p.Define('start_step', 0, 'Added to the step in the decay.')
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     t = t if p.decay_end is None else tf.minimum(t, p.decay_end)
     rise = (t + 1) * (p.warmup_steps * p.worker_replicas) ** (p.decay_factor - 1)
@@ -200,7 +200,7 @@ class LinearRampupExponentialDecayScaledByNumSplitSchedule(BaseSchedule):
     p.Define('num_splits', 0, 'k; 0 for the number of replicas.', validator=checks.NON_NEGATIVE_INT)
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     k = p.num_splits or tf.distribute.get_strategy().num_replicas_in_sync
     peak = p.warmup * k
@@ -232,7 +232,7 @@ class SqrtDecay(BaseSchedule):
     p.Define('offset', 0.0, 'Subtracted from the step.')
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     return p.multiplier * tf.math.rsqrt(tf.maximum(t - p.offset, p.warmup_steps))
 
@@ -247,7 +247,7 @@ class LinearRampupSqrtDecay(BaseSchedule):
     p.Define('warmup_steps', 4000, 'The step of the peak.', validator=checks.POSITIVE)
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     ratio = tf.maximum(t, 1) / self.params.warmup_steps
     return self.params.peak * tf.minimum(ratio, tf.math.rsqrt(ratio))
 
@@ -264,7 +264,7 @@ class CosineSchedule(BaseSchedule):
     p.Define('cyclical', False, 'Starts again after total_steps.')
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     share = _Share(t % p.total_steps if p.cyclical else t, 0, p.total_steps)
     return p.final_value + (p.initial_value - p.final_value) * (1 + tf.cos(math.pi * share)) / 2
@@ -282,7 +282,7 @@ class LinearRampupCosineSchedule(CosineSchedule):
     )
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     return tf.minimum(
       _Linear(t, (0, p.warmup_init), (p.warmup_steps, p.initial_value)), super()._At(t)
@@ -306,7 +306,7 @@ class WarmupHoldDecay(BaseSchedule):
     p.Define('total_steps', None, "An end to use in place of the run's.", validator=checks.POSITIVE)
     return p
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     p = self.params
     progress = step_context.Current().progress if p.total_steps is None else t / p.total_steps
     if progress is None:
@@ -329,7 +329,7 @@ class CombinedMinimumSchedule(BaseSchedule):
     p = self.params
     self.CreateChildren('schedules', p.schedules)
 
-  def Value(self, step: Any = None) -> tf.Tensor:
+  def Value(self, step: tf.Tensor | int | None = None) -> tf.Tensor:
     step = step_context.GetGlobalStep() if step is None else step
     return tf.reduce_min([_ValueAt(each, step) for each in self.schedules])
 
@@ -350,7 +350,7 @@ class PiecewiseSchedule(BaseSchedule):
     _CheckPieces(self, 'schedules')
     self.CreateChildren('schedules', p.schedules)
 
-  def _At(self, t: tf.Tensor) -> Any:
+  def _At(self, t: tf.Tensor) -> tf.Tensor | float:
     boundaries = self.params.boundaries
     pieces = zip(self.schedules, [0, *boundaries], strict=True)
     return _Piece(

@@ -1,5 +1,5 @@
-"""Lingvo's way for a layer to report a number."""
+"""Lingvo's `summary_utils`: how a layer reports a number."""
 
-from zoo.core.graph.step_context import AddSummary as scalar
+from zoo.core.nn.reports import AddSummary as scalar
 
 __all__ = ['scalar']

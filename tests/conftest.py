@@ -6,7 +6,7 @@ import pathlib
 import hypothesis
 import pytest
 
-from zoo.core import process
+from zoo.core.system import process
 
 os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '2')
 

@@ -18,7 +18,7 @@ from zoo.core.checkpoints import bundle
 from zoo.core.config import json_form, overrides
 from zoo.core.importing import gin
 from zoo.core.runners.run_state import RunState
-from zoo.core.studies import sweep
+from zoo.core.runners.studies import sweep
 from zoo.tasks.image import idx
 
 CASES = int(os.environ.get('ZOO_FUZZ_CASES', '300'))

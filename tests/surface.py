@@ -12,8 +12,8 @@ from zoo.core.config import literals, symbols, tree
 
 CORE = """activations base_input_generator base_layer base_model base_model_params
 batch_major_attention cluster_factory codec_task data errors hyperparams layers
-layers_with_attention learner lora metrics nested_map optimizer process py_utils schedule search
-summary_utils test_utils token_metrics tshape"""
+layers_with_attention learner lora metrics nested_map nn optimizer process py_utils schedule
+search seq2seq summary_utils test_utils token_metrics tshape"""
 MODULES = [
   'zoo',
   'zoo.compat',
@@ -29,9 +29,9 @@ MODULES = [
 # Public names in modules that are otherwise internal.
 ALSO = ['zoo.core.checkpoints.bundle.Reader', 'zoo.core.importing.flax.Reader']
 # The protected methods that a subclass is told to override, or to call.
-HOOKS = """_Advance _At _Batched _CastToFPropDtype _CreateAsset _CreateLayerVariables _InputBatch
-_Learn _Patterns _PreprocessInputBatch _ProcessRecord _RawLogits _Read _SharedValues _SlotValues
-_Stamps _Update _UpdateAll""".split()  # noqa: SIM905
+HOOKS = """_Advance _At _Batched _CastToFPropDtype _CreateAsset _CreateLayerVariables _CreateReadout
+_InputBatch _Learn _Patterns _PreprocessInputBatch _ProcessRecord _RawLogits _Read
+_SharedValues _SlotValues _Stamps _Update _UpdateAll""".split()  # noqa: SIM905
 
 
 def Names(module):

@@ -12,16 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from zoo import model_registry
-from zoo.core import (
-  base_layer,
-  base_model_params,
-  codec_task,
-  data,
-  layers,
-  py_utils,
-  schedule,
-  token_metrics,
-)
+from zoo.core import base_layer, base_model_params, codec_task, data, layers, py_utils, schedule
+from zoo.core.nn import token_metrics
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from zoo import _runs, model_registry, pretrained
-from zoo.core import data, progress
-from zoo.core.codec_task import Prediction
+from zoo.core import codec_task, data
+from zoo.core.codec_task import Prediction, engine
 from zoo.core.config import overrides as overrides_lib
-from zoo.core.runners import prediction, training
+from zoo.core.runners import loop
 from zoo.core.runners.logdir import Logdir
+from zoo.core.system import progress
 from zoo.core.training import cluster
 
 Input = str | Sequence[str]
@@ -21,7 +22,7 @@ def Train(
   *,
   overrides: overrides_lib.Overrides = None,
   data_dir: _runs.Folder | None = None,
-) -> training.Result:
+) -> loop.Result:
   """Trains a model, or resumes it, as `zoo-trainer` does. It changes no setting of the process.
 
   Args:
@@ -35,7 +36,7 @@ def Train(
   """
   run = _runs.Find(model, logdir, overrides_lib.Parse(overrides), data_dir, to_train=True)
   with progress.ShowMessages():
-    return training.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
+    return loop.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
 
 
 class Predictor:
@@ -57,15 +58,15 @@ class Predictor:
     changes = [*overrides_lib.Parse(overrides), *_runs.DecodingOverrides(options)]
     name = os.fspath(source)
     if Logdir(name).control.is_dir():
-      task = _runs.Find(None, name, changes, None, to_train=False).LoadTask()[0]
+      task = _runs.Find(None, name, changes, None, to_train=False).LoadTask()
     elif name in model_registry.GetAllRegisteredClasses():
-      task = _runs.Find(name, None, changes, None, to_train=False).LoadTask()[0]
+      task = _runs.Find(name, None, changes, None, to_train=False).LoadTask()
     else:
       task = pretrained.Load(name, changes)
-    self._engine = prediction.Engine(task)
+    self._engine = engine.Engine(task)
 
   @property
-  def task(self) -> Any:
+  def task(self) -> codec_task.CodecTask:
     return self._engine.task
 
   def __call__(self, inputs: str | Iterable[Input]) -> Any:

@@ -4,10 +4,10 @@ import importlib
 import pkgutil
 import sys
 import traceback
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import zoo
-from zoo.core import base_model_params, errors
+from zoo.core import base_model_params, errors, hyperparams
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.runners.experiment import Experiment
 
@@ -50,7 +50,9 @@ def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
   return _CLASSES[class_key]
 
 
-def GetParams(class_key: str, dataset_name: str, overrides: overrides_lib.Overrides = None) -> Any:
+def GetParams(
+  class_key: str, dataset_name: str, overrides: overrides_lib.Overrides = None
+) -> hyperparams.Params:
   """The model's params, bound to a data set. `overrides` is `a.b:1;c:2` or a dict."""
   experiment = Experiment.FromModel(
     class_key, GetClass(class_key)(), overrides_lib.Parse(overrides)

@@ -1,53 +1,88 @@
-"""Loading pretrained models as ordinary tasks."""
+"""Loading pretrained models as ordinary tasks, and adding model types of your own."""
 
-import importlib
+import functools
+import importlib.metadata
 import os
-from typing import Any
+from typing import TypeVar
 
-from zoo.core import base_model, errors
+from zoo.core import base_model, codec_task, errors, hyperparams
 from zoo.core.config import overrides as overrides_lib
-from zoo.core.exporting.hugging_face import HubModel
-from zoo.core.importing.engine import Importer, Instantiate, Layout, Report
+from zoo.core.importing.configs import Config
+from zoo.core.importing.engine import HubModel, Importer, Instantiate, Layout, Report
+from zoo.core.importing.frozen import Frozen
 from zoo.core.importing.readers import Safetensors
 from zoo.core.importing.rules import Rule
 from zoo.core.importing.source import Source
+from zoo.core.importing.stacks import (
+  AttentionNames,
+  FeedForwardNames,
+  LinearRules,
+  NormRules,
+  StackNames,
+  StackRules,
+  Style,
+)
 from zoo.core.runners.experiment import Experiment
 
 __all__ = [
+  'AttentionNames',
+  'Config',
+  'FeedForwardNames',
+  'Frozen',
+  'HubModel',
   'Importer',
   'Instantiate',
   'Layout',
+  'LinearRules',
   'Load',
+  'NormRules',
+  'RegisterImporter',
   'Report',
   'Rule',
   'Safetensors',
   'Source',
+  'StackNames',
+  'StackRules',
+  'Style',
   'TaskParams',
 ]
 
+_ImporterClass = TypeVar('_ImporterClass', bound=type[Importer])
+_ENTRY_POINTS = 'paramzoo.importers'
 _FAMILIES = ('t5', 'bert', 'lm')
+_REGISTERED: list[type[Importer]] = []
+
+
+def RegisterImporter(cls: _ImporterClass) -> _ImporterClass:
+  """A class decorator that has `Load`, `Predictor` and exports try an importer before our own."""
+  if not (isinstance(cls, type) and issubclass(cls, Importer)):
+    raise TypeError(f'{cls!r} is not a subclass of pretrained.Importer.')
+  _REGISTERED.insert(0, cls)
+  return cls
 
 
 def TaskParams(
   name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overrides = None
-) -> Any:
+) -> hyperparams.Params:
   """The params of the task that suits a model, whose format and family it tells by its files."""
-  source = Source(name_or_folder)
-  for family in _FAMILIES:
-    importer = importlib.import_module(f'zoo.tasks.{family}.importer').Importer
+  source, importers = Source(name_or_folder), _Importers()
+  for importer in importers:
     if (p := importer.TaskFor(source)) is not None:
       p.pretrained = importer.Params().Set(source=source.name)
-      p.pretrained.Instantiate().Configure(p)
       experiment = Experiment(base_model.SingleTaskModel.Params(p), {})
-      return experiment.With(overrides_lib.Parse(overrides)).task
+      return experiment.Configured(overrides_lib.Parse(overrides)).task
   kind = source.Json('config.json').get('model_type')
   what = f'is a {kind} model' if kind else 'holds no model that can be recognized'
+  known = sorted({name for importer in importers for name in importer.MODEL_TYPES})
   raise errors.NotSupportedError(
-    f'{source.name} {what}. paramzoo loads T5, BERT, DistilBERT, RoBERTa, GPT-2 and Llama.'
+    f'{source.name} {what}. The model types that load are {", ".join(known)}. To add one, see '
+    'docs/pretrained.md.'
   )
 
 
-def Load(name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overrides = None) -> Any:
+def Load(
+  name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overrides = None
+) -> codec_task.CodecTask:
   """A ready task, whose `import_report` lists what was mapped and ignored.
 
   Args:
@@ -60,12 +95,34 @@ def Load(name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overri
   return task
 
 
-def Describe(task: Any) -> HubModel:
+def Describe(task: base_model.BaseTask) -> HubModel:
   """What `--format=huggingface` writes for a task: the way back from `Load`."""
-  for family in _FAMILIES:
-    if model := importlib.import_module(f'zoo.tasks.{family}.exporter').Describe(task):
+  own = getattr(task.params, 'pretrained', None)
+  for importer in _Importers() if own is None else [own.cls, *_Importers()]:
+    if model := importer.Describe(task):
       return model
   raise errors.NotSupportedError(
-    f'--format=huggingface is for T5, BERT, GPT-2 and Llama, but task.cls is '
-    f'{type(task).__name__}. Leave out --format for a SavedModel.'
+    f'--format=huggingface has no form for this {type(task).__name__}. Leave out --format for a '
+    'SavedModel.'
   )
+
+
+def _Importers() -> list[type[Importer]]:
+  """The newest registered first, then those of installed packages, then our own."""
+  installed = _Installed()
+  ours = [importlib.import_module(f'zoo.tasks.{name}.importer').Importer for name in _FAMILIES]
+  return [*_REGISTERED, *installed, *ours]
+
+
+@functools.cache
+def _Installed() -> list[type[Importer]]:
+  found = []
+  for entry in importlib.metadata.entry_points(group=_ENTRY_POINTS):
+    what = f'The entry point {entry.name} = {entry.value}, of {_ENTRY_POINTS},'
+    try:
+      found.append(entry.load())
+    except (ImportError, AttributeError) as error:
+      raise errors.BadValueError(f'{what} cannot be loaded: {error}') from None
+    if not (isinstance(found[-1], type) and issubclass(found[-1], Importer)):
+      raise errors.BadValueError(f'{what} is not a subclass of pretrained.Importer.')
+  return found

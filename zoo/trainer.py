@@ -14,7 +14,8 @@ from typing import Any
 from absl import flags
 
 import zoo
-from zoo.core import errors, process, progress
+from zoo.core import errors
+from zoo.core.system import process, progress
 
 MODES = (
   'sync',

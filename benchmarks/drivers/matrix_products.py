@@ -6,7 +6,7 @@ from collections.abc import Callable
 import harness
 import numpy as np
 
-from zoo.core import process
+from zoo.core.system import process
 
 _SIZE, _SECONDS = 2048, 3
 _FLOPS_A_TOKEN = 45.2e6

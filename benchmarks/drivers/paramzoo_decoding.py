@@ -3,7 +3,7 @@
 import harness
 
 import zoo
-from zoo.core import process
+from zoo.core.system import process
 
 
 def Main() -> None:

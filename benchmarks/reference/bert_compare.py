@@ -10,8 +10,9 @@ import pathlib
 import numpy as np
 
 import zoo
-from zoo.core import data, process
+from zoo.core import data
 from zoo.core.graph import step_context
+from zoo.core.system import process
 from zoo.tasks.bert import scoring
 
 

@@ -19,7 +19,7 @@ def Ours(source, path):
 
   import zoo
   from zoo.core import data
-  from zoo.core.exporting import signatures
+  from zoo.core.serving import signatures
 
   task = zoo.Predictor(source).task
   is_seq2seq = 'source' in task.codec.TokenFields()

@@ -13,8 +13,9 @@ import tempfile
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from zoo.core import errors, files
+from zoo.core import errors
 from zoo.core.checkpoints import bundle
+from zoo.core.system import files
 
 _log = logging.getLogger(__name__)
 _NAME = re.compile(r'ckpt-(\d{8,})\.(index|meta|data-\d+-of-\d+)')

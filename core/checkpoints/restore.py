@@ -3,14 +3,11 @@
 import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import tensorflow as tf
 
 from zoo.core import errors
 from zoo.core.checkpoints import bundle, directory
-from zoo.core.graph import weights
-from zoo.core.nested_map import NestedMap
 
 _log = logging.getLogger(__name__)
 _LISTED = 6
@@ -18,10 +15,6 @@ _LISTED = 6
 _LINGVO_COUNTERS = re.compile(r'(^|/)total_(samples|nan_gradients)(/|$)')
 
 Rules = Mapping[str, tuple[Sequence[tuple[str, str]], Sequence[str]]]
-
-
-def ByName(variables: NestedMap) -> dict[str, tf.Variable]:
-  return {weights.Name(variable): variable for variable in variables.Flatten()}
 
 
 def IsWeight(name: str) -> bool:
@@ -37,7 +30,7 @@ def Listing(title: str, items: Sequence[str]) -> str:
 
 
 def Restore(
-  reader: bundle.Reader, variables: Mapping[str, Any], must_use: Callable[[str], bool]
+  reader: bundle.Reader, variables: Mapping[str, tf.Variable], must_use: Callable[[str], bool]
 ) -> None:
   """Fills every variable, or else none.
 
@@ -46,13 +39,21 @@ def Restore(
     variables: By the names of the tensors that fill them.
     must_use: Tells the tensors that may not be left over.
   """
+  RequireFit(reader, variables, must_use)
+  _Fill(reader, list(variables.items()))
+
+
+def RequireFit(
+  reader: bundle.Reader, variables: Mapping[str, tf.Variable], must_use: Callable[[str], bool]
+) -> None:
+  """Raises what `Restore` would, and reads no tensor."""
   unused = [name for name in reader.shapes if name not in variables and must_use(name)]
   left_over = [name for name in unused if not _LINGVO_COUNTERS.search(name)]
-  _Fill(reader, list(variables.items()), left_over)
+  _CheckPairs(reader, list(variables.items()), left_over)
 
 
-def _Fill(
-  reader: bundle.Reader, pairs: Sequence[tuple[str, Any]], left_over: Sequence[str]
+def _CheckPairs(
+  reader: bundle.Reader, pairs: Sequence[tuple[str, tf.Variable]], left_over: Sequence[str] = ()
 ) -> None:
   missing = [name for name, _ in pairs if name not in reader.shapes]
   misshapen = [
@@ -70,6 +71,9 @@ def _Fill(
       f'{reader.prefix} does not fit this model.{problems}\nUse the config that wrote it, or load '
       'a part of it into a new run with train.init_from_checkpoint_rules.'
     )
+
+
+def _Fill(reader: bundle.Reader, pairs: Sequence[tuple[str, tf.Variable]]) -> None:
   for name, variable in pairs:
     variable.assign(reader.Get(name).astype(variable.dtype.as_numpy_dtype, copy=False))
 
@@ -90,7 +94,9 @@ def ApplyRules(rules: Rules, variables: Mapping[str, tf.Variable]) -> None:
       raise errors.BadValueError(
         f'The rule for {path} matches no variable. Their names are like {next(iter(variables))}.'
       )
-    _Fill(reader, [(source, fresh.pop(name)) for name, source in sources.items()], ())
+    pairs = [(source, fresh.pop(name)) for name, source in sources.items()]
+    _CheckPairs(reader, pairs)
+    _Fill(reader, pairs)
     unused = [name for name in reader.shapes if IsWeight(name) and name not in sources.values()]
     _log.info(
       'From %s:%s%s', reader.prefix, Listing('Loaded', list(sources)), Listing('Unused', unused)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -40,6 +41,17 @@ def _IsNumber(value: Any) -> bool:
   return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def _IsRegex(pattern: str) -> bool:
+  try:
+    return bool(re.compile(pattern))
+  except (re.error, TypeError):
+    return False
+
+
+# These three also tell overrides whether a word such as LayerNorm is a class or a text.
+TEMPLATE = That(lambda x: not isinstance(x, str), 'the params of a class')
+TEXT = That(lambda x: isinstance(x, str), 'a text')
+REGEX = That(_IsRegex, 'a regular expression')
 POSITIVE_INT = That(lambda x: _IsInt(x) and x > 0, 'a whole number above 0')
 NON_NEGATIVE_INT = That(lambda x: _IsInt(x) and x >= 0, 'a whole number, 0 or more')
 POSITIVE = That(lambda x: _IsNumber(x) and x > 0, 'a number above 0')

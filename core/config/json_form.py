@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import errors, hyperparams
+from zoo.core import errors
 from zoo.core.config import symbols, tree
+from zoo.core.config.params import Configurable, Params
 
 
 def ToJson(value: Any) -> Any:
@@ -85,13 +86,13 @@ def _Decode(data: Any, default: Any, origin: tree.Origin) -> Any:
 def _DecodeParams(fields: dict[str, Any], default: Any, origin: tree.Origin) -> tree.Tree:
   if 'cls' in fields:
     cls = _Decode(fields['cls'], None, origin)
-    if not (isinstance(cls, type) and issubclass(cls, hyperparams.Configurable)):
+    if not (isinstance(cls, type) and issubclass(cls, Configurable)):
       raise errors.BadValueError(f'{origin} names {cls!r}, which is not a class with Params.')
     params: tree.Tree = cls.Params()
   elif isinstance(default, tree.Tree) and 'cls' not in default:
     params = default
   else:
-    params = hyperparams.Params()
+    params = Params()
     for name in fields:
       params.Define(name, None, '')
   for name, data in fields.items():

@@ -3,14 +3,16 @@
 import fnmatch
 import os
 import pathlib
+import types
 from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from zoo.core import errors, hyperparams
-from zoo.core.config import literals, symbols, text, tree
+from zoo.core import errors
+from zoo.core.config import checks, literals, symbols, text, tree
+from zoo.core.config.params import Configurable, InstantiableParams
 
 
 @attrs.frozen
@@ -31,9 +33,7 @@ Overrides = str | Mapping[str, Any] | list[Override] | None
 def Parse(overrides: Overrides, source: str = 'overrides') -> list[Override]:
   """Reads `a.b:1;c:2`, the same on several lines, or a dict of keys and values."""
   if isinstance(overrides, Mapping):
-    return [
-      Override(key, literals.Format(_Builtin(value)), source) for key, value in overrides.items()
-    ]
+    return [Override(key, _AsText(value), source) for key, value in overrides.items()]
   if not isinstance(overrides, str):
     return list(overrides or ())
   try:
@@ -42,10 +42,10 @@ def Parse(overrides: Overrides, source: str = 'overrides') -> list[Override]:
     raise errors.BadValueError(f'{source}: {error}') from None
 
 
-def _Builtin(value: Any) -> Any:
+def _AsText(value: Any) -> str:
   if isinstance(value, os.PathLike):
-    return os.fspath(value)
-  return value.item() if isinstance(value, np.generic) else value
+    return literals.Format(os.fspath(value))
+  return literals.Format(value.item() if isinstance(value, np.generic) else value)
 
 
 def ParseFile(path: str) -> list[Override]:
@@ -78,7 +78,7 @@ def _ApplyOne(params: tree.Tree, key: str, override: Override) -> None:
   try:
     slot = text.Find(params, tree.SplitPath(key.removesuffix('.cls')), origin)
     if _TakesTemplate(slot, value):
-      slot.SetTemplate(symbols.FindClass(value.strip('\'"'), hyperparams.Configurable))
+      slot.SetTemplate(symbols.FindClass(value.strip('\'"'), Configurable))
       return
   except errors.BadValueError as error:
     raise errors.BadValueError(f'{override.key} (from {origin}): {error}') from None
@@ -90,10 +90,26 @@ def _TakesTemplate(slot: text.Slot, value: str) -> bool:
   if value in literals.NONE:
     return False
   if slot.value is not None:
-    return isinstance(slot.value, hyperparams.InstantiableParams)
-  if str(slot.step).endswith('_tpl'):
-    return True
+    return isinstance(slot.value, InstantiableParams)
+  holder = slot.parent.value if slot.parent else None
+  if isinstance(holder, tree.Tree) and isinstance(slot.step, str):
+    validator = tree.Entries(holder)[slot.step].validator
+    if validator is checks.TEMPLATE or slot.step.endswith('_tpl'):
+      return True
+    if validator is not None and _Accepts(validator, value):
+      return False
+  elif any(isinstance(node, InstantiableParams) for _, node in tree.Subtrees(holder)):
+    value = value.strip('\'"')  # A further item for a list of templates.
+  # The param does not say what it takes, so a bare word that names a class counts as that.
   try:
-    return value[:1].isidentifier() and bool(symbols.FindClass(value, hyperparams.Configurable))
+    return value[:1].isidentifier() and bool(symbols.FindClass(value, Configurable))
   except errors.BadValueError:
     return False
+
+
+def _Accepts(validator: tree.Validator, value: str) -> bool:
+  try:
+    validator(None, types.SimpleNamespace(name=''), value)
+  except (TypeError, ValueError):
+    return False
+  return True

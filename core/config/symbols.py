@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from zoo.core import errors
+from zoo.core.system import moved
 
-# A class that one of these modules hands on prints under it, so moving its file changes no text.
+# A class that one of these modules re-exports is stored under it, wherever its file is.
 _FACES = (
   'zoo.core.layers',
   'zoo.core.batch_major_attention',
@@ -17,6 +18,8 @@ _FACES = (
   'zoo.core.learner',
   'zoo.core.search',
   'zoo.core.data',
+  'zoo.core.hyperparams',
+  'zoo.core.codec_task',
 )
 _LINGVO_MODULES = {'lingvo.core.bn_layers': 'zoo.core.layers'}
 
@@ -27,7 +30,7 @@ def Name(symbol: Any) -> str:
   if module.startswith('zoo.core.'):
     faces = (face for face in _FACES if vars(importlib.import_module(face)).get(name) is symbol)
     module = next(faces, module)
-  return f'type/{module}/{name}'
+  return f'type/{moved.ReleasedName(module)}/{name}'
 
 
 def Resolve(text: str, *, may_import: bool) -> Any:

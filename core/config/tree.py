@@ -54,6 +54,7 @@ class Entry:
   validator: Validator | None
   optional: bool
   origin: Origin
+  fixed: bool
 
 
 _builders: contextvars.ContextVar[tuple['Tree', ...]] = contextvars.ContextVar(
@@ -171,16 +172,31 @@ class Tree:
     self.__dict__.update(_entries={}, _frozen=False, _path='')
 
   def Define(
-    self, name: str, default_value: Any, description: str, *, validator: Validator | None = None
+    self,
+    name: str,
+    default_value: Any,
+    description: str,
+    *,
+    validator: Validator | None = None,
+    fixed: bool = False,
   ) -> None:
-    """Declares a param. `validator` is an attrs validator, run at `Instantiate`."""
+    """Declares a param.
+
+    Args:
+      name: In lower case, with underscores.
+      default_value: Its value until it is set.
+      description: What it means.
+      validator: An attrs validator, run at `Instantiate`.
+      fixed: Whether a resumed run refuses another value. Set it for a float that is part of the
+        function that the weights compute, as opposed to a rate. Other types are always fixed.
+    """
     self._RequireMutable()
     if not isinstance(name, str) or not _NAME.fullmatch(name):
       raise ValueError(f'{name!r} is not a param name: it must match {_NAME.pattern}.')
     if name in self._entries:
       raise AttributeError(f'Parameter {name} is already defined.')
     optional = default_value is None
-    self._entries[name] = Entry(default_value, description, validator, optional, _Caller())
+    self._entries[name] = Entry(default_value, description, validator, optional, _Caller(), fixed)
 
   def __getattr__(self, name: str) -> Any:
     if name.startswith('__') or '_entries' not in self.__dict__:
@@ -317,7 +333,9 @@ def Assign(params: Tree, name: str, value: Any, origin: Origin) -> None:
       return
     if lost := _Overrides(entry.value, entry.origin) - _Overrides(value, origin):
       raise errors.BadValueError(_LostOverride(min(lost, key=str), name, value, origin))
-  params._entries[name] = Entry(value, entry.description, entry.validator, entry.optional, origin)
+  params._entries[name] = Entry(
+    value, entry.description, entry.validator, entry.optional, origin, entry.fixed
+  )
 
 
 def StampPaths(params: Tree, path: str = '') -> None:

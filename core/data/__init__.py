@@ -13,6 +13,7 @@ from zoo.core.data.tables import JsonLines, Table
 from zoo.core.data.tfds import Tfds
 from zoo.core.data.tokenizer import HuggingFaceTokenizer, SentencePiece, Tokenizer
 from zoo.core.data.vocabularies import Characters, TfdsSubwords, VocabularyFile
+from zoo.core.graph.schema import Field
 
 __all__ = [
   'AlignedText',
@@ -27,6 +28,7 @@ __all__ = [
   'Dropped',
   'Example',
   'ExampleInput',
+  'Field',
   'FixedBatches',
   'HuggingFaceTokenizer',
   'JsonLines',

@@ -5,9 +5,10 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
-from zoo.core import errors, files, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.config import tree
 from zoo.core.data.corpus import Record
+from zoo.core.system import cache, files
 
 
 class TrainingData(NamedTuple):
@@ -72,11 +73,12 @@ class Asset(hyperparams.Configurable):
         )
       return
     if given is None:
-      cached = files.CacheDir() / 'assets' / files.Digest(training.key, self.params.name)
-      if not cached.exists():
-        values = itertools.chain.from_iterable(map(pick, training.records()))
-        files.WriteWhole(cached, self._Learn(values))
-      self._content = cached.read_bytes()
+
+      def Learn() -> bytes:
+        return self._Learn(itertools.chain.from_iterable(map(pick, training.records())))
+
+      key = files.Digest(training.key, self.params.name)
+      self._content = cache.Remembered('assets', key, Learn)
     elif given.is_file():
       self._Use(given)
     else:

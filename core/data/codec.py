@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.core import files, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.data import assets, tokenizer
 from zoo.core.data.corpus import Record
-from zoo.core.graph import structures
+from zoo.core.graph import schema, structures
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import files
 
-# Each field is a list of ints, a 1-D array or a string.
+# Each field is a string, a number, or a list or an array of numbers.
 Example = dict[str, Any]
 
 
@@ -32,23 +33,44 @@ class Dropped(NamedTuple):
 
 
 class Codec(hyperparams.Configurable):
-  """The part of a task that needs no weights. It owns the tokenizers."""
+  """The part of a task that needs no weights. It owns the tokenizers.
+
+  A subclass defines `Encode` and `SampleRecords`, and declares its fields in `ExampleSchema`.
+  """
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.assets: list[assets.Asset] = []
 
-  @property
-  @abc.abstractmethod
-  def length_fields(self) -> tuple[str, ...]:
-    """The fields whose lengths decide batching. The first counts as the batch's tokens.
+  def ExampleSchema(self) -> schema.Schema:
+    """Declares the fields of an example. One that is left out is stored as it is given."""
+    return {}
 
-    There are none if all examples have one size.
+  def BatchSchema(self) -> schema.Schema:
+    """Declares the fields of a batch by their paths. By default they are those of `Collate`.
+
+    A field that is left out is taken as [batch, time] if it is a matrix, and otherwise as having
+    one shape for each row.
     """
+    fields = dict(self.ExampleSchema())
+    timed = [name for name, field in fields.items() if field.time_axis is not None]
+    return {f'{name}_paddings': schema.PADDINGS for name in timed} | fields
 
-  @abc.abstractmethod
+  @property
+  def length_fields(self) -> tuple[str, ...]:
+    """The fields whose lengths decide batching: by default, those that have a time axis.
+
+    The first counts as the batch's tokens. There are none if all examples have one size.
+    """
+    return tuple(name for name, x in self.ExampleSchema().items() if x.time_axis is not None)
+
   def Prepare(self, training: assets.TrainingData) -> None:
-    """Prepares each asset from the training records."""
+    """Prepares each asset from the training records. A codec that has assets must define it."""
+    if self.assets:
+      raise errors.NotSupportedError(
+        f'{type(self).__name__} has the asset {self.assets[0].params.name}, so it must define '
+        'Prepare.'
+      )
 
   @abc.abstractmethod
   def Encode(
@@ -56,9 +78,25 @@ class Codec(hyperparams.Configurable):
   ) -> Sequence[list[Example] | Dropped]:
     """For each record, its examples (usually one). The result is cached, so it is not random."""
 
-  @abc.abstractmethod
   def Collate(self, examples: Sequence[Example], rng: np.random.Generator | None) -> NestedMap:
-    """A batch of NumPy arrays. `rng` is for augmentation; it is None outside training."""
+    """A batch of NumPy arrays. `rng` is for augmentation; it is None outside training.
+
+    By default each field is stacked, and padded as `ExampleSchema` says. A field with a time axis
+    also gets [B, T] `<name>_paddings`.
+    """
+    fields, batch = self.ExampleSchema(), NestedMap()
+    for name in examples[0]:
+      if name not in fields:
+        raise errors.BadValueError(
+          f'{type(self).__name__} must declare {name} in ExampleSchema, or define Collate.'
+        )
+      field, what = fields[name], f'The field {name} of {type(self).__name__}'
+      arrays = [schema.AsDeclared(example[name], field, what) for example in examples]
+      batch[name] = schema.Stack(arrays, field) if field.batched else arrays[0]
+      if field.time_axis is not None and field.batched:
+        real = [np.zeros(each.shape[field.time_axis]) for each in arrays]
+        batch[f'{name}_paddings'] = schema.Stack(real, schema.PADDINGS)
+    return batch
 
   def ParseLine(self, line: str, purpose: Purpose) -> tuple[Any, ...]:
     """The fields of one line of input to `predict` or `score`."""
@@ -77,8 +115,8 @@ class Codec(hyperparams.Configurable):
     return [each._replace(fields=each.fields[:-1] or each.fields) for each in self.SampleRecords()]
 
   def Fingerprint(self) -> str:
-    """Changes whenever `Encode` may."""
-    return files.Digest(self.Settings(), *(asset.content for asset in self.assets))
+    """Changes whenever the params or the assets do. The cache also notices changes to code."""
+    return files.Digest(self.Settings(), *(each.content for each in self.assets if each.is_ready))
 
   def Settings(self) -> str:
     """The params as text, apart from where files are."""
@@ -91,6 +129,14 @@ class Codec(hyperparams.Configurable):
     asset = params.Copy().Set(name=name).Instantiate()
     self.assets.append(asset)
     return asset
+
+
+def TimeAxes(codec: Codec) -> dict[str, int]:
+  """The axis that gives the length of each of the codec's `length_fields`."""
+  fields = codec.ExampleSchema()
+  return {
+    name: fields[name].time_axis or 0 if name in fields else 0 for name in codec.length_fields
+  }
 
 
 def Pad(rows: Sequence[Sequence[int]], pad_id: int = 0, left: bool = False) -> NestedMap:

@@ -6,14 +6,16 @@ import hashlib
 import itertools
 import os
 import pathlib
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from zoo.core import errors, files, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
 from zoo.core.data import lines
+from zoo.core.system import cache, files
 
 FilePattern = str | Sequence[str]
 _HELD_OUT_NAMES = ('dev', 'test')
@@ -47,6 +49,16 @@ def OneLine(text: str) -> str:
   return ' '.join(text.split())
 
 
+def _FieldBytes(field: Any) -> bytes:
+  """Differs for any two fields of records that differ."""
+  if isinstance(field, np.ndarray) and not field.dtype.hasobject:
+    return f'{field.dtype}{field.shape}'.encode() + field.tobytes()
+  if isinstance(field, str | bytes):
+    return repr(field).encode()
+  with np.printoptions(threshold=sys.maxsize, floatmode='unique'):
+    return repr(field).encode()
+
+
 class Download(hyperparams.Configurable):
   """Public files that are fetched into the cache when no data folder is given."""
 
@@ -63,7 +75,7 @@ class Download(hyperparams.Configurable):
     import pooch
 
     p = self.params
-    folder = files.CacheDir() / 'data' / p.name
+    folder = cache.Directory() / 'data' / p.name
     for listed in {name, f'{name}.gz'} & p.sha256.keys():
       url = p.base_url + listed
       try:
@@ -93,7 +105,12 @@ class Corpus(hyperparams.Configurable):
       validator=checks.POSITIVE,
     )
     p.Define('tag', '', 'A word to put before the first field, such as <BT>.')
-    p.Define('download', None, 'Where the files come from if no data folder is given.')
+    p.Define(
+      'download',
+      None,
+      'Where the files come from if no data folder is given.',
+      validator=checks.TEMPLATE,
+    )
     return p
 
   @abc.abstractmethod
@@ -124,12 +141,12 @@ class Corpus(hyperparams.Configurable):
     return files.Digest(self.params.Copy().Set(weight=None).ToText(), *self._Stamps(location))
 
   def _Stamps(self, location: Location) -> Iterable[str]:
-    """Those of its files. A corpus that names none is read whole, unless it knows better."""
+    """Texts that change with its records: by default digests of its files, or of the records."""
     if patterns := self._Patterns(location):
-      return [files.Stamp(path) for each in patterns for path in self.Find(each, location)]
+      return [cache.ContentDigest(self.Find(each, location)) for each in patterns]
     digest = hashlib.sha256()
     for field in itertools.chain.from_iterable(each.fields for each in self._Read(location)):
-      digest.update(field.tobytes() if isinstance(field, np.ndarray) else repr(field).encode())
+      digest.update(_FieldBytes(field))
     return [digest.hexdigest()]
 
   def Find(self, pattern: FilePattern, location: Location) -> list[pathlib.Path]:

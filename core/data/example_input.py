@@ -6,23 +6,23 @@ import itertools
 import logging
 import math
 import zlib
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 import attrs
 import numpy as np
-import tensorflow as tf
 
-from zoo.core import errors, files, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator, Batch
-from zoo.core.config import checks
+from zoo.core.config import checks, code_digest
 from zoo.core.data import order, store
 from zoo.core.data.assets import TrainingData
 from zoo.core.data.batching import Planned, TokenBuckets
-from zoo.core.data.codec import Codec, Purpose
-from zoo.core.data.corpus import AlignedText, Corpus, Location, Record
-from zoo.core.graph import seeds
+from zoo.core.data.codec import Codec, Purpose, TimeAxes
+from zoo.core.data.corpus import AlignedText, Location, Record
+from zoo.core.graph import schema, seeds
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import files
 
 _log = logging.getLogger(__name__)
 
@@ -30,9 +30,11 @@ _log = logging.getLogger(__name__)
 class Examples:
   """The examples of several stores under one numbering, less those that are too long."""
 
-  def __init__(self, stores: list[store.Store], fields: Sequence[str], max_length: float) -> None:
+  def __init__(
+    self, stores: list[store.Store], time_axes: Mapping[str, int], max_length: float
+  ) -> None:
     self.stores = stores
-    lengths = [each.Lengths(fields) for each in stores]
+    lengths = [each.Lengths(time_axes) for each in stores]
     kept = [np.flatnonzero(each.max(axis=1) <= max_length) for each in lengths]
     self.sizes = [len(each) for each in kept]
     self.lengths = np.concatenate([each[rows] for each, rows in zip(lengths, kept, strict=True)])
@@ -110,6 +112,10 @@ class ExampleInput(BaseInputGenerator):
       )
     return self._codec
 
+  def GlobalBatchSize(self) -> int:
+    """The most rows that a batch has."""
+    return max(rows for _, rows in self.batching.Buckets())
+
   def Records(self) -> Iterator[Record]:
     return itertools.chain.from_iterable(map(self._RecordsOf, range(len(self.corpora))))
 
@@ -121,7 +127,7 @@ class ExampleInput(BaseInputGenerator):
 
   def PrepareCodec(self) -> None:
     """Makes the codec's assets from this input's records."""
-    key = files.Digest(self.codec.Settings(), *map(self._Key, self.corpora))
+    key = files.Digest(self.codec.Settings(), *map(self._Key, range(len(self.corpora))))
     self.codec.Prepare(TrainingData(self.Records, self.params.data_dir, key))
 
   def Load(self, purpose: Purpose) -> Examples:
@@ -129,11 +135,11 @@ class ExampleInput(BaseInputGenerator):
     if purpose not in self._examples:
       p = self.params
       stores = [
-        store.Open(self._Key(corpus), functools.partial(self._RecordsOf, i), self.codec, purpose)
-        for i, corpus in enumerate(self.corpora)
+        store.Open(self._Key(i), functools.partial(self._RecordsOf, i), self.codec, purpose)
+        for i in range(len(self.corpora))
       ]
       max_length = self.batching.max_length if purpose is Purpose.TRAIN else math.inf
-      examples = Examples(stores, self.codec.length_fields, max_length)
+      examples = Examples(stores, TimeAxes(self.codec), max_length)
       dropped = ', '.join(f'{count:,} {reason}' for reason, count in examples.dropped.items())
       if not all(examples.sizes):
         what = 'The held-out part of the' if p.holdout == 'only' else 'The'
@@ -152,7 +158,7 @@ class ExampleInput(BaseInputGenerator):
     return files.Digest(*(each.summary.digest for each in stores))
 
   def TrainingBatches(
-    self, seed: int, position: Any = None, static_shapes: bool = False
+    self, seed: int, position: Sequence[int] | None = None, static_shapes: bool = False
   ) -> Iterator[Batch]:
     examples, width = self.Load(Purpose.TRAIN), self.params.window
     mixture = order.Mixture(examples.sizes, [each.params.weight for each in self.corpora], seed)
@@ -184,10 +190,13 @@ class ExampleInput(BaseInputGenerator):
       batch.features.example_id = numbers[planned.members]
       yield batch
 
-  def Signature(self, features: NestedMap) -> NestedMap:
-    return features.Transform(OpenSpec)
+  def BatchSchema(self) -> schema.Schema:
+    return self.codec.BatchSchema()
 
-  def _InputBatch(self) -> Any:
+  def Signature(self, features: NestedMap) -> NestedMap:
+    return schema.Signature(self.BatchSchema(), features)
+
+  def _InputBatch(self) -> Iterator[NestedMap]:
     return (batch.features for batch in self.TrainingBatches(self.params.random_seed or 0))
 
   def _Batch(
@@ -201,14 +210,19 @@ class ExampleInput(BaseInputGenerator):
     numbers = numbers[planned.members]
     located = list(examples.Locate(numbers))
     features = self.codec.Collate([each[i] for each, i in located], rng)
-    if static_shapes:
-      features = features.TransformWithKey(functools.partial(_PadToLength, planned.bound))
+    if static_shapes and self.codec.length_fields:
+      features = schema.PadTime(self.BatchSchema(), features, planned.bound)
     tokens = int(examples.lengths[numbers, 0].sum()) if self.codec.length_fields else None
     return Batch(features, tokens=tokens, origins=lambda: [each.Origin(i) for each, i in located])
 
-  def _Key(self, corpus: Corpus) -> str:
-    p = self.params
-    return repr((corpus.Fingerprint(self.location), p.holdout, p.holdout_fraction, p.holdout_max))
+  def _Key(self, index: int) -> str:
+    """All that decides the records of one corpus, and the code that reads and encodes them."""
+    p, corpus = self.params, self.corpora[index]
+    holdout = (p.holdout, p.holdout_fraction, p.holdout_max) if p.holdout and index == 0 else None
+    code = [
+      code_digest.Of(each) for each in (p.Copy().Set(corpus=corpus.params), self.codec.params)
+    ]
+    return repr((corpus.Fingerprint(self.location), self.location.split, holdout, code))
 
   def _RecordsOf(self, index: int) -> Iterator[Record]:
     p = self.params
@@ -228,21 +242,19 @@ class ExampleInput(BaseInputGenerator):
         yield record
 
 
-def OpenSpec(array: np.ndarray) -> tf.TensorSpec:
-  """The spec of a codec's feature: any number of rows and, for a matrix, any length."""
-  free = array.ndim if array.ndim <= 2 else 1
-  dtype = tf.string if array.dtype == object else tf.as_dtype(array.dtype)
-  return tf.TensorSpec([None] * free + list(array.shape[free:]), dtype)
+def ShareRecords(a: ExampleInput, b: ExampleInput) -> bool:
+  """Whether any corpus of one input gives the same records as one of the other."""
+
+  def Fingerprints(source: ExampleInput) -> set[str]:
+    present = [each for each in source.corpora if not each.IsAbsent(source.location)]
+    return {each.Fingerprint(source.location) for each in present}
+
+  return not Fingerprints(a).isdisjoint(Fingerprints(b))
 
 
-def _PadToLength(length: int, key: str, array: np.ndarray) -> np.ndarray:
-  if array.ndim != 2:
-    return array
-  widths = [(0, 0), (0, max(0, length - array.shape[1]))]
-  return np.pad(array, widths, constant_values=key.endswith('paddings'))
-
-
-def HoldOutIfNeeded(train: Any, dev: Any, may_be_absent: bool) -> bool:
+def HoldOutIfNeeded(
+  train: hyperparams.Params, dev: hyperparams.Params, may_be_absent: bool
+) -> bool:
   """If Dev has no files of its own, changes both params so that part of Train serves as Dev."""
   if not (issubclass(train.cls, ExampleInput) and issubclass(dev.cls, ExampleInput)):
     return False

@@ -1,6 +1,6 @@
 """The cache of encoded examples: written once, then memory-mapped.
 
-A store is a folder with `<field>.values` and `<field>.sizes` for each field, and `summary.json`.
+A store is a folder with `<field>.values` and `<field>.shapes` for each field, and `summary.json`.
 The summary is rewritten after each chunk of records, so work that is killed goes on from there.
 """
 
@@ -9,34 +9,48 @@ import itertools
 import json
 import os
 import pathlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
-import filelock
 import numpy as np
 
-from zoo.core import files, progress
+from zoo.core import errors
+from zoo.core.data import chunks, columns
 from zoo.core.data.codec import Codec, Dropped, Example, Purpose
 from zoo.core.data.corpus import Record
+from zoo.core.graph import schema
+from zoo.core.system import cache, files, progress
 
-_LAYOUT = '1'
-_CHUNK_RECORDS = 20_000
 _ORIGIN = '_origin'  # [index into `sources`, line]
-_TEXT = 'text'
+_BLOCK_BYTES = 1 << 22
 
 
 @attrs.define
 class Summary:
-  """What a store holds so far. `digest` depends only on the content of the examples."""
+  """What a store holds so far.
+
+  Attributes:
+    kinds: The dtype of each field, or `text`.
+    ranks: The number of axes of each field.
+    checks: The size and the CRC-32 of each file.
+  """
 
   records: int = 0
+  examples: int = 0
   complete: bool = False
-  digest: str = ''
   dropped: dict[str, int] = attrs.Factory(dict)
   sources: list[str] = attrs.Factory(list)
-  dtypes: dict[str, str] = attrs.Factory(dict)
-  file_sizes: dict[str, int] = attrs.Factory(dict)
+  kinds: dict[str, str] = attrs.Factory(dict)
+  ranks: dict[str, int] = attrs.Factory(dict)
+  checks: dict[str, list[int]] = attrs.Factory(dict)
+
+  @property
+  def digest(self) -> str:
+    """Depends only on the content of the examples."""
+    return files.Digest(
+      repr(sorted(x for x in self.checks.items() if not x[0].startswith(_ORIGIN)))
+    )
 
 
 class Store:
@@ -44,24 +58,35 @@ class Store:
 
   def __init__(self, folder: pathlib.Path, summary: Summary) -> None:
     self.summary = summary
-    self._sizes = {name: _Map(folder / f'{name}.sizes', 'int32') for name in summary.dtypes}
-    self._ends = {name: np.cumsum(sizes, dtype=np.int64) for name, sizes in self._sizes.items()}
+    self._shapes = {
+      name: _Map(folder / f'{name}.shapes', 'int32').reshape(summary.examples, rank)
+      for name, rank in summary.ranks.items()
+    }
+    self._starts = {
+      name: np.concatenate([[0], np.cumsum(shapes.prod(axis=1, dtype=np.int64))])
+      for name, shapes in self._shapes.items()
+    }
     self._values = {
-      name: _Map(folder / f'{name}.values', 'uint8' if dtype == _TEXT else dtype)
-      for name, dtype in summary.dtypes.items()
+      name: _Map(folder / f'{name}.values', 'uint8' if kind == columns.TEXT else kind)
+      for name, kind in summary.kinds.items()
     }
 
   def __len__(self) -> int:
-    return len(self._sizes.get(_ORIGIN, ()))
+    return self.summary.examples
 
   def __getitem__(self, index: int) -> Example:
     return {name: self._Field(name, index) for name in self._values if name != _ORIGIN}
 
-  def Lengths(self, fields: Sequence[str]) -> np.ndarray:
+  def Lengths(self, time_axes: Mapping[str, int]) -> np.ndarray:
     """[examples, fields]. With no fields, each example has the one length 1."""
-    if not fields:
-      return np.ones((len(self), 1), np.int32)
-    return np.stack([self._sizes.get(name, np.zeros(0, np.int32)) for name in fields], axis=1)
+    if not (time_axes and len(self)):
+      return np.ones((len(self), len(time_axes) or 1), np.int32)
+    for name, axis in time_axes.items():
+      if self.summary.ranks.get(name, 0) <= axis:
+        raise errors.BadValueError(
+          f'{name} decides batching, but the examples have no such sequence.'
+        )
+    return np.stack([self._shapes[name][:, axis] for name, axis in time_axes.items()], axis=1)
 
   def Values(self, field: str) -> np.ndarray:
     """One field of every example, end to end."""
@@ -69,90 +94,126 @@ class Store:
 
   def Origin(self, index: int) -> Record:
     """The file and line of an example, as a record without fields."""
-    source, line = self._Field(_ORIGIN, index)
+    source, line = self._values[_ORIGIN][2 * index : 2 * index + 2]
     return Record((), self.summary.sources[source], int(line))
 
-  def _Field(self, name: str, index: int) -> Any:
-    end = self._ends[name][index]
-    values = self._values[name][end - self._sizes[name][index] : end]
-    return values.tobytes().decode() if self.summary.dtypes[name] == _TEXT else values
+  def _Field(self, name: str, index: int) -> np.ndarray | str:
+    values = self._values[name][self._starts[name][index] : self._starts[name][index + 1]]
+    if self.summary.kinds[name] == columns.TEXT:
+      return values.tobytes().decode()
+    return values if self.summary.ranks[name] == 1 else values.reshape(self._shapes[name][index])
 
 
 def Open(
   key: str, records: Callable[[], Iterator[Record]], codec: Codec, purpose: Purpose
 ) -> Store:
-  """The store of `records`, which `key` identifies. It is built first if need be."""
-  folder = (
-    files.CacheDir() / 'examples' / files.Digest(_LAYOUT, key, codec.Fingerprint(), purpose.value)
-  )
-  with files.Writing(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder.with_suffix('.lock')):
-      summary = _Recover(folder)
-      if not summary.complete:
-        _Fill(folder, summary, itertools.islice(records(), summary.records, None), codec, purpose)
-  return Store(folder, summary)
+  """The store of `records`, which `key` identifies with their code. It is built if need be."""
+  with cache.Holding('examples', files.Digest(key, codec.Fingerprint(), purpose.value)) as folder:
+    summary = _Recover(folder)
+    if not summary.complete:
+      _Fill(folder, summary, itertools.islice(records(), summary.records, None), codec, purpose)
+    return Store(folder, summary)
 
 
 def _Recover(folder: pathlib.Path) -> Summary:
   """Cuts the files back to the last summary, or to nothing if they do not bear it out."""
   try:
     summary = Summary(**json.loads((folder / 'summary.json').read_bytes()))
-    if any((folder / name).stat().st_size < size for name, size in summary.file_sizes.items()):
+    if not _IsIntact(folder, summary):
       summary = Summary()
   except (FileNotFoundError, ValueError, TypeError):
     summary = Summary()
   if not summary.complete:
-    for path in (*folder.glob('*.values'), *folder.glob('*.sizes')):
-      os.truncate(path, summary.file_sizes.get(path.name, 0))
+    for path in (*folder.glob('*.values'), *folder.glob('*.shapes')):
+      if path.name in summary.checks:
+        os.truncate(path, summary.checks[path.name][0])
+      else:
+        path.unlink()  # Another process may have it mapped.
   return summary
+
+
+def _IsIntact(folder: pathlib.Path, summary: Summary) -> bool:
+  """The files are read again only if they were touched since the last check."""
+
+  def Check() -> bytes:
+    found = {name: _SizeAndCrc(folder / name, size) for name, (size, _) in summary.checks.items()}
+    return b'intact' if found == summary.checks else b'damaged'
+
+  stamps = [files.Stamp(folder / name) for name in ('summary.json', *summary.checks)]
+  return cache.Remembered('digests', files.Digest(*stamps), Check) == b'intact'
+
+
+def _SizeAndCrc(path: pathlib.Path, limit: int) -> list[int]:
+  size = crc = 0
+  with path.open('rb') as stream:
+    while block := stream.read(min(_BLOCK_BYTES, limit - size)):
+      size, crc = size + len(block), zlib.crc32(block, crc)
+  return [size, crc]
 
 
 def _Fill(
   folder: pathlib.Path, summary: Summary, records: Iterator[Record], codec: Codec, purpose: Purpose
 ) -> None:
-  with progress.Counter('Tokenizing', 'records', summary.records) as counter:
-    while not summary.complete:
-      chunk = list(itertools.islice(records, _CHUNK_RECORDS))
-      columns = collections.defaultdict(list)
-      for record, result in zip(chunk, codec.Encode(chunk, purpose) if chunk else (), strict=True):
-        if isinstance(result, Dropped):
-          summary.dropped[result.reason] = summary.dropped.get(result.reason, 0) + 1
-          continue
-        if record.source not in summary.sources[-1:]:
-          summary.sources.append(record.source)
-        for example in result:
-          columns[_ORIGIN].append([len(summary.sources) - 1, record.line])
-          for name, value in example.items():
-            columns[name].append(value)
-      for name, column in columns.items():
-        _Append(folder, summary, name, column)
+  def Commit() -> None:
+    for name in summary.checks:
+      files.Sync(folder / name)
+    files.WriteWhole(folder / 'summary.json', json.dumps(attrs.asdict(summary)))
+
+  with progress.Counter('Encoding', 'records', summary.records) as counter:
+    for chunk in chunks.Of(records):
+      for part in chunks.Encoded(chunk, codec, purpose):
+        _AppendExamples(folder, summary, part, codec)
+        counter.Add(len(part))
       summary.records += len(chunk)
-      summary.complete = len(chunk) < _CHUNK_RECORDS
-      files.WriteWhole(folder / 'summary.json', json.dumps(attrs.asdict(summary)))
-      counter.Add(len(chunk))
+      Commit()
+  summary.complete = True
+  Commit()
 
 
-def _Append(folder: pathlib.Path, summary: Summary, name: str, column: list[Any]) -> None:
-  if isinstance(column[0], str):
-    column = [text.encode() for text in column]
-    summary.dtypes[name], values = _TEXT, b''.join(column)
-  else:
-    is_list = isinstance(column[0], list)
-    array = (
-      np.fromiter(itertools.chain.from_iterable(column), np.int32)
-      if is_list
-      else np.concatenate(column)
-    )
-    summary.dtypes[name], values = array.dtype.name, array.tobytes()
-  sizes = np.fromiter(map(len, column), np.int32).tobytes()
-  if name != _ORIGIN:
-    summary.digest = files.Digest(summary.digest, sizes, values)
-  for path, content in ((folder / f'{name}.values', values), (folder / f'{name}.sizes', sizes)):
-    with path.open('ab') as stream:
+def _AppendExamples(
+  folder: pathlib.Path,
+  summary: Summary,
+  encoded: Sequence[tuple[Record, list[Example] | Dropped]],
+  codec: Codec,
+) -> None:
+  names, by_name = summary.kinds.keys() - {_ORIGIN}, collections.defaultdict(list)
+  for record, result in encoded:
+    if isinstance(result, Dropped):
+      summary.dropped[result.reason] = summary.dropped.get(result.reason, 0) + 1
+      continue
+    if record.source not in summary.sources[-1:]:
+      summary.sources.append(record.source)
+    for example in result:
+      names = names or set(example)
+      if example.keys() != names:
+        raise errors.BadValueError(
+          f'{record.place}, gives an example with the fields {sorted(example)}, but those before '
+          f'it have {sorted(names)}. {type(codec).__name__}.Encode must give the same for all.'
+        )
+      summary.examples += 1
+      by_name[_ORIGIN].append([len(summary.sources) - 1, record.line])
+      for name, value in example.items():
+        by_name[name].append(value)
+  fields = codec.ExampleSchema()
+  for name, values in by_name.items():
+    what = f'The field {name} of {type(codec).__name__}'
+    _AppendColumn(folder, summary, name, columns.Flatten(values, fields.get(name), what), what)
+
+
+def _AppendColumn(
+  folder: pathlib.Path, summary: Summary, name: str, column: columns.Column, what: str
+) -> None:
+  kind = summary.kinds.setdefault(name, column.kind)
+  rank = summary.ranks.setdefault(name, column.shapes.shape[1])
+  if rank != column.shapes.shape[1] or (kind == columns.TEXT) != column.is_text:
+    raise errors.BadValueError(f'{what} is not of one type and rank in all examples.')
+  values = column.values if column.is_text else schema.Cast(column.values, np.dtype(kind), what)
+  for file, array in ((f'{name}.values', values), (f'{name}.shapes', column.shapes)):
+    content = array.tobytes()
+    with (folder / file).open('ab') as stream:
       stream.write(content)
-      summary.file_sizes[path.name] = stream.tell()
-    files.Sync(path)
+    size, crc = summary.checks.get(file, (0, 0))
+    summary.checks[file] = [size + len(content), zlib.crc32(content, crc)]
 
 
 def _Map(path: pathlib.Path, dtype: str) -> np.ndarray:

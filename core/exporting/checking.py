@@ -1,17 +1,17 @@
 """Comparing an export, loaded again, with the live model."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import numpy.typing as npt
 
-from zoo.core import data, errors
-from zoo.core.nested_map import NestedMap
+from zoo.core import errors
 
+_T = TypeVar('_T')
 TOLERANCE = 1e-3
 # Two near-equal tokens may swap when sums are taken in another order, so a few texts may differ.
 _LEAST_AGREEMENT = 0.9
-_BATCH_ROWS = 32
 
 
 class Finding(NamedTuple):
@@ -21,7 +21,7 @@ class Finding(NamedTuple):
   passed: bool = True
 
 
-def Agreement(what: str, live: Sequence[Any], exported: Sequence[Any]) -> Finding:
+def Agreement(what: str, live: Sequence[_T], exported: Sequence[_T]) -> Finding:
   pairs = list(zip(live, exported, strict=True))
   differing = [pair for pair in pairs if pair[0] != pair[1]]
   same = len(pairs) - len(differing)
@@ -36,7 +36,7 @@ def Closeness(what: str, distances: Sequence[float]) -> Finding:
   return Finding(f'{what} within {worst:.1e} of the live model.', worst <= TOLERANCE)
 
 
-def Distance(live: Any, exported: Any) -> float:
+def Distance(live: npt.ArrayLike, exported: npt.ArrayLike) -> float:
   """The greatest difference between two arrays; infinite if their shapes or texts differ."""
   a, b = np.asarray(live), np.asarray(exported)
   if a.shape != b.shape or a.dtype.kind in 'OS':
@@ -50,20 +50,3 @@ def Require(findings: Sequence[Finding]) -> None:
     raise errors.NotSupportedError(
       '\n  '.join(['The export differs from the live model, so it was not written:', *failed])
     )
-
-
-def Chunks(records: Sequence[data.Record]) -> Iterator[Sequence[data.Record]]:
-  return (records[i : i + _BATCH_ROWS] for i in range(0, len(records), _BATCH_ROWS))
-
-
-def Examples(codec: Any, records: Sequence[data.Record]) -> list[data.Example]:
-  """Those of the records that are not blank."""
-  filled = [record for record in records if not record.is_blank]
-  encoded = codec.Encode(filled, data.Purpose.PREDICT) if filled else []
-  return [example for examples in encoded for example in examples]
-
-
-def Batches(codec: Any, records: Sequence[data.Record]) -> Iterator[NestedMap]:
-  for chunk in Chunks(records):
-    if examples := Examples(codec, chunk):
-      yield codec.Collate(examples, None)

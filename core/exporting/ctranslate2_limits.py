@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.core import base_layer, layers
 from zoo.core.config import tree
-from zoo.core.exporting.network import Network
+from zoo.core.serving.network import Network
 from zoo.core.transformer import attention, heads, layer, relative_bias, stack, sublayers, trunk
 
 # Our name for each activation, with or without a gate, and CTranslate2's.

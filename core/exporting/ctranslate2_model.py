@@ -2,19 +2,24 @@
 
 import pathlib
 from collections.abc import Sequence
-from typing import Any
 
-from zoo.core import codec_task, data, errors
-from zoo.core.data import example_input
-from zoo.core.exporting import checking, ctranslate2_spec, folder, signatures
-from zoo.core.exporting.network import Network
+import tensorflow as tf
+
+from zoo.core import base_model, codec_task, data, errors, search
+from zoo.core.data import uncached
+from zoo.core.exporting import checking, ctranslate2_spec, folder
+from zoo.core.graph import schema, step_context
 from zoo.core.nested_map import NestedMap
-from zoo.core.runners import evaluation
 from zoo.core.search import sampling
+from zoo.core.serving.network import Network
+from zoo.core.training import inference
 
 
 def Export(
-  task: Any, path: pathlib.Path, samples: Sequence[data.Record], quantization: str = 'float32'
+  task: base_model.BaseTask,
+  path: pathlib.Path,
+  samples: Sequence[data.Record],
+  quantization: str = 'float32',
 ) -> list[checking.Finding]:
   if not isinstance(task, codec_task.GeneratingTask):
     raise errors.NotSupportedError(
@@ -22,12 +27,12 @@ def Export(
       f'{type(task).__name__}. Use another --format.'
     )
   network = task.Network()
-  with signatures.EvalMode():
+  with step_context.Evaluating(task.clock):
     spec = ctranslate2_spec.Build(network)
   spec.validate()
   spec.optimize(quantization)
   spec.save(str(path))
-  folder.WriteAssets(task, path)
+  folder.WriteAssets(task.codec, path)
   live, exported = _GreedyOutputs(task, network, path, samples)
   found = checking.Agreement(f'Greedy search in {quantization}', live, exported)
   # Rounded weights are meant to change some outputs.
@@ -35,24 +40,27 @@ def Export(
 
 
 def _GreedyOutputs(
-  task: Any, network: Network, path: pathlib.Path, samples: Sequence[data.Record]
+  task: codec_task.GeneratingTask,
+  network: Network,
+  path: pathlib.Path,
+  samples: Sequence[data.Record],
 ) -> tuple[list[str], list[str]]:
   """The live model's texts, and the engine's under the same limits."""
   ends: list[int] = []
 
-  def Greedy(batch: NestedMap) -> Any:
+  def Greedy(batch: NestedMap) -> tuple[search.Hypotheses, tf.Tensor]:
     problem = task.SearchProblem(task.theta, batch)
     ends[:] = problem.eos_ids
     return sampling.Greedy(problem), problem.max_lengths
 
   codec, engine = task.codec, _Engine(network, path)
-  greedy = evaluation.InEvalMode(
-    Greedy, next(checking.Batches(codec, samples)).Transform(example_input.OpenSpec)
+  greedy = inference.EvalFunction(
+    Greedy, schema.Signature(codec.BatchSchema(), next(uncached.Batches(codec, samples)))
   )
   live, exported = [], []
-  for chunk in checking.Chunks([each for each in samples if not each.is_blank]):
-    examples = checking.Examples(codec, chunk)
-    found, limits = greedy(codec.Collate(examples, None))
+  for chunk in uncached.Chunks([each for each in samples if not each.is_blank]):
+    examples = uncached.Examples(codec, chunk)
+    found, limits = greedy(codec.Collate(examples, None), task.clock)
     live += [row[0, :length] for row, (length,) in zip(found.ids, found.lengths, strict=True)]
     field = next(name for name in codec.length_fields if name in examples[0])
     exported += [

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import errors, layers
 from zoo.core.exporting import ctranslate2_limits
-from zoo.core.exporting.network import Network, Side
+from zoo.core.serving.network import Network, Side
 
 _NARROW = 1
 

@@ -7,18 +7,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo.core import base_layer, codec_task, data, errors
-from zoo.core.checkpoints import restore
+from zoo.core import base_layer, base_model, codec_task, data, errors
 from zoo.core.data import lines
 from zoo.core.exporting import checking, folder
-from zoo.core.graph import structures
+from zoo.core.graph import structures, weights
+from zoo.core.nn import lora
 
 # Fills a folder with a task, and compares that with the task on some records.
-Writer = Callable[[Any, pathlib.Path, Sequence[data.Record]], list[checking.Finding]]
+Writer = Callable[
+  [base_model.BaseTask, pathlib.Path, Sequence[data.Record]], list[checking.Finding]
+]
 
 
 def Export(
-  task: Any,
+  task: base_model.BaseTask,
   write: Writer,
   output: str | os.PathLike[str],
   samples_path: str | None = None,
@@ -27,7 +29,7 @@ def Export(
   """Returns what to tell the user. That and `facts` are also kept in the folder's manifest.
 
   Args:
-    task: Any adapters that it has are merged into its weights.
+    task: base_model.BaseTask adapters that it has are merged into its weights.
     write: The format.
     output: A new or empty folder, or an earlier export.
     samples_path: Lines as for `--mode=predict`, on which to compare; None for made-up ones.
@@ -41,19 +43,23 @@ def Export(
   return facts['report']
 
 
-def _Plain(task: Any) -> Any:
+def _Plain(task: base_model.BaseTask) -> base_model.BaseTask:
   """The task without adapters and computing in float32, over the same variables."""
   p = task.params
   dtypes = {layer.params.fprop_dtype for layer in base_layer.Descendants(task)}
-  if p.lora is None and not dtypes & {tf.bfloat16, tf.float16}:
+  if not base_layer.DescendantsOfType(task, lora.Lora) and not dtypes & {tf.bfloat16, tf.float16}:
     return task
   task.MergeLora()
-  variables = restore.ByName(task.vars)
-  plain = structures.SetEverywhere(p.Copy().Set(lora=None), 'fprop_dtype', None)
-  return plain.Instantiate(variable_factory=lambda spec: variables[spec.name])
+  variables = weights.ByName(task.vars)
+  plain = structures.SetEverywhere(
+    structures.SetEverywhere(p.Copy(), 'lora', None), 'fprop_dtype', None
+  )
+  twin = plain.Instantiate(variable_factory=lambda spec: variables[spec.name])
+  twin.clock = task.clock
+  return twin
 
 
-def _Samples(task: Any, path: str | None) -> list[data.Record]:
+def _Samples(task: base_model.BaseTask, path: str | None) -> list[data.Record]:
   codec = task.codec if isinstance(task, codec_task.CodecTask) else None
   if not path:
     return codec.SampleInputs() if codec else []

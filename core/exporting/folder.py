@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from zoo.core import errors, files
+from zoo.core import data, errors
+from zoo.core.system import files
 
 MANIFEST = 'zoo_export.json'
 
@@ -42,9 +43,9 @@ def Staged(output: str | os.PathLike[str], facts: dict[str, Any]) -> Iterator[pa
     files.Sync(target.parent)
 
 
-def WriteAssets(task: Any, folder: pathlib.Path) -> None:
-  """Copies the task's tokenizers and labels, as its logdir keeps them."""
-  for asset in task.codec.assets:
+def WriteAssets(codec: data.Codec, folder: pathlib.Path) -> None:
+  """Copies a codec's tokenizers and labels, as a logdir keeps them."""
+  for asset in codec.assets:
     if asset.is_ready:
       files.WriteWhole(folder / f'{asset.params.name}{asset.SUFFIX}', asset.content)
 

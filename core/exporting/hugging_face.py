@@ -3,19 +3,23 @@
 import json
 import pathlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
+import tensorflow as tf
 
-from zoo.core import base_layer, data, errors, files
+from zoo.core import base_layer, base_model, codec_task, data, errors, hyperparams
+from zoo.core.codec_task import CodecTask
 from zoo.core.config import tree
-from zoo.core.data import example_input
+from zoo.core.data import uncached
 from zoo.core.exporting import checking
+from zoo.core.graph import schema
 from zoo.core.importing import rules
+from zoo.core.importing.engine import HubModel
 from zoo.core.nested_map import NestedMap
-from zoo.core.runners import evaluation
+from zoo.core.system import files
+from zoo.core.training import inference
 
 # Params that change how a model trains, or its rounding, but not what it computes.
 _INCIDENTAL = re.compile(
@@ -24,22 +28,9 @@ _INCIDENTAL = re.compile(
 )
 
 
-@attrs.frozen
-class HubModel:
-  """A task as Transformers would have it.
-
-  Attributes:
-    rules: The import rules, under the names that `save_pretrained` uses.
-    files: All but the weights, by name: bytes, or what is written as JSON.
-    notes: What a user should be told.
-  """
-
-  rules: Sequence[rules.Rule]
-  files: Mapping[str, Any]
-  notes: Sequence[str] = ()
-
-
-def RequireLike(ours: Any, model: Any, parts: Sequence[str], name: str) -> None:
+def RequireLike(
+  ours: hyperparams.Params, model: hyperparams.Params, parts: Sequence[str], name: str
+) -> None:
   """Raises one error with every param in which two tasks compute differently.
 
   Args:
@@ -56,7 +47,7 @@ def RequireLike(ours: Any, model: Any, parts: Sequence[str], name: str) -> None:
     )
 
 
-def TokenizerFiles(tokenizer: Any, backend: Any, **settings: Any) -> dict[str, Any]:
+def TokenizerFiles(tokenizer: data.Tokenizer, backend: Any, **settings: Any) -> dict[str, Any]:
   """A `tokenizers.Tokenizer`, under the class with which Transformers takes it as it is."""
   marks = {
     f'{role}_token': tokenizer.pieces[i]
@@ -71,14 +62,15 @@ def TokenizerFiles(tokenizer: Any, backend: Any, **settings: Any) -> dict[str, A
 
 
 def Export(
-  task: Any,
+  task: base_model.BaseTask,
   path: pathlib.Path,
   samples: Sequence[data.Record],
-  describe: Callable[[Any], HubModel],
-  load: Callable[[pathlib.Path], Any],
+  describe: Callable[[base_model.BaseTask], HubModel],
+  load: Callable[[pathlib.Path], CodecTask],
 ) -> list[checking.Finding]:
   """`describe` is the knowledge of the task's family, and `load` imports a folder."""
   model, variables = describe(task), task.vars
+  assert isinstance(task, CodecTask)
   for name, content in model.files.items():
     is_json = not isinstance(content, bytes)
     files.WriteWhole(path / name, json.dumps(content, indent=2) + '\n' if is_json else content)
@@ -97,22 +89,22 @@ def Export(
   ]
 
 
-def _Distances(task: Any, twin: Any, samples: Sequence[data.Record]) -> Iterator[float]:
+def _Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record]) -> Iterator[float]:
   """Between what the two compute for the same ids: for a search, its first logits."""
 
-  def Outputs(each: Any, batch: NestedMap) -> Any:
-    if not hasattr(each, 'SearchProblem'):
+  def Outputs(each: CodecTask, batch: NestedMap) -> list[tf.Tensor]:
+    if not isinstance(each, codec_task.GeneratingTask):
       return each.ComputePredictions(each.theta, batch).Flatten()
     problem = each.SearchProblem(each.theta, batch)
     return [problem.step(problem.first_ids, 0, problem.state, problem.shared)[0]]
 
-  batches = list(checking.Batches(task.codec, samples))
-  both = evaluation.InEvalMode(
+  batches = list(uncached.Batches(task.codec, samples))
+  both = inference.EvalFunction(
     lambda batch: (Outputs(task, batch), Outputs(twin, batch)),
-    batches[0].Transform(example_input.OpenSpec),
+    schema.Signature(task.codec.BatchSchema(), batches[0]),
   )
   for batch in batches:
-    yield from map(checking.Distance, *both(batch))
+    yield from map(checking.Distance, *both(batch, task.clock))
 
 
 def _Differences(path: str, ours: Any, model: Any) -> Iterator[str]:

@@ -4,16 +4,20 @@ import contextlib
 import pathlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from zoo.core import codec_task, data, errors
-from zoo.core.exporting import checking, folder, signatures
-from zoo.core.runners.prediction import Engine
+from zoo.core import base_model, codec_task, data, errors
+from zoo.core.codec_task.engine import Engine
+from zoo.core.data import uncached
+from zoo.core.exporting import checking, folder
+from zoo.core.graph import step_context
+from zoo.core.serving import signatures
 
+_Concrete: TypeAlias = tf.types.experimental.ConcreteFunction
 _TEXT_OP = re.compile('Sentencepiece|RegexSplit|Wordpiece')
 _BUILT_IN = (signatures.DEFAULT, signatures.IDS)
 # For a task of a user's own, an input of unknown size is tried at this one.
@@ -22,10 +26,14 @@ _TRIAL_TEXT = 'A sample.'
 _ODD_TEXTS = ('', ' Été\u00a0à  東京', 'да 🙂')
 
 
-def Export(task: Any, path: pathlib.Path, samples: Sequence[data.Record]) -> list[checking.Finding]:
+def Export(
+  task: base_model.BaseTask, path: pathlib.Path, samples: Sequence[data.Record]
+) -> list[checking.Finding]:
   served = task.Inference()
   traced = _Traced(task, served)
-  _Save(task, [*getattr(served, 'resources', ()), *_Tables(task)], traced, path)
+  is_ours = isinstance(served, signatures.Signatures)
+  served = served if isinstance(served, signatures.Signatures) else signatures.Signatures(served)
+  _Save(task, [*served.resources, *_Tables(task)], traced, path)
   ops = _DropGradients(path)
   if ops & {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}:
     raise errors.NotSupportedError(
@@ -33,25 +41,27 @@ def Export(task: Any, path: pathlib.Path, samples: Sequence[data.Record]) -> lis
       "TensorFlow's ops in place of tf.py_function and tf.numpy_function."
     )
   if isinstance(task, codec_task.CodecTask):
-    folder.WriteAssets(task, path / 'assets.extra')
-  notes = list(getattr(served, 'notes', ()))
+    folder.WriteAssets(task.codec, path / 'assets.extra')
+  notes = list(served.notes)
   if any(map(_TEXT_OP.search, ops)):
     notes.append('To load it in Python, import tensorflow_text first.')
   loaded = tf.saved_model.load(str(path))
   findings = list(map(checking.Finding, notes))
   for name, live in traced.items():
     exported = loaded.signatures[name]
-    if not isinstance(served, signatures.Signatures) or name not in _BUILT_IN:
+    if not (is_ours and name in _BUILT_IN and isinstance(task, codec_task.CodecTask)):
       findings.append(_Compare(name, live, exported, [_MadeUpInputs(exported, samples)]))
     elif 'text' in _Specs(exported):
       findings += _CompareOnText(name, task, exported, samples)
     elif name == signatures.IDS or signatures.IDS not in traced:
-      feeds = map(signatures.Named, checking.Batches(task.codec, samples))
+      feeds = map(signatures.Named, uncached.Batches(task.codec, samples))
       findings.append(_Compare(name, live, exported, list(feeds)))
   return findings
 
 
-def _Traced(task: Any, served: Any) -> dict[str, Any]:
+def _Traced(
+  task: base_model.BaseTask, served: dict[str, signatures.Function]
+) -> dict[str, _Concrete]:
   """Lingvo's `default`, or else the first, also serves as the default signature."""
   if not (
     isinstance(served, dict)
@@ -62,17 +72,22 @@ def _Traced(task: Any, served: Any) -> dict[str, Any]:
       f'{type(task).__name__}.Inference must return a dict of tf.functions, each with an '
       f'input_signature. See {errors.PORTING_PAGE}.'
     )
-  with signatures.EvalMode():
+  with step_context.Evaluating(task.clock):
     traced = {name: function.get_concrete_function() for name, function in served.items()}
   return {signatures.DEFAULT: traced.get('default', next(iter(traced.values())))} | traced
 
 
-def _Tables(task: Any) -> list[Any]:
+def _Tables(task: base_model.BaseTask) -> list[tf.Module]:
   """The attributes of a task that a SavedModel can hold, such as tables and tokenizers."""
   return [x for x in vars(task).values() if isinstance(x, tf.__internal__.tracking.Trackable)]
 
 
-def _Save(task: Any, resources: list[Any], traced: dict[str, Any], path: pathlib.Path) -> None:
+def _Save(
+  task: base_model.BaseTask,
+  resources: list[tf.Module],
+  traced: dict[str, _Concrete],
+  path: pathlib.Path,
+) -> None:
   root = tf.Module()
   root.weights, root.resources = task.vars.Flatten(), resources
   options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -101,11 +116,11 @@ def _DropGradients(path: pathlib.Path) -> set[str]:
   return {node.op for node in nodes}
 
 
-def _Specs(exported: Any) -> dict[str, tf.TensorSpec]:
+def _Specs(exported: _Concrete) -> dict[str, tf.TensorSpec]:
   return exported.structured_input_signature[1]
 
 
-def _MadeUpInputs(exported: Any, samples: Sequence[data.Record]) -> dict[str, np.ndarray]:
+def _MadeUpInputs(exported: _Concrete, samples: Sequence[data.Record]) -> dict[str, np.ndarray]:
   """Random floats, zeros for other numbers, and the samples for strings."""
   texts, rng = [each.fields[0] for each in samples] or [_TRIAL_TEXT], np.random.default_rng(0)
   inputs = {}
@@ -120,7 +135,7 @@ def _MadeUpInputs(exported: Any, samples: Sequence[data.Record]) -> dict[str, np
 
 
 def _Compare(
-  name: str, live: Any, exported: Any, feeds: Sequence[dict[str, np.ndarray]]
+  name: str, live: _Concrete, exported: _Concrete, feeds: Sequence[dict[str, np.ndarray]]
 ) -> checking.Finding:
   distances: list[float] = []
   for feed in feeds:
@@ -131,19 +146,19 @@ def _Compare(
 
 
 def _CompareOnText(
-  name: str, task: Any, exported: Any, samples: Sequence[data.Record]
+  name: str, task: codec_task.CodecTask, exported: _Concrete, samples: Sequence[data.Record]
 ) -> Iterator[checking.Finding]:
   """With what `--mode=predict` gives: its text, a label's probability, or else its value."""
   names, engine = signatures.TextNames(len(_Specs(exported))), Engine(task)
   odd = [data.Record((text,) * len(names)) for text in _ODD_TEXTS]
   usable = [each for each in samples if len(each.fields) == len(names) or each.is_blank]
   with contextlib.suppress(errors.UserError):  # They may be too long for a tiny model.
-    checking.Examples(task.codec, odd)
+    uncached.Examples(task.codec, odd)
     usable += odd
   live: list[str] = []
   found: list[str] = []
   distances: list[float] = []
-  for chunk in checking.Chunks(usable):
+  for chunk in uncached.Chunks(usable):
     # Sampling is seeded by a line's number, which in the graph is its row's.
     rows = [each._replace(line=i) for i, each in enumerate(chunk, 1)]
     columns = ([''.join(each.fields[i : i + 1]) for each in rows] for i in range(len(names)))

@@ -4,8 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from zoo.core.graph.shapes import TensorLike
 
-def ApplyPadding(padding: Any, x: Any, padded: Any = None, use_select: bool = True) -> tf.Tensor:
+
+def ApplyPadding(
+  padding: TensorLike, x: TensorLike, padded: Any = None, use_select: bool = True
+) -> tf.Tensor:
   """`padded` (by default 0) where `padding` is 1, and `x` elsewhere. Shapes broadcast plainly."""
   x, padding = tf.convert_to_tensor(x), tf.convert_to_tensor(padding)
   if use_select:
@@ -16,12 +20,12 @@ def ApplyPadding(padding: Any, x: Any, padded: Any = None, use_select: bool = Tr
   return kept if padded is None else kept + tf.cast(padded, x.dtype) * padding
 
 
-def PaddingsFromLengths(lengths: Any, maxlen: Any = None) -> tf.Tensor:
+def PaddingsFromLengths(lengths: TensorLike, maxlen: tf.Tensor | int | None = None) -> tf.Tensor:
   """Maps [B] lengths to float32 [B, T] paddings."""
   return 1.0 - tf.sequence_mask(lengths, maxlen, tf.float32)
 
 
-def LengthsFromPaddings(paddings: Any, dtype: tf.DType | None = None) -> tf.Tensor:
+def LengthsFromPaddings(paddings: TensorLike, dtype: tf.DType | None = None) -> tf.Tensor:
   """Maps [B, T] paddings to [B]: the last unpadded index plus 1, or 0."""
   real = 1 - tf.cast(paddings, tf.int32)
   any_real_from_here = tf.cumsum(real, axis=1, reverse=True) > 0

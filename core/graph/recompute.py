@@ -1,11 +1,13 @@
 """Trading time for memory: a function's activations are computed again for its gradient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import attrs
 import tensorflow as tf
 
 from zoo.core.graph import step_context
+from zoo.core.graph.outputs import Outputs
 
 
 def Recompute(fn: Callable[..., tf.Tensor], *args: Any) -> tf.Tensor:
@@ -21,39 +23,45 @@ def Recompute(fn: Callable[..., tf.Tensor], *args: Any) -> tf.Tensor:
   leaves = tf.nest.flatten(args)
   floats = [i for i, x in enumerate(leaves) if tf.is_tensor(x) and x.dtype.is_floating]
   context = step_context.Current()
-  seed = step_context.DrawSeed('recompute') if context.seed is None else context.seed
+  if context.seed is None:
+    context = attrs.evolve(context, seed=step_context.DrawSeed('recompute'))
   draws_before = context.draws.copy()
+  first_pass = Outputs()
 
-  def Call(tensors: Any, draws: Any) -> tuple[list[tf.Tensor], step_context.Outputs]:
+  def Call(
+    tensors: Sequence[tf.Tensor], context: step_context.StepContext, outputs: Outputs
+  ) -> list[tf.Tensor]:
+    """The result, then each auxiliary loss, since gradients flow through those too."""
     replaced = dict(zip(floats, tensors, strict=True))
     packed = tf.nest.pack_sequence_as(args, [replaced.get(i, x) for i, x in enumerate(leaves)])
-    outputs = step_context.Outputs()
-    with step_context.Open(
-      do_eval=context.do_eval, step=context.step, seed=seed, draws=draws, outputs=outputs
-    ):
-      return [fn(*packed), *outputs.aux_losses], outputs
+    with step_context.Use(attrs.evolve(context, outputs=outputs)):
+      result = fn(*packed)
+    losses = [each for each in outputs.reports if each.is_loss]
+    for each in losses:
+      outputs.RequireReachable(each.total, each.key)
+    return [result, *(tf.convert_to_tensor(each.total) for each in losses)]
 
   @tf.custom_gradient
-  def Run(*tensors: tf.Tensor) -> Any:
-    results, outputs = Call(tensors, context.draws)
-    for name, value in outputs.summaries.items():
-      step_context.AddSummary(name, value)
-    for variable, delta in outputs.updates:
-      step_context.AddToVariable(variable, delta)
-
-    def Gradient(*upstream: tf.Tensor, variables: Any = None) -> Any:
+  def Run(*tensors: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Sequence[tf.Tensor]]]:
+    def Gradient(
+      *upstream: tf.Tensor, variables: Sequence[tf.Variable] | None = None
+    ) -> Sequence[tf.Tensor]:
       # The dependency keeps the graph optimizer from merging the two passes.
       with tf.control_dependencies(upstream[:1]):
         inputs = [tf.identity(x) for x in tensors]
       with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(inputs)
-        again, _ = Call(inputs, draws_before.copy())
+        replay = attrs.evolve(context, draws=draws_before.copy(), updates=[])
+        again = Call(inputs, replay, Outputs())
       grads = tape.gradient(again, inputs, output_gradients=list(upstream))
       return grads if variables is None else (grads, [None] * len(variables))
 
-    return results, Gradient
+    return Call(tensors, context, first_pass), Gradient
 
-  result, *aux_losses = Run(*(tf.convert_to_tensor(leaves[i]) for i in floats))
-  for loss in aux_losses:
-    step_context.AddAuxLoss(loss)
+  result, *losses = Run(*(tf.convert_to_tensor(leaves[i]) for i in floats))
+  if context.outputs is not None:
+    context.outputs.reports += [
+      attrs.evolve(each, total=losses.pop(0)) if each.is_loss else each
+      for each in first_pass.reports
+    ]
   return result

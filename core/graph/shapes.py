@@ -1,12 +1,15 @@
 """Reading, checking and changing the shapes of tensors."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
+TensorLike: TypeAlias = tf.Tensor | np.ndarray | float | Sequence[float]
 
-def GetShape(tensor: Any, ndims: int | None = None) -> Any:
+
+def GetShape(tensor: TensorLike, ndims: int | None = None) -> Any:
   """The first `ndims` sizes: ints where they are static, scalar tensors elsewhere."""
   tensor = tf.convert_to_tensor(tensor)
   if tensor.shape.rank is None:
@@ -18,12 +21,12 @@ def GetShape(tensor: Any, ndims: int | None = None) -> Any:
   return [d if s is None else s for s, d in zip(static, dynamic, strict=True)][:ndims]
 
 
-def GetRank(tensor: Any) -> Any:
+def GetRank(tensor: TensorLike) -> Any:
   rank = tf.convert_to_tensor(tensor).shape.rank
   return tf.rank(tensor) if rank is None else rank
 
 
-def HasRank(tensor: Any, expected_rank: int) -> Any:
+def HasRank(tensor: TensorLike, expected_rank: int) -> Any:
   """Returns `tensor`, having checked its rank."""
   rank = GetRank(tensor)
   if tf.is_tensor(rank):
@@ -33,7 +36,9 @@ def HasRank(tensor: Any, expected_rank: int) -> Any:
   return tensor
 
 
-def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> Any:
+def HasShape(
+  tensor: TensorLike, expected_shape: tf.Tensor | Sequence[int], ndims: int | None = None
+) -> Any:
   """Returns `tensor`, having checked its first `ndims` sizes. -1 matches any size."""
   actual = GetShape(tensor, ndims)
   if tf.is_tensor(actual) or tf.is_tensor(expected_shape):
@@ -48,7 +53,9 @@ def HasShape(tensor: Any, expected_shape: Any, ndims: int | None = None) -> Any:
   return with_dependencies([assert_shape_match(actual, expected)], tensor)
 
 
-def PadOrTrimTo(x: Any, shape: Any, pad_val: Any = 0, pad_after_contents: bool = True) -> tf.Tensor:
+def PadOrTrimTo(
+  x: TensorLike, shape: TensorLike, pad_val: Any = 0, pad_after_contents: bool = True
+) -> tf.Tensor:
   """Brings every axis to `shape`, at its end or, if not `pad_after_contents`, at its front."""
   x = tf.convert_to_tensor(x)
   sizes = tf.cast(tf.stack(list(shape)) if isinstance(shape, Sequence) else shape, tf.int32)
@@ -60,7 +67,7 @@ def PadOrTrimTo(x: Any, shape: Any, pad_val: Any = 0, pad_after_contents: bool =
 
 
 def PadSequenceDimension(
-  x: Any, length: Any, pad_val: Any, shape: Any = None, axis: int = 1
+  x: TensorLike, length: TensorLike, pad_val: TensorLike, shape: Any = None, axis: int = 1
 ) -> tf.Tensor:
   """Pads `axis` at its end up to `length`. `shape` is the static shape of the result."""
   x = tf.convert_to_tensor(x)
@@ -78,7 +85,7 @@ def with_dependencies(dependencies: Sequence[Any], output_tensor: Any) -> Any:
     return tf.nest.map_structure(tf.identity, output_tensor)
 
 
-def assert_shape_match(shape: Any, pattern: Any, msg: str = '') -> Any:
+def assert_shape_match(shape: TensorLike, pattern: TensorLike, msg: str = '') -> Any:
   """Asserts that two shapes are equal wherever neither is -1."""
   shape, pattern = tf.cast(shape, tf.int32), tf.cast(pattern, tf.int32)
   report = [msg or 'Shapes do not match:', shape, pattern]
@@ -86,7 +93,7 @@ def assert_shape_match(shape: Any, pattern: Any, msg: str = '') -> Any:
     return Assert(tf.reduce_all((shape == pattern) | (pattern == -1) | (shape == -1)), report)
 
 
-def assert_between(x: Any, lo: Any, hi: Any) -> Any:
+def assert_between(x: TensorLike, lo: TensorLike, hi: TensorLike) -> Any:
   """Asserts lo <= x < hi."""
   x = tf.convert_to_tensor(x)
   return Assert(tf.reduce_all((x >= lo) & (x < hi)), ['Expected values in', lo, hi, 'but got', x])

@@ -1,29 +1,43 @@
 """The step context: the only ambient state that a layer sees.
 
-It carries eval mode, the step and a seed in, and summaries, auxiliary losses and variable updates
-out. With none open, a layer is in training mode, draws fresh randomness and updates at once.
+It carries eval mode, the step, a seed and the weights in, and reports and variable updates out.
+With none open, a layer is in training mode, draws fresh randomness and updates at once.
 """
 
 import collections
 import contextlib
 import contextvars
 import functools
-from collections.abc import Iterator
-from typing import Any
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 import tensorflow as tf
 
 from zoo.core.graph import seeds
+from zoo.core.graph.outputs import Outputs
+
+_EVAL_SEED = np.zeros([2], np.int64)
 
 
-@attrs.define
-class Outputs:
-  """What layers report during one forward pass."""
+class Clock(NamedTuple):
+  """How far training is.
 
-  summaries: dict[str, tf.Tensor] = attrs.Factory(dict)
-  aux_losses: list[tf.Tensor] = attrs.Factory(list)
-  updates: list[tuple[tf.Variable, tf.Tensor]] = attrs.Factory(list)
+  Attributes:
+    step: The global step.
+    progress: The share of the run's limit that is used up.
+  """
+
+  step: tf.Tensor | int = 0
+  progress: tf.Tensor | float = 0.0
+
+  def AsTensors(self) -> 'Clock':
+    return Clock(tf.constant(self.step, tf.int64), tf.constant(self.progress, tf.float64))
+
+
+CLOCK_SPEC = Clock(tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.float64))
 
 
 @attrs.frozen
@@ -32,21 +46,26 @@ class StepContext:
 
   Attributes:
     do_eval: Whether layers are in eval mode.
-    step: The global step; None for the process-wide step variable.
-    progress: The share of the run's limit that is used up, if a trainer is running.
+    step: The global step; None to read the process's step variable.
+    progress: The share of the run's limit that is used up; None outside a run.
     seed: An int64 [2] tensor; None for fresh randomness.
     draws: How many seeds each layer has drawn.
-    outputs: Where layers report; None to apply updates at once and drop summaries.
+    weights: By variable name, the values that `theta` holds in place of the variables' own.
+    outputs: Where layers report; None to drop their reports.
+    updates: Where changes to variables wait; None to apply them at once.
   """
 
   do_eval: bool = False
-  step: Any = None
-  progress: Any = None
-  seed: Any = None
+  step: tf.Tensor | int | None = None
+  progress: tf.Tensor | float | None = None
+  seed: tf.Tensor | None = None
   draws: collections.Counter[str] = attrs.Factory(collections.Counter)
+  weights: Mapping[str, tf.Tensor] = attrs.Factory(dict)
   outputs: Outputs | None = None
+  updates: list[tuple[tf.Variable, tf.Tensor]] | None = None
 
 
+Scope = contextlib.AbstractContextManager[StepContext]
 _current: contextvars.ContextVar[StepContext | None] = contextvars.ContextVar('step', default=None)
 
 
@@ -55,14 +74,27 @@ def Current() -> StepContext:
 
 
 @contextlib.contextmanager
-def Open(**changes: Any) -> Iterator[StepContext]:
-  """Opens a context that differs from the current one in the given fields."""
-  context = attrs.evolve(Current(), **changes)
+def Use(context: StepContext) -> Iterator[StepContext]:
   token = _current.set(context)
   try:
     yield context
   finally:
     _current.reset(token)
+
+
+def Open(**changes: Any) -> Scope:
+  """Opens a context that differs from the current one in the given fields."""
+  return Use(attrs.evolve(Current(), **changes))
+
+
+def Pass(clock: Clock, seed: tf.Tensor, do_eval: bool) -> Scope:
+  """The context of a whole forward pass. It inherits nothing from the caller's."""
+  return Use(StepContext(do_eval, clock.step, clock.progress, seed))
+
+
+def Evaluating(clock: Clock) -> Scope:
+  """The context of decoding, predicting and exporting."""
+  return Pass(clock, _EVAL_SEED, do_eval=True)
 
 
 def DrawSeed(layer_key: str, layer_seed: int | None = None) -> tf.Tensor:
@@ -75,35 +107,18 @@ def DrawSeed(layer_key: str, layer_seed: int | None = None) -> tf.Tensor:
   return tf.bitwise.bitwise_xor(context.seed, salt)
 
 
-def Iteration(index: tf.Tensor) -> contextlib.AbstractContextManager[StepContext]:
-  """For the body of a graph loop, which is traced once: mixes `index` into the seed."""
-  seed = Current().seed
-  return Open(seed=None if seed is None else tf.random.fold_in(seed, tf.cast(index, tf.int64)))
-
-
-def AddSummary(name: str, value: tf.Tensor) -> None:
-  """Reports a scalar to `metrics.jsonl` and TensorBoard."""
-  if outputs := Current().outputs:
-    outputs.summaries[name] = value
-
-
-def AddAuxLoss(value: tf.Tensor) -> None:
-  """Adds a scalar to the task's `loss`."""
-  if outputs := Current().outputs:
-    outputs.aux_losses.append(value)
-
-
 def AddToVariable(variable: tf.Variable, delta: tf.Tensor) -> None:
   """Moves a non-trainable variable. A trainer averages over replicas and applies after the step."""
-  if outputs := Current().outputs:
-    outputs.updates.append((variable, tf.stop_gradient(delta)))
-  else:
+  updates = Current().updates
+  if updates is None:
     variable.assign_add(delta)
+  else:
+    updates.append((variable, tf.stop_gradient(delta)))
 
 
 @functools.cache
 def GetOrCreateGlobalStepVar() -> tf.Variable:
-  """The step that layers see outside any context. Tasks and trainers keep their own."""
+  """The process's step variable. While a task trains, evaluates or predicts, it holds its step."""
   with tf.init_scope():
     return tf.Variable(0, dtype=tf.int64, trainable=False, name='global_step')
 
@@ -113,5 +128,23 @@ def GetGlobalStep() -> tf.Tensor:
   return tf.cast(GetOrCreateGlobalStepVar() if step is None else step, tf.int64)
 
 
-def GlobalStepContext(step: Any) -> contextlib.AbstractContextManager[StepContext]:
+def GlobalStepContext(step: tf.Tensor | int) -> Scope:
   return Open(step=step)
+
+
+_lending = threading.Lock()
+_values_to_restore: list[tf.Tensor] = []
+
+
+@contextlib.contextmanager
+def StepVariableAt(step: tf.Tensor | int) -> Iterator[None]:
+  """Sets the step variable while a traced function runs, as a layer may read it directly."""
+  variable = GetOrCreateGlobalStepVar()
+  with _lending:
+    _values_to_restore.append(variable.read_value())
+    variable.assign(step, read_value=False)
+  try:
+    yield
+  finally:
+    with _lending:  # Calls on several threads may end in any order.
+      variable.assign(_values_to_restore.pop(), read_value=False)

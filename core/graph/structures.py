@@ -2,18 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 
+from zoo.core import hyperparams
 from zoo.core.config import tree
+
+_Params = TypeVar('_Params', bound=tree.Tree)
 
 
 class VarGrad(NamedTuple):
   """A variable with its gradient."""
 
   var: tf.Variable
-  grad: Any
+  grad: tf.Tensor | None
 
 
 def Transform(fn: Callable[..., Any], *v: Any) -> Any:
@@ -36,12 +39,12 @@ def IsCompatible(lhs: Any, rhs: Any) -> bool:
   return True
 
 
-def FPropDtype(params: Any) -> tf.DType:
+def FPropDtype(params: hyperparams.Params) -> tf.DType:
   """The type in which a layer computes."""
   return params.dtype if params.fprop_dtype is None else params.fprop_dtype
 
 
-def SetEverywhere(params: tree.Tree, name: str, value: Any) -> Any:
+def SetEverywhere(params: _Params, name: str, value: Any) -> _Params:
   """Sets the param `name` in every node of `params` that has one."""
   for _, node in list(tree.Subtrees(params)):
     if name in node:
@@ -49,11 +52,11 @@ def SetEverywhere(params: tree.Tree, name: str, value: Any) -> Any:
   return params
 
 
-def UpdateFpropDtype(params: tree.Tree, fprop_dtype: tf.DType) -> Any:
+def UpdateFpropDtype(params: _Params, fprop_dtype: tf.DType) -> _Params:
   return SetEverywhere(params, 'fprop_dtype', fprop_dtype)
 
 
-def UpdateDtype(params: tree.Tree, dtype: tf.DType) -> Any:
+def UpdateDtype(params: _Params, dtype: tf.DType) -> _Params:
   return SetEverywhere(params, 'dtype', dtype)
 
 

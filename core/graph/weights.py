@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -11,6 +10,7 @@ import tensorflow as tf
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import seeds
+from zoo.core.nested_map import NestedMap
 
 SKIP_LP_REGULARIZATION = '__lingvo_skip_lp_regularization'
 _UNSET_SCALE = 1.000001
@@ -64,7 +64,7 @@ _METHODS: dict[str, tuple[_Sampler, _Divisor]] = {
 }
 
 
-def _Initializer(method: str) -> Any:
+def _Initializer(method: str) -> 'staticmethod[..., hyperparams.Params]':
   def Make(scale: float = 1.0, seed: int | None = None) -> hyperparams.Params:
     p = hyperparams.Params()
     p.Define('method', method, 'The distribution.', validator=checks.OneOf(_METHODS))
@@ -126,6 +126,7 @@ class VariableSpec:
 
   Attributes:
     init_shape: The shape whose fans scale the initializer, where that differs from `shape`.
+    source: Reads the value with which it starts, in place of a random one.
   """
 
   name: str
@@ -136,9 +137,10 @@ class VariableSpec:
   trainable: bool
   regularized: bool
   init_shape: tuple[int, ...]
+  source: Callable[[], np.ndarray] | None = None
 
 
-VariableFactory = Callable[[VariableSpec], Any]
+VariableFactory = Callable[[VariableSpec], tf.Variable]
 
 
 def ShapesOnly(spec: VariableSpec) -> VariableSpec:
@@ -155,6 +157,11 @@ def FromValue(spec: VariableSpec, value: np.ndarray) -> tf.Variable:
   return variable
 
 
+def Zeros(spec: VariableSpec) -> tf.Variable:
+  """The factory for a model that a checkpoint is about to fill."""
+  return FromValue(spec, np.zeros(spec.shape, np.float32))
+
+
 @attrs.frozen
 class RandomValues:
   """The factory that initializes as the spec says, from a hash of a seed and the name.
@@ -165,6 +172,8 @@ class RandomValues:
   seed: int | None = None
 
   def __call__(self, spec: VariableSpec) -> tf.Variable:
+    if spec.source is not None:
+      return FromValue(spec, spec.source())
     seed = next((s for s in (spec.init.seed, spec.seed, self.seed) if s is not None), None)
     rng = np.random.default_rng(None if seed is None else seeds.Hash(seed, spec.name))
     sampler, divisor = _METHODS[spec.init.method]
@@ -173,9 +182,13 @@ class RandomValues:
     return FromValue(spec, np.asarray(values * scale.astype(values.dtype)))
 
 
-def Name(variable: Any) -> str:
+def Name(variable: tf.Variable | VariableSpec) -> str:
   """The key of a variable in a checkpoint."""
   return variable.name.removesuffix(':0')
+
+
+def ByName(variables: NestedMap) -> dict[str, tf.Variable]:
+  return {Name(variable): variable for variable in variables.Flatten()}
 
 
 def IsRegularized(variable: tf.Variable) -> bool:

@@ -2,23 +2,24 @@
 
 import abc
 import collections
+import functools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import attrs
 import einops
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_layer, errors, hyperparams
+from zoo.core import base_layer, base_model, codec_task, errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import weights
 from zoo.core.importing.readers import TensorReader
 from zoo.core.importing.rules import Rule
 from zoo.core.importing.source import Source
-from zoo.core.nested_map import NestedMap
+from zoo.core.nn import freezing
 
 
 @attrs.frozen
@@ -63,9 +64,24 @@ class Report:
     )
 
 
-def Check(layout: Layout, variables: NestedMap, name: str) -> Report:
+@attrs.frozen
+class HubModel:
+  """A task as Transformers would have it.
+
+  Attributes:
+    rules: The import rules, under the names that `save_pretrained` uses.
+    files: All but the weights, by name: bytes, or what is written as JSON.
+    notes: What a user should be told.
+  """
+
+  rules: Sequence[Rule]
+  files: Mapping[str, Any]
+  notes: Sequence[str] = ()
+
+
+def Check(layout: Layout, outline: base_layer.BaseLayer, name: str) -> Report:
   """Raises one error with every problem, unless each variable is filled and each tensor used."""
-  there = layout.reader.shapes
+  there, variables, added = layout.reader.shapes, outline.vars, freezing.AddedNames(outline)
   here = {path: tuple(var.shape) for path, var in variables.FlattenItems()}
   problems = []
   for rule in layout.rules:
@@ -78,7 +94,11 @@ def Check(layout: Layout, variables: NestedMap, name: str) -> Report:
       problems.append(f'{given} does not fit {rule.target} {here[rule.target]}')
   counts = collections.Counter(rule.target for rule in layout.rules)
   problems += [f'{target} has {count} rules' for target, count in counts.items() if count > 1]
-  fresh = [path for path in here if path not in counts and not path.startswith('lora.')]
+  fresh = [
+    path
+    for path, var in variables.FlattenItems()
+    if path not in counts and weights.Name(var) not in added
+  ]
   problems += [
     f'{path} has no rule to fill it'
     for path in fresh
@@ -103,8 +123,23 @@ def _Fits(rule: Rule, source_shapes: Sequence[tuple[int, ...]], shape: tuple[int
     return False
 
 
+def Readers(
+  outline: base_layer.BaseLayer, layout: Layout, name: str
+) -> tuple[dict[str, Callable[[], np.ndarray]], Report]:
+  """Checks a layout, and returns what reads each variable, by name and from the largest down."""
+  report, specs = Check(layout, outline, name), outline.vars
+  pairs = [(specs.GetItem(rule.target), rule) for rule in layout.rules]
+  pairs.sort(key=lambda pair: -math.prod(pair[0].shape))
+  return {
+    spec.name: functools.partial(_Value, spec, rule, layout.reader, name) for spec, rule in pairs
+  }, report
+
+
 def Instantiate(
-  params: Any, layout_for: Callable[[Any], Layout], name: str, seed: int | None = None
+  params: hyperparams.Params,
+  layout_for: Callable[[Any], Layout],
+  name: str,
+  seed: int | None = None,
 ) -> tuple[Any, Report]:
   """Builds a layer or a task with the checkpoint's values, initializing only what is `fresh`.
 
@@ -115,13 +150,10 @@ def Instantiate(
     seed: For the fresh variables.
   """
   outline = base_layer.Outline(params)
-  layout = layout_for(outline)
-  report = Check(layout, outline.vars, name)
-  specs = outline.vars
+  readers, report = Readers(outline, layout_for(outline), name)
+  specs = weights.ByName(outline.vars)
   # A tensor is in memory several times while it is read, so the largest go first.
-  pairs = [(specs.GetItem(rule.target), rule) for rule in layout.rules]
-  pairs.sort(key=lambda pair: -math.prod(pair[0].shape))
-  loaded = {spec.name: _Variable(spec, rule, layout.reader, name) for spec, rule in pairs}
+  loaded = {each: weights.FromValue(specs[each], read()) for each, read in readers.items()}
 
   def Factory(spec: weights.VariableSpec) -> tf.Variable:
     return loaded[spec.name] if spec.name in loaded else weights.RandomValues(seed)(spec)
@@ -129,20 +161,24 @@ def Instantiate(
   return params.Instantiate(variable_factory=Factory), report
 
 
-def _Variable(
-  spec: weights.VariableSpec, rule: Rule, reader: TensorReader, name: str
-) -> tf.Variable:
+def _Value(spec: weights.VariableSpec, rule: Rule, reader: TensorReader, name: str) -> np.ndarray:
   value = rule.Forward([reader.Get(each) for each in rule.sources], spec.shape)
   if spec.dtype.is_floating and value.dtype.kind in 'biu':
     raise errors.NotSupportedError(
       f'Cannot load {name}: {rule.sources[0]} holds {value.dtype}. Quantized weights are not '
       'supported.'
     )
-  return weights.FromValue(spec, value)
+  return value
 
 
 class Importer(hyperparams.Configurable):
-  """One family's knowledge of other programs' formats. It goes in `task.pretrained`."""
+  """One family's knowledge of other programs' formats. It goes in `task.pretrained`.
+
+  Attributes:
+    MODEL_TYPES: The values of `model_type` in a `config.json` that it loads, for messages.
+  """
+
+  MODEL_TYPES: ClassVar[Collection[str]] = ()
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -161,20 +197,27 @@ class Importer(hyperparams.Configurable):
 
   @classmethod
   @abc.abstractmethod
-  def TaskFor(cls, source: Source) -> Any:
+  def TaskFor(cls, source: Source) -> hyperparams.Params | None:
     """The params of the task that suits `source`, not yet configured; None for another family."""
 
   @abc.abstractmethod
-  def Configure(self, task_params: Any) -> None:
+  def Configure(self, task_params: hyperparams.Params) -> None:
     """Writes the source's shape and tokenizer into a task's params, and changes nothing else."""
 
   @abc.abstractmethod
   def LayoutFor(self, task: Any) -> Layout:
     """The mapping for a task that `Configure` shaped."""
 
-  def RestoreOptimizer(self, task: Any, slots: Mapping[str, tf.Variable]) -> int:
+  @classmethod
+  def Describe(cls, task: base_model.BaseTask) -> HubModel | None:
+    """The way back: what `--format=huggingface` writes. None for another family's task."""
+    return None
+
+  def RestoreOptimizer(self, task: base_model.BaseTask, slots: Mapping[str, tf.Variable]) -> int:
     """Fills slots from the source, if the params ask for that, and returns the step to start at."""
     return 0
 
-  def Load(self, task_params: Any, seed: int | None = None) -> tuple[Any, Report]:
+  def Load(
+    self, task_params: hyperparams.Params, seed: int | None = None
+  ) -> tuple[codec_task.CodecTask, Report]:
     return Instantiate(task_params, self.LayoutFor, self.source.name, seed)

@@ -30,6 +30,10 @@ class Source:
     """A name that means the same in any working directory."""
     return self.name if self.path is None else os.path.abspath(os.path.expanduser(self.name))
 
+  @property
+  def is_logdir(self) -> bool:
+    return self.path is not None and (self.path / 'control/params.json').exists()
+
   def Find(self, file_name: str) -> pathlib.Path | None:
     """The local path of a file, or None if the model has no such file."""
     if self.path is not None:

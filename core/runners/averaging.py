@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from zoo.core import errors, files
+from zoo.core import errors
 from zoo.core.checkpoints import bundle, restore
 from zoo.core.runners.logdir import Logdir
-from zoo.core.training import step
+from zoo.core.system import files
+from zoo.core.training import optimizer_state
 
 _log = logging.getLogger(__name__)
 
@@ -34,13 +35,15 @@ def AverageSteps(logdir: Logdir, steps: Sequence[int], newest: bundle.Reader) ->
   """Writes the mean of these checkpoints under the number of the `newest`."""
   readers = [logdir.checkpoints.Open(each) for each in steps]
   names = [
-    name for name in newest.shapes if restore.IsWeight(name.removesuffix(step.AverageName('')))
+    name
+    for name in newest.shapes
+    if restore.IsWeight(name.removesuffix(optimizer_state.AverageName('')))
   ]
   means = {name: _Mean(each.Get(name) for each in readers) for name in names}
-  state = {
-    'averaged_steps': steps,
-    'frozen_digest': newest.state.get('frozen_digest', ''),
+  kept = {
+    name: x for name, x in newest.state.items() if name in ('frozen_digest', 'epoch', 'tokens')
   }
+  state = kept | {'averaged_steps': steps}
   with files.Writing(logdir.path):
     logdir.average.Save(newest.step, means, state)
     logdir.average.CleanUp(1)

@@ -3,12 +3,14 @@
 import json
 import pathlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from zoo.core import errors
+from zoo.core.config import tree
+from zoo.core.runners.experiment import Experiment
 
-# Beside these, any value that is a float on both sides counts as a rate, and may change too.
+# Beside these, a float may change, as a rate does, unless its `Define` says that it is fixed.
 _MAY_CHANGE = re.compile(
   r'(?!task\b)|task\.(train|eval|decode|pretrained)\b'
   r'|.*\.(fprop_dtype|recompute|low_precision\w*|\w*dropout_prob|path)$'
@@ -24,10 +26,11 @@ class Change(NamedTuple):
     old, new = (json.dumps(value, ensure_ascii=False) for value in (self.old, self.new))
     return f'{self.key}: {old} -> {new}'
 
-  @property
-  def is_allowed(self) -> bool:
+  def IsAllowed(self, fixed: Collection[str]) -> bool:
     kinds = {type(self.old), type(self.new)}
-    return bool(_MAY_CHANGE.match(self.key)) or (float in kinds and kinds <= {float, int})
+    return bool(_MAY_CHANGE.match(self.key)) or (
+      float in kinds and kinds <= {float, int} and self.key not in fixed
+    )
 
 
 def Leaves(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,12 +53,18 @@ def _Leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
       yield key, value
 
 
-def Check(
-  saved: Mapping[str, Any], config: Mapping[str, Any], logdir: pathlib.Path
-) -> list[Change]:
+def Check(saved: Mapping[str, Any], experiment: Experiment, logdir: pathlib.Path) -> list[Change]:
   """The changes from the saved config, unless one of them makes it another model."""
+  config = experiment.ToJson()
+  fixed = {
+    tree.Join(path, name)
+    for path, node in tree.Subtrees(experiment.task, 'task')
+    for name, entry in tree.Entries(node).items()
+    if entry.fixed
+  }
   mend = (
-    'To go on with the saved config, give --logdir alone. To train this one, use a new --logdir.'
+    'To go on with the saved config, give --logdir alone. To train this one, use a new --logdir, '
+    'with train.init_from to keep the weights.'
   )
   if saved['model'] != config['model']:
     raise errors.BadValueError(
@@ -67,7 +76,7 @@ def Check(
     for key in sorted(old.keys() & new.keys())
     if old[key] != new[key]
   ]
-  if refused := [f'  {change}' for change in changes if not change.is_allowed]:
+  if refused := [f'  {change}' for change in changes if not change.IsAllowed(fixed)]:
     raise errors.BadValueError(
       '\n'.join(
         [f'These changes would make the run in {logdir} another model:', *refused[:12], mend]

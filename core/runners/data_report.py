@@ -36,8 +36,8 @@ def Report(run: Run) -> str:
     lines += _PaddingWaste(train) if train.codec.length_fields else []
     inputs, whole = _Hashes(train.Records())
     lines.append(f'  duplicates: {len(whole) - len(np.unique(whole)):,}')
-    if 'Dev' in run.experiment.datasets:
-      dev = run.Input(outline, 'Dev')
+    dev = run.Input(outline, 'Dev') if 'Dev' in run.experiment.datasets else None
+    if isinstance(dev, data.ExampleInput):
       leaked = list(itertools.compress(dev.Records(), np.isin(_Hashes(dev.Records())[0], inputs)))
       lines += [
         *_Describe('Dev', dev, Purpose.EVAL),

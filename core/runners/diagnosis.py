@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo.core import base_layer
+from zoo.core import base_layer, base_model
 from zoo.core.base_input_generator import Batch
 from zoo.core.graph import seeds, step_context, weights
 from zoo.core.nested_map import NestedMap
@@ -17,7 +17,7 @@ from zoo.core.nested_map import NestedMap
 _LISTED_LINES = 20
 
 
-def Explain(task: Any, batch: Batch, step: int) -> str:
+def Explain(task: base_model.BaseTask, batch: Batch, clock: step_context.Clock) -> str:
   """Replays a batch eagerly, and names the first layer that fails and the batch's lines."""
   lines = collections.defaultdict(list)
   for record in batch.origins():
@@ -27,24 +27,27 @@ def Explain(task: Any, batch: Batch, step: int) -> str:
     + (f' and {len(numbers) - _LISTED_LINES} more' if len(numbers) > _LISTED_LINES else '')
     for source, numbers in lines.items()
   ]
-  return _FirstFault(task, batch.features, step) + (
+  return _FirstFault(task, batch.features, clock) + (
     f'\nThe batch is from {"; ".join(places)}.' if places else ''
   )
 
 
-def _FirstFault(task: Any, features: NestedMap, step: int) -> str:
+def _FirstFault(task: base_model.BaseTask, features: NestedMap, clock: step_context.Clock) -> str:
   features = features.Transform(tf.convert_to_tensor)
   for key, value in features.FlattenItems():
     if not _IsFinite(value):
       return f'The input {key} is not finite.'
-  entered: list[Any] = []
-  failed: list[Any] = []
-  context = step_context.Open(
-    step=step,
-    seed=seeds.Pair(task.params.random_seed or 0, step, 0),
-    outputs=step_context.Outputs(),
+  entered: list[base_layer.BaseLayer] = []
+  failed: list[base_layer.BaseLayer] = []
+  context = step_context.Pass(
+    clock, seeds.Pair(task.params.random_seed or 0, clock.step, 0), do_eval=False
   )
-  with _Watched(task, entered, failed), context, tf.GradientTape() as tape:
+  with (
+    _Watched(task, entered, failed),
+    context,
+    step_context.Open(updates=[]),
+    tf.GradientTape() as tape,
+  ):
     reported, _ = task.FProp(task.theta, features)
     loss = tf.convert_to_tensor(reported[task.learners[0].loss_name][0])
   if failed:
@@ -64,10 +67,14 @@ def _FirstFault(task: Any, features: NestedMap, step: int) -> str:
 
 
 @contextlib.contextmanager
-def _Watched(task: Any, entered: list[Any], failed: list[Any]) -> Iterator[None]:
+def _Watched(
+  task: base_model.BaseTask, entered: list[base_layer.BaseLayer], failed: list[base_layer.BaseLayer]
+) -> Iterator[None]:
   """Wraps, on each layer of the task, every method that takes `theta`."""
 
-  def Watch(layer: Any, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+  def Watch(
+    layer: base_layer.BaseLayer, method: Callable[..., Any], *args: Any, **kwargs: Any
+  ) -> Any:
     entered.append(layer)
     outputs = method(*args, **kwargs)
     if not all(map(_IsFinite, tf.nest.flatten(outputs))):

@@ -1,44 +1,22 @@
 """Evaluating and decoding one data set."""
 
 import abc
-import collections
 import functools
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_input_generator, files, metrics, process
-from zoo.core.graph import step_context
+from zoo.core import base_input_generator, base_model, metrics
 from zoo.core.nested_map import NestedMap
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
-from zoo.core.training import shards, step
+from zoo.core.system import files, process
+from zoo.core.training import inference, shards, step, sums
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
-
-
-def InEvalMode(fn: Callable[[NestedMap], Any], signature: NestedMap) -> Callable[[NestedMap], Any]:
-  """Traces `fn` once, in eval mode. The result maps arrays to arrays and is safe across threads."""
-
-  def Run(features: NestedMap) -> Any:
-    with step_context.Open(do_eval=True, seed=tf.zeros([2], tf.int64), draws=collections.Counter()):
-      return fn(features.DeepCopy())
-
-  traced = tf.function(Run, autograph=False).get_concrete_function(signature)
-
-  def Call(features: NestedMap) -> Any:
-    results = traced(
-      tf.nest.map_structure(
-        lambda x, spec: tf.convert_to_tensor(x, spec.dtype), features, signature
-      )
-    )
-    return tf.nest.map_structure(lambda x: x.numpy() if tf.is_tensor(x) else x, results)
-
-  return Call
 
 
 def Describe(scores: Mapping[str, float]) -> str:
@@ -55,24 +33,32 @@ class Job(abc.ABC):
   KIND: ClassVar[str]
 
   def __init__(
-    self, task: Any, source: Any, dataset: str, logdir: Logdir, cluster: Cluster, owner: str
+    self,
+    task: base_model.BaseTask,
+    source: base_input_generator.BaseInputGenerator,
+    dataset: str,
+    logdir: Logdir,
+    cluster: Cluster,
+    owner: str,
+    lanes: int | None = None,
   ) -> None:
+    self._lanes = lanes
     self.name = f'{self.KIND}_{dataset.lower()}'
     self.events = journal.Events(logdir.path / self.name, owner)
     self._task, self._source, self._logdir, self._cluster = task, source, logdir, cluster
 
-  def __call__(
-    self, step_number: int, between_batches: Callable[[], None] = lambda: None
-  ) -> dict[str, float]:
+  def __call__(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, float]:
+    """Scores the task's weights as they are, under the step of its clock."""
+
     def Batches(max_samples: int) -> Iterator[NestedMap]:
       for batch in self._source.EvalBatches(max_samples):
         between_batches()
         yield batch.features
 
-    scores, summaries = self._Score(step_number, Batches)
+    scores, summaries = self._Score(Batches)
     if self._cluster.is_chief:
-      self._logdir.WriteScores(self.name, step_number, scores)
-      self.events.Write(step_number, summaries)
+      self._logdir.WriteScores(self.name, int(self._task.clock.step), scores)
+      self.events.Write(int(self._task.clock.step), summaries)
     return scores
 
   @property
@@ -86,9 +72,13 @@ class Job(abc.ABC):
 
   @abc.abstractmethod
   def _Score(
-    self, step_number: int, batches: Callable[[int], Iterator[NestedMap]]
-  ) -> tuple[dict[str, float], list[Any]]:
+    self, batches: Callable[[int], Iterator[NestedMap]]
+  ) -> tuple[dict[str, float], list[metrics.Summary]]:
     """Returns the scores and TensorBoard's summaries."""
+
+  def _Layout(self) -> step.BatchLayout:
+    first = next(self._source.EvalBatches(1))
+    return step.BatchLayout(self._source.Signature(first.features), self._source.BatchSchema())
 
 
 class Evaler(Job):
@@ -105,20 +95,16 @@ class Evaler(Job):
 
   @functools.cached_property
   def _step(self) -> step.EvalStep:
-    first = next(self._source.EvalBatches(1))
-    return step.EvalStep(self._task, self._cluster, self._source.Signature(first.features))
+    return step.EvalStep(self._task, self._cluster, self._Layout(), self._lanes)
 
   def _Score(
-    self, step_number: int, batches: Callable[[int], Iterator[NestedMap]]
-  ) -> tuple[dict[str, float], list[Any]]:
+    self, batches: Callable[[int], Iterator[NestedMap]]
+  ) -> tuple[dict[str, float], list[metrics.Summary]]:
     evaluate = self._step
-    sums: dict[str, list[float]] = {}
+    total: sums.MetricSums = {}
     for features in batches(self._task.params.eval.samples_per_summary):
-      rows = int(base_input_generator.CountRows(features))
-      sums = step.AddSums(
-        sums, evaluate(features, step_number) | {'num_samples_in_batch': np.array([rows, 1])}
-      )
-    scores = step.Means(sums) | {'num_samples': sums['num_samples_in_batch'][0]}
+      total = sums.Add(total, evaluate(features, self._task.clock))
+    scores = sums.Means(total) | {'num_samples': total['num_samples_in_batch'][0]}
     scores |= self._task.DeriveScores(scores)
     return scores, [journal.Scalars(scores)]
 
@@ -146,13 +132,12 @@ class Decoder(Job):
     ]
 
   @functools.cached_property
-  def _decode(self) -> Callable[[NestedMap], Any]:
-    first = next(self._source.EvalBatches(1))
-    return InEvalMode(self._task.Decode, self._source.Signature(first.features))
+  def _decode(self) -> inference.EvalFunction[dict[str, tf.Tensor]]:
+    return inference.EvalFunction(self._task.Decode, self._Layout().signature)
 
   def _Score(
-    self, step_number: int, batches: Callable[[int], Iterator[NestedMap]]
-  ) -> tuple[dict[str, float], list[Any]]:
+    self, batches: Callable[[int], Iterator[NestedMap]]
+  ) -> tuple[dict[str, float], list[metrics.Summary]]:
     if not self._cluster.is_chief:
       return {}, []
     p = self._task.params.eval
@@ -164,11 +149,13 @@ class Decoder(Job):
     measured = self._task.CreateDecoderMetrics()
     pairs: list[tuple[Any, Any]] = []
     lanes = process.NumLanes() if self._task.params.train.split_across_cores else 1
-    for out in shards.MapInLanes(self._decode, batches(limit), lanes):
+    decode = functools.partial(self._decode, clock=self._task.clock)
+    for out in shards.MapInLanes(decode, batches(limit), lanes):
       pairs += self._task.PostProcessDecodeOut(out, measured) or ()
     if pairs:
       files.WriteWhole(
-        self._logdir.path / self.name / f'decoder_out_{step_number:09d}', _PairsAsText(pairs)
+        self._logdir.path / self.name / f'decoder_out_{self._task.clock.step:09d}',
+        _PairsAsText(pairs),
       )
     scores = {
       name: float(value) for name, metric in measured.items() if (value := metric.value) is not None

@@ -26,8 +26,8 @@ class Experiment:
     overrides: All that were applied, in order.
   """
 
-  model: Any
-  datasets: dict[str, Any]
+  model: hyperparams.Params
+  datasets: dict[str, hyperparams.Params]
   overrides: list[Override] = attrs.Factory(list)
 
   @classmethod
@@ -37,7 +37,7 @@ class Experiment:
     source: base_model_params.SingleTaskModelParams,
     overrides: Sequence[Override] = (),
   ) -> 'Experiment':
-    """Builds a registered model. A pretrained source is read before the other overrides apply."""
+    """Builds a registered model."""
     model = source.Model()
     if not (
       base_layer.IsLayerParams(model.task) and issubclass(model.task.cls, base_model.BaseTask)
@@ -46,9 +46,13 @@ class Experiment:
         f'Task() of {key} must return the params of a BaseTask, not {model.task!r}.'
       )
     model.Set(model=key).task.Set(name=model.task.name or 'task')
+    return cls(model, source.GetAllDatasetParams()).Configured(overrides)
+
+  def Configured(self, overrides: Sequence[Override]) -> 'Experiment':
+    """Like `With`, but reads a pretrained source after its own overrides and before the others."""
     of_source = [each for each in overrides if each.key.startswith('task.pretrained')]
-    experiment = cls(model, source.GetAllDatasetParams()).With(of_source)
-    if issubclass(model.task.cls, codec_task.CodecTask) and experiment.task.pretrained is not None:
+    experiment = self.With(of_source)
+    if issubclass(self.task.cls, codec_task.CodecTask) and experiment.task.pretrained is not None:
       importer = experiment.task.pretrained.Instantiate()
       importer.Configure(experiment.task)
       experiment.task.pretrained.source = importer.source.location
@@ -59,7 +63,7 @@ class Experiment:
     return self.model.model
 
   @property
-  def task(self) -> Any:
+  def task(self) -> hyperparams.Params:
     return self.model.task
 
   def With(self, overrides: Sequence[Override]) -> 'Experiment':
@@ -106,7 +110,7 @@ class Experiment:
   def DatasetName(self, name: str) -> str:
     return base_model_params.FindDataset(name, self.datasets)
 
-  def ModelParams(self, dataset: str) -> Any:
+  def ModelParams(self, dataset: str) -> hyperparams.Params:
     """The model bound to one data set."""
     return self.model.Copy().Set(input=self.datasets[self.DatasetName(dataset)].Copy())
 

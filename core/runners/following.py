@@ -6,12 +6,12 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from zoo.core import errors, files
+from zoo.core import base_model, errors
 from zoo.core.checkpoints import bundle
 from zoo.core.runners import evaluation
 from zoo.core.runners.run import Run
+from zoo.core.system import files
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
@@ -25,9 +25,9 @@ def ScoreOnce(
 ) -> dict[str, float]:
   """Scores the checkpoint of `step` or, by default, the weights that predict."""
   dataset = run.experiment.DatasetName(dataset)
-  task, step = run.LoadTask(step)
+  task = run.LoadTask(step)
   with _Job(run, task, kind, dataset) as job:
-    return job(step)
+    return job()
 
 
 def Follow(
@@ -50,16 +50,17 @@ def Follow(
     for reader in itertools.chain([first], checkpoints):
       try:
         run.Restore(task, reader)
-        step = reader.step
       except bundle.DamagedError as error:
         _log.warning('%s. It is skipped.', error)
         continue
-      if step >= job.first_step:
-        yield step, job(step)
+      if task.clock.step >= job.first_step:
+        yield int(task.clock.step), job()
 
 
 @contextlib.contextmanager
-def _Job(run: Run, task: Any, kind: type[evaluation.Job], dataset: str) -> Iterator[evaluation.Job]:
+def _Job(
+  run: Run, task: base_model.BaseTask, kind: type[evaluation.Job], dataset: str
+) -> Iterator[evaluation.Job]:
   if kind is evaluation.Decoder and not task.can_decode:
     raise errors.NotSupportedError(
       f'{type(task).__name__} does not define Decode or DecodeWithTheta.'

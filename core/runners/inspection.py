@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import math
-from typing import Any
 
 from zoo.core import base_layer, tshape
 from zoo.core.graph import weights
@@ -12,7 +11,7 @@ _TOKENS = 64  # The length of sequence at which costs are given.
 _DEPTH = 3
 
 
-def ListVariables(task: Any) -> str:
+def ListVariables(task: base_layer.BaseLayer) -> str:
   """Lingvo's `model_analysis.txt`: each variable's theta path, shape, size and name."""
   rows = [
     (f'_task.{path}', str(tuple(var.shape)), math.prod(var.shape), weights.Name(var))
@@ -23,7 +22,7 @@ def ListVariables(task: Any) -> str:
   return '\n'.join([*lines, '=' * 100, f'total #params: {sum(row[2] for row in rows):,}', ''])
 
 
-def CostsByLayer(task: Any) -> str:
+def CostsByLayer(task: base_layer.BaseLayer) -> str:
   """Parameters, forward FLOPs for each token, and the memory of the weights."""
   lines = [f'{"layer":48} {"params":>15} {"FLOPs a token":>15} {"weights, MB":>12}']
   for layer in base_layer.Descendants(task):
@@ -40,7 +39,7 @@ def CostsByLayer(task: Any) -> str:
   )
 
 
-def _FlopsPerToken(layer: Any) -> int:
+def _FlopsPerToken(layer: base_layer.BaseLayer) -> int:
   """From `FPropMeta` if the layer maps [B, T, D] and has one, or else from its children."""
   p = layer.params
   dim = getattr(p, 'mdl_dim', None) or getattr(p, 'input_dim', None)

@@ -12,7 +12,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo.core import files, metrics
+from zoo.core import metrics
+from zoo.core.system import files
 
 _RECORD_OVERHEAD = 16  # A TFRecord's length and two checksums.
 _EVENTS_A_FILE = 1000  # Bounds what a resume must read.

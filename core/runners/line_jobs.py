@@ -12,9 +12,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from zoo.core import data, files, progress
+from zoo.core import data
+from zoo.core.codec_task.engine import Engine
 from zoo.core.data import lines
-from zoo.core.runners.prediction import Engine
+from zoo.core.system import files, progress
 
 _log = logging.getLogger(__name__)
 _CHUNK_LINES = 1024

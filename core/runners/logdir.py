@@ -9,10 +9,11 @@ from typing import Any
 
 import filelock
 
-from zoo.core import errors, files
+from zoo.core import errors
 from zoo.core.checkpoints import bundle, directory
 from zoo.core.runners import experiment
 from zoo.core.runners.run_state import RunState
+from zoo.core.system import files
 
 _CONFIG_TYPES = {
   'format_version': int,
@@ -39,6 +40,7 @@ class Logdir:
     self.metrics = self.train / 'metrics.jsonl'
     self.checkpoints = directory.Directory(self.train)
     self.average = directory.Directory(self.path / 'average')
+    self.frozen = directory.Directory(self.path / 'frozen')
     self._lock = self.control / 'trainer.lock'
 
   def ReadConfig(self) -> dict[str, Any] | None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import tqdm
 
-from zoo.core import progress
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run_state import RunState
-from zoo.core.training import step
+from zoo.core.system import progress
+from zoo.core.training import sums
 
 _log = logging.getLogger(__name__)
 _RECENT_STEPS = 50
@@ -58,7 +58,7 @@ class Reporter:
 
   def Log(self, state: RunState) -> None:
     """Writes the means of the metrics since the last call."""
-    values = step.Means(state.unlogged) | {'skipped_steps': state.skipped_steps}
+    values = sums.Means(state.unlogged) | {'skipped_steps': state.skipped_steps}
     seconds = round(time.monotonic() - self._origin, 3)
     self.rows.Write(
       {'step': state.step, 'seconds': seconds, 'tokens': state.tokens, 'epoch': state.epoch}

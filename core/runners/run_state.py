@@ -1,10 +1,12 @@
 """Where a run stands: all that a checkpoint holds beside tensors. None of it depends on time."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import attrs
 
-from zoo.core import early_stop
+from zoo.core import early_stop, hyperparams
+from zoo.core.graph import step_context
 from zoo.core.training.loss_scale import LossScale
 
 
@@ -18,14 +20,16 @@ class RunState:
     evaluated_step: The last step at which Dev was scored.
     owes_evaluation: Whether scoring Dev at this step was cut short.
     averaged_steps: The last `average_last` steps at which a save was due, signals apart.
-    data_digest: Of the training examples.
-    frozen_digest: Of the weights that LoRA leaves out of checkpoints.
+    examples_digest: Of the training examples.
+    frozen_digest: Of the frozen weights, which checkpoints leave out.
+    lanes: Into how many parts a batch was cut for a CPU's cores; None if it was not.
+    replicas: Among how many replicas it was split; None before the first step.
   """
 
   step: int = 0
   tokens: int = 0
   epoch: float = 0.0
-  position: Any = None
+  position: Sequence[int] | None = None
   unlogged: dict[str, list[float]] = attrs.Factory(dict)
   skipped_steps: int = 0
   skipped_in_a_row: int = 0
@@ -35,8 +39,10 @@ class RunState:
   owes_evaluation: bool = False
   averaged_steps: list[int] = attrs.Factory(list)
   finished: bool = False
-  data_digest: str = ''
+  examples_digest: str = ''
   frozen_digest: str = ''
+  lanes: int | None = None
+  replicas: int | None = None
 
   def ToJson(self) -> dict[str, Any]:
     return attrs.asdict(self)
@@ -50,7 +56,7 @@ class RunState:
     known = {name: value for name, value in saved.items() if name in attrs.fields_dict(cls)}
     return attrs.evolve(cls(**known | nested), step=step)
 
-  def Progress(self, train: Any) -> float:
+  def Progress(self, train: hyperparams.Params) -> float:
     """The share of the nearest limit that is used up."""
     used = (
       (self.step, train.max_steps),
@@ -61,17 +67,22 @@ class RunState:
       (done / limit if limit else 1.0 for done, limit in used if limit is not None), default=0.0
     )
 
-  def IsDone(self, train: Any) -> bool:
+  def Clock(self, train: hyperparams.Params) -> step_context.Clock:
+    return step_context.Clock(self.step, self.Progress(train))
+
+  def IsDone(self, train: hyperparams.Params) -> bool:
     return self.Progress(train) >= 1 or self.StopsEarly(train)
 
-  def StopsEarly(self, train: Any) -> bool:
+  def StopsEarly(self, train: hyperparams.Params) -> bool:
     stopper = train.early_stop
     return bool(stopper.window) and stopper.Instantiate().ShouldStop(
       self.standing, self.evaluated_step
     )
 
 
-def IsDue(train: Any, action: str, step: int, epoch_before: float, epoch: float) -> bool:
+def IsDue(
+  train: hyperparams.Params, action: str, step: int, epoch_before: float, epoch: float
+) -> bool:
   """Whether this step is a multiple of the action's interval, or crosses one in epochs."""
   steps, epochs = train.Get(f'{action}_interval_steps'), train.Get(f'{action}_interval_epochs')
   return bool(steps and step % steps == 0) or bool(

@@ -4,19 +4,22 @@ import json
 import logging
 import shutil
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
-from zoo.core import base_layer, errors, files, process
+from zoo.core import base_model, errors
+from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.checkpoints import bundle, restore
-from zoo.core.graph import seeds, structures, weights
-from zoo.core.runners import config_changes, inspection, journal
+from zoo.core.graph import seeds, weights
+from zoo.core.nn import freezing
+from zoo.core.runners import config_changes, inspection, journal, sources
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.run_state import RunState
+from zoo.core.system import files, process
 from zoo.core.training import step
 from zoo.core.training.cluster import Cluster
+from zoo.core.training.optimizer_state import AverageName, OptimizerState
 
 _log = logging.getLogger(__name__)
 
@@ -36,22 +39,23 @@ def CheckChanges(run: run_lib.Run) -> list[config_changes.Change]:
     return []
   if saved['rebuilds'] and saved['model'] == run.experiment.key:  # Fills in params added since.
     saved = Experiment.FromJson(saved, str(run.logdir.config)).ToJson()
-  return config_changes.Check(saved, run.experiment.ToJson(), run.logdir.path)
+  return config_changes.Check(saved, run.experiment, run.logdir.path)
 
 
-def PrepareInputs(run: run_lib.Run, cluster: Cluster, is_new: bool) -> tuple[dict[str, Any], str]:
+def PrepareInputs(
+  run: run_lib.Run, cluster: Cluster, is_new: bool
+) -> tuple[dict[str, BaseInputGenerator], str]:
   """Learns the tokenizers and encodes the data. Returns the inputs, and Train's digest."""
   if cluster.is_chief:
     if is_new:
       shutil.rmtree(run.logdir.assets, ignore_errors=True)
-      for path in run_lib.WarmStartAssets(run.experiment.task):
-        files.WriteWhole(run.logdir.assets / path.name, path.read_bytes())
+      sources.CopyAssets(run.TaskParams(), run.logdir)
     else:
       _RequireAssets(run)
     run.Input(run.Outline(), 'Train').PrepareCodec()
   cluster.FromChief()
   outline = run.Outline()
-  inputs: dict[str, Any] = {
+  inputs: dict[str, BaseInputGenerator] = {
     name: run.Input(outline, name) for name in ('Train', 'Dev') if name in run.experiment.datasets
   }
   digests = [source.Check(training=name == 'Train') for name, source in inputs.items()]
@@ -69,18 +73,18 @@ def _RequireAssets(run: run_lib.Run) -> None:
 
 def BuildTask(
   run: run_lib.Run, cluster: Cluster, reader: bundle.Reader | None
-) -> tuple[Any, step.OptimizerState, RunState]:
+) -> tuple[base_model.BaseTask, OptimizerState, RunState]:
   """The task with its optimizer and state: as new, or as the checkpoint has them."""
   with cluster.strategy.scope():
     task = run.NewTask() if reader is None else run.TaskToRestore()
-  if UsesDtype(task, tf.bfloat16) and not (
+  if step.UsesDtype(task, tf.bfloat16) and not (
     tf.config.get_visible_devices('GPU') or process.HasNativeBfloat16()
   ):
     _log.warning(
       'This processor has no native bfloat16, so it will be slower than float32. Set '
       "TF_ENABLE_ONEDNN_OPTS=0, as oneDNN's emulation of it can be 100 times slower still."
     )
-  optimizer_state = step.OptimizerState(task, cluster)
+  optimizer_state = OptimizerState(task, cluster)
   slots = optimizer_state.ByName()
   if reader is None:
     first_step = (
@@ -89,31 +93,25 @@ def BuildTask(
     return (
       task,
       optimizer_state,
-      RunState(step=first_step, frozen_digest=run_lib.FrozenDigest(task)),
+      RunState(step=first_step, frozen_digest=freezing.Digest(task)),
     )
-  run_lib.CheckFrozen(task, reader)
+  sources.CheckFrozen(task, reader)
   # A moving average may be turned on or off in the middle of a run.
-  average = step.AverageName('')
+  average = AverageName('')
   slots = {
     name: slot
     for name, slot in slots.items()
     if name in reader.shapes or not name.endswith(average)
   }
-  restore.Restore(
-    reader, run_lib.SavedVariables(task) | slots, lambda name: not name.endswith(average)
-  )
+  restore.Restore(reader, freezing.Unfrozen(task) | slots, lambda name: not name.endswith(average))
   for variable, mean in optimizer_state.averaged:
-    if step.AverageName(weights.Name(variable)) not in slots:
+    if AverageName(weights.Name(variable)) not in slots:
       mean.assign(variable)
   return task, optimizer_state, RunState.FromJson(reader.step, reader.state)
 
 
-def UsesDtype(task: Any, dtype: tf.DType) -> bool:
-  return any(structures.FPropDtype(layer.params) == dtype for layer in base_layer.Descendants(task))
-
-
 def WriteControl(
-  run: run_lib.Run, task: Any, notes: Sequence[str] = (), step_number: int = 0
+  run: run_lib.Run, task: base_model.BaseTask, notes: Sequence[str] = (), step_number: int = 0
 ) -> None:
   """Writes `control/`, and adds `notes` on what has changed to its record."""
   control, experiment = run.logdir.control, run.experiment
@@ -131,9 +129,9 @@ def WriteControl(
   journal.WriteHparams(run.logdir.path, _Hparams(experiment))
 
 
-def _Hparams(experiment: Experiment) -> dict[str, Any]:
+def _Hparams(experiment: Experiment) -> dict[str, str | float]:
   """The model, the seed and each override, as a number where it is one."""
-  values: dict[str, Any] = {'model': experiment.key, 'task.random_seed': 0}
+  values: dict[str, str | float] = {'model': experiment.key, 'task.random_seed': 0}
   for each in experiment.overrides:
     try:
       values[each.key] = float(each.value)

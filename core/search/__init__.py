@@ -2,6 +2,7 @@
 
 from zoo.core.search.beam import BeamSearch
 from zoo.core.search.problem import Hypotheses, Problem, Search
+from zoo.core.search.rules import Rules
 from zoo.core.search.sampling import Sampling
 
-__all__ = ['BeamSearch', 'Hypotheses', 'Problem', 'Sampling', 'Search']
+__all__ = ['BeamSearch', 'Hypotheses', 'Problem', 'Rules', 'Sampling', 'Search']

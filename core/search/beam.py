@@ -24,6 +24,8 @@ class BeamSearch(Search):
   rules of Hugging Face Transformers.
   """
 
+  FOLLOWS_RULES = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -36,6 +38,7 @@ class BeamSearch(Search):
       ),
     )
     p.Define('length_penalty', 1.0, 'Scores are divided by the length to this power.')
+    p.Define('early_stopping', False, 'Ends a row as soon as it has K finished hypotheses.')
     return p
 
   @property
@@ -71,7 +74,7 @@ class BeamSearch(Search):
   def _Step(self, problem: Problem, v: NestedMap) -> NestedMap:
     k, length, count = self.params.beam_size, v.t + 1, tf.size(v.rows)
     logits, state = problem.step(v.last, v.t, v.state, v.shared)
-    log_probs, parents, ids = self._Candidates(logits, v.log_probs, 1 + len(problem.eos_ids))
+    log_probs, parents, ids = self._Candidates(problem, logits, v)
     prefixes = tf.concat([_Pick(v.prefixes, parents), ids[..., None]], axis=-1)
     ends = problem.IsEnd(ids) | (length >= tf.gather(problem.max_lengths, v.rows))[:, None]
 
@@ -79,7 +82,10 @@ class BeamSearch(Search):
     finished = self._Merge(TakeRows(v.finished, v.rows), prefixes[:, :k], scores[:, :k], length)
 
     log_probs, survivors = tf.math.top_k(tf.where(ends, _NONE, log_probs), k)
-    going = tf.where(self._Score(log_probs[:, 0], length) > finished.scores[:, -1])[:, 0]
+    worst = finished.scores[:, -1]
+    may_improve = self._Score(log_probs[:, 0], length) > worst
+    going = tf.where(may_improve & (worst == _NONE) if self.params.early_stopping else may_improve)
+    going = going[:, 0]
     origins = _Pick(parents, survivors) + k * tf.range(count)[:, None]
     return NestedMap(
       t=length,
@@ -96,16 +102,20 @@ class BeamSearch(Search):
       ),
     )
 
-  def _Candidates(
-    self, logits: tf.Tensor, prefix_log_probs: tf.Tensor, surplus: int
-  ) -> tuple[tf.Tensor, ...]:
+  def _Candidates(self, problem: Problem, logits: tf.Tensor, v: NestedMap) -> tuple[tf.Tensor, ...]:
     """The [R, C] best extensions, enough to leave K that do not end: log-prob, parent and id."""
-    k = self.params.beam_size
+    k, surplus = self.params.beam_size, 1 + len(problem.eos_ids)
     width = min(surplus * k, logits.shape[-1])
     logits = tf.cast(logits, tf.float32)
-    best, ids = kernels.TopK(logits, width)
-    best -= kernels.LogSumExp(logits)[:, None]
-    totals = tf.reshape(best + tf.reshape(prefix_log_probs, [-1, 1]), [-1, k * width])
+    normalizer = kernels.LogSumExp(logits)[:, None]
+    if problem.rules is None:  # Only the best need normalizing.
+      best, ids = kernels.TopK(logits, width)
+      best -= normalizer
+    else:
+      prefixes = tf.reshape(v.prefixes, [tf.shape(logits)[0], v.t])
+      ruled = problem.UnderRules(logits - normalizer, tf.repeat(v.rows, k), prefixes)
+      best, ids = kernels.TopK(ruled, width)
+    totals = tf.reshape(best + tf.reshape(v.log_probs, [-1, 1]), [-1, k * width])
     log_probs, places = tf.math.top_k(totals, k * min(surplus, width))
     return log_probs, places // width, _Pick(tf.reshape(ids, [-1, k * width]), places)
 

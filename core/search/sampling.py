@@ -21,6 +21,8 @@ def Greedy(problem: Problem) -> Hypotheses:
 class Sampling(Search):
   """Draws each token from the model's distribution, or from the top of it."""
 
+  FOLLOWS_RULES = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -75,7 +77,7 @@ def _Follow(problem: Problem, choose: _Chooser) -> Hypotheses:
   def Step(v: NestedMap) -> NestedMap:
     logits, state = problem.step(v.last, v.t, v.state, v.shared)
     logits = tf.cast(logits, tf.float32)
-    ids = choose(logits, v.rows, v.t)
+    ids = choose(problem.UnderRules(logits, v.rows, tf.gather(v.tokens, v.rows)), v.rows, v.t)
     log_probs = tf.gather(logits, ids, batch_dims=1) - kernels.LogSumExp(logits)
     places = v.rows[:, None]
     tokens = tf.concat([v.tokens, tf.scatter_nd(places, ids, [batch])[:, None]], axis=1)

@@ -26,7 +26,12 @@ class Seq2SeqCodec(data.Codec):
       data.SentencePiece.Params(),
       'Of the source, and of the target too if it has none.',
     )
-    p.Define('target_tokenizer', None, 'Of the target; None for a joint vocabulary.')
+    p.Define(
+      'target_tokenizer',
+      None,
+      'Of the target; None for a joint vocabulary.',
+      validator=checks.TEMPLATE,
+    )
     p.Define('prefix', '', 'Text to put before each source, with a space.')
     p.Define(
       'num_sources',

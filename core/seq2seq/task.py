@@ -1,25 +1,20 @@
 """The task of turning one text into another."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import sacrebleu
 import tensorflow as tf
 
-from zoo.core import (
-  base_model,
-  codec_task,
-  data,
-  hyperparams,
-  metrics,
-  search,
-  token_metrics,
-)
+from zoo.core import base_model, codec_task, data, hyperparams, metrics, search
 from zoo.core.config import checks
-from zoo.core.exporting import graph_text, graph_tokenizers, network, signatures
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import token_metrics
+from zoo.core.seq2seq import serving
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.model import EncoderDecoder
+from zoo.core.serving import network, signatures
 
 # Short sources may have outputs that a ratio alone would cut off.
 _LENGTH_ALLOWANCE = 10
@@ -27,6 +22,8 @@ _LENGTH_ALLOWANCE = 10
 
 class Seq2SeqTask(codec_task.GeneratingTask):
   """Trains an encoder-decoder on pairs of texts, and scores its outputs with sacreBLEU."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -57,7 +54,7 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     super().__init__(params)
     self.CreateChild('model', self.ModelParams(), scoped=False)
 
-  def ModelParams(self) -> Any:
+  def ModelParams(self) -> hyperparams.Params:
     """The network's params, with the sizes that the codec decides."""
     p, source, target = self.params, self.codec.source_tokenizer, self.codec.target_tokenizer
     model = hyperparams.CopyFieldsSubsetTo(
@@ -109,42 +106,16 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     if 'reference' in input_batch:
       out |= {name: input_batch[name] for name in ('example_id', 'source_text', 'reference')}
       first = input_batch.Transform(lambda x: x[:1])
-      probs = tf.cast(self.ComputePredictions(theta, first).source_probs[0], tf.float32)
-      out['attention'] = tf.boolean_mask(tf.reduce_mean(probs, axis=0), first.tgt.weights[0] > 0)
+      if (probs := self.ComputePredictions(theta, first).source_probs) is not None:
+        mean = tf.reduce_mean(tf.cast(probs[0], tf.float32), axis=0)
+        out['attention'] = tf.boolean_mask(mean, first.tgt.weights[0] > 0)
     return out
 
   def TextForm(self) -> signatures.TextForm:
-    codec, prefix = self.codec, self.params.codec.prefix.strip()
-    *sources, target = codec.TokenFields().values()
-    in_graph = {each: graph_tokenizers.Of(each) for each in (sources[0], target)}
-
-    def Encode(tokenizer: data.Tokenizer, text: tf.Tensor) -> NestedMap:
-      ids = in_graph[tokenizer].Encode(text)
-      ids = tf.concat([ids, graph_text.Repeated([tokenizer.special.eos], ids)], axis=1)
-      return graph_text.Pad(graph_text.Limited(ids, codec.params.max_tokens), tokenizer.special.pad)
-
-    def Answer(*texts: tf.Tensor) -> signatures.Outputs:
-      first, *others = map(graph_text.OneLine, texts)
-      first = tf.where(first == '', first, f'{prefix} ' + first) if prefix else first
-      src, *extra_src = map(Encode, sources, [first, *others])
-      found = self.Serve(self.theta, NestedMap(src=src, extra_src=extra_src))
-      text = graph_text.OneLine(in_graph[target].Decode(signatures.BestIds(found)))
-      return {'text': text, 'score': found['scores'][:, 0]}
-
-    return signatures.TextForm(Answer, len(sources), list(in_graph.values()))
+    return serving.OnTexts(self.codec, lambda batch: self.Serve(self.theta, batch))
 
   def Network(self) -> network.Network:
-    return self._NetworkOf(self.model)
-
-  def _NetworkOf(self, model: EncoderDecoder) -> network.Network:
-    p, codec = self.params, self.codec
-    source, target = (model.children[model.EmbeddingOwner(x)] for x in ('source', 'target'))
-    return network.Network(
-      encoder=network.Side(model.encoder, source, codec.source_tokenizer),
-      decoder=network.Side(model.decoder, target, codec.target_tokenizer),
-      softmax=model.softmax,
-      max_positions=max(p.codec.max_tokens, p.decode.max_new_tokens),
-    )
+    return serving.Network(self.model, self.codec, self.params.decode.max_new_tokens)
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     return super().CreateDecoderMetrics() | {
@@ -158,13 +129,14 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     }
 
   def PostProcessDecodeOut(
-    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
-  ) -> list[tuple[Any, Any]]:
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
+  ) -> list[tuple[int, str]]:
     out, measured = decode_out_dict, decode_metrics_dict
     outputs = [predictions[0].text for predictions in self.ReadOut(out)]
     numbers = (out['example_id'] + 1).tolist()
     measured['num_samples_in_batch'].Update(len(outputs))
-    measured['attention'].Update(out['attention'])
+    if 'attention' in out:
+      measured['attention'].Update(out['attention'])
     for number, source, reference, output in zip(
       numbers, out['source_text'], out['reference'], outputs, strict=True
     ):

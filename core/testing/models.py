@@ -8,7 +8,7 @@ from typing import Self
 
 from zoo.core import base_model_params, data, hyperparams
 from zoo.core.config import overrides as overrides_lib
-from zoo.core.runners import training
+from zoo.core.runners import loop
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
@@ -60,7 +60,7 @@ def CheckModel(
       for name, params in experiment.datasets.items():
         if issubclass(params.cls, data.ExampleInput):
           params.Set(corpus=_Samples.Params().Set(rows=rows), split=name)
-    scores = training.Train(run, Cluster()).scores
+    scores = loop.Train(run, Cluster()).scores
     if run.ChooseCheckpoint(1).state['skipped_steps']:  # type: ignore[union-attr]
       raise AssertionError(f'The first step of {model_class.__name__} is not finite.')
     if broken := [name for name, value in scores.items() if math.isnan(value)]:

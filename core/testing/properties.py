@@ -172,8 +172,8 @@ def _Checkpoint(subject: Subject) -> None:
   restored = subject.Build(subject.params, seed=1)
   with tempfile.TemporaryDirectory() as folder:
     prefix = pathlib.Path(folder, 'ckpt')
-    bundle.Write(prefix, 0, restore.ByName(subject.layer.vars), {})
-    restore.Restore(bundle.Reader(prefix), restore.ByName(restored.vars), restore.IsWeight)
+    bundle.Write(prefix, 0, weights.ByName(subject.layer.vars), {})
+    restore.Restore(bundle.Reader(prefix), weights.ByName(restored.vars), restore.IsWeight)
   RequireClose(
     subject.Run(layer=restored),
     subject.outputs,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.core import hyperparams
 from zoo.core.config import tree
 from zoo.core.graph import step_context, weights
 from zoo.core.nested_map import NestedMap
@@ -26,7 +27,9 @@ class Subject:
     data: The paths of the inputs that are content, as opposed to paddings, masks and positions.
   """
 
-  def __init__(self, params: Any, inputs: Sequence[Any], method: str, causal: bool | None) -> None:
+  def __init__(
+    self, params: hyperparams.Params, inputs: Sequence[Any], method: str, causal: bool | None
+  ) -> None:
     self.params = params.Copy().Set(name=params.name or 'layer')
     self.method = method
     self.layer = self.Build(self.params)
@@ -50,10 +53,10 @@ class Subject:
     self.outputs = self.Run()
 
   @staticmethod
-  def Build(params: Any, seed: int = 0) -> Any:
+  def Build(params: hyperparams.Params, seed: int = 0) -> Any:
     return params.Copy().Instantiate(variable_factory=weights.RandomValues(seed))
 
-  def Twin(self, params: Any) -> Any:
+  def Twin(self, params: hyperparams.Params) -> Any:
     """A layer of other params with the same weights."""
     twin = self.Build(params)
     for theirs, mine in zip(twin.vars.Flatten(), self.layer.vars.Flatten(), strict=True):

@@ -3,13 +3,15 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.core import errors
+
+_T = TypeVar('_T')
 
 
 class Cluster:
@@ -35,6 +37,14 @@ class Cluster:
   @property
   def local_replicas(self) -> range:
     return range(self.worker * self.num_local, (self.worker + 1) * self.num_local)
+
+  def OnReplicas(self, fn: Callable[..., _T], *args: Any) -> _T:
+    """Calls `fn` on each replica. With several, each tensor of the result is a `PerReplica`."""
+    return self.strategy.run(tf.autograph.experimental.do_not_convert(lambda *a: fn(*a)), args)
+
+  def FirstLocal(self, result: _T) -> _T:
+    """This worker's first replica's part of what `OnReplicas` returned."""
+    return self.strategy.experimental_local_results(result)[0]
 
   def Gather(self, *values: float) -> np.ndarray:
     """Every worker's values, as [workers, values]. It waits for all of them."""
@@ -124,7 +134,7 @@ def SlurmGpu(environment: Mapping[str, str], num_gpus: int) -> int | None:
   return int(environment['SLURM_LOCALID']) % num_gpus if num_gpus > 1 and tasks_here > 1 else None
 
 
-def _Resolver() -> Any:
+def _Resolver() -> tf.distribute.cluster_resolver.ClusterResolver | None:
   if os.environ.get('TF_CONFIG'):
     try:
       resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()

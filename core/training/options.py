@@ -11,7 +11,12 @@ LIMITS = ('max_steps', 'max_epochs', 'max_tokens')
 def TrainParams() -> hyperparams.Params:
   p = hyperparams.Params()
   learner.Learner.DefineOptions(p)
-  p.Define('learner', None, 'A Learner, or a list of them, to use in place of the params above.')
+  p.Define(
+    'learner',
+    None,
+    'A Learner, or a list of them, to use in place of the params above.',
+    validator=checks.TEMPLATE,
+  )
 
   p.Define(
     'max_steps',
@@ -88,14 +93,22 @@ def TrainParams() -> hyperparams.Params:
   p.Define(
     'split_across_cores',
     False,
-    "Gives each of a small CPU's cores its own part of the batch. The loss must be a mean over "
-    'rows.',
+    "Gives each of a small CPU's cores its own part of the batch. It is on for a task that "
+    'declares LOSS_IS_MEAN_OVER_ROWS, and is ignored with auxiliary losses or batch norm.',
+  )
+  p.Define(
+    'num_lanes',
+    None,
+    'How many such parts there are; None for as many as the run began with, or else by the cores.',
+    validator=checks.POSITIVE_INT,
   )
   p.Define('xla', False, 'Compiles the forward and backward pass, once for each shape.')
   return p
 
 
-def WarmUpAndDecay(task: Any, learning_rate: float, warmup_steps: int, update_rule: Any) -> Any:
+def WarmUpAndDecay(
+  task: Any, learning_rate: float, warmup_steps: int, update_rule: hyperparams.Params
+) -> hyperparams.Params:
   """Has a task's rate rise, hold and fall to 0 by the end of the run, with clipping at 1."""
   task.train.Set(
     optimizer=update_rule,

@@ -2,18 +2,21 @@
 
 import collections
 import itertools
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import process
-from zoo.core.base_input_generator import CountRows
-from zoo.core.graph import seeds
+from zoo.core import hyperparams
+from zoo.core.graph import schema, seeds
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import process
 
+_log = logging.getLogger(__name__)
+_Item = TypeVar('_Item')
 _T = TypeVar('_T')
 
 
@@ -27,47 +30,62 @@ class Shard(NamedTuple):
   """
 
   features: NestedMap
-  seed: Any
-  live: Any
+  seed: tf.Tensor
+  live: tf.Tensor
 
 
-def Split(features: NestedMap, count: int, *seed_parts: int) -> list[Shard]:
-  rows = CountRows(features)
-  edges = [rows * i // count for i in range(count + 1)]
+class Splitter:
+  """Cuts batches along their rows. Fields that the schema calls not batched go whole to all."""
 
-  def Rows(start: int, stop: int) -> NestedMap:
-    stop = max(stop, start + 1)
-    return features.Transform(
-      lambda x: x[start:stop] if count > 1 and x.shape[:1] == (rows,) else x
-    )
+  def __init__(self, batch_schema: schema.Schema) -> None:
+    self._schema = batch_schema
+    self._knows_rows = True
 
-  return [
-    Shard(Rows(start, stop), seeds.Pair(*seed_parts, i), np.float32(stop > start))
-    for i, (start, stop) in enumerate(itertools.pairwise(edges))
-  ]
+  def Split(self, features: NestedMap, count: int, *seed_parts: int) -> list[Shard]:
+    counts = schema.RowCounts(self._schema, features)
+    if count > 1 and self._knows_rows and len(set(counts.values())) > 1:
+      self._knows_rows = False
+      _log.warning(
+        'Batches are not split, since their fields differ in their first size: %s. In '
+        'BatchSchema(), declare those that have no batch axis as Field(..., batched=False).',
+        ', '.join(f'{path} has {size}' for path, size in counts.items()),
+      )
+    if count == 1 or not (counts and self._knows_rows):
+      return [Shard(features, seeds.Pair(*seed_parts, i), np.float32(i == 0)) for i in range(count)]
+
+    def Rows(start: int, stop: int) -> NestedMap:
+      part = slice(start, max(stop, start + 1))
+      return features.TransformWithKey(lambda path, x: x[part] if path in counts else x)
+
+    edges = [max(counts.values()) * i // count for i in range(count + 1)]
+    return [
+      Shard(Rows(start, stop), seeds.Pair(*seed_parts, i), np.float32(stop > start))
+      for i, (start, stop) in enumerate(itertools.pairwise(edges))
+    ]
+
+  def Spec(self, signature: NestedMap, count: int) -> Shard:
+    """The TensorSpecs of one of `count` shards, given those of the batch."""
+    features = signature if count == 1 else WithAnyRows(self._schema, signature)
+    return Shard(features, tf.TensorSpec([2], tf.int64), tf.TensorSpec([]))
 
 
-def Spec(signature: NestedMap, count: int) -> Shard:
-  """The TensorSpecs of one of `count` shards, given those of the batch."""
-
-  def AnyRows(spec: tf.TensorSpec) -> tf.TensorSpec:
-    if count == 1 or not spec.shape.rank:
+def WithAnyRows(batch_schema: schema.Schema, signature: NestedMap) -> NestedMap:
+  def Open(path: str, spec: tf.TensorSpec) -> tf.TensorSpec:
+    if not spec.shape.rank or (path in batch_schema and not batch_schema[path].batched):
       return spec
     return tf.TensorSpec([None, *spec.shape[1:]], spec.dtype)
 
-  return Shard(signature.Transform(AnyRows), tf.TensorSpec([2], tf.int64), tf.TensorSpec([]))
+  return signature.TransformWithKey(Open)
 
 
-def NumLanes(train_params: Any, num_replicas: int) -> int:
-  """How many shards run side by side on this machine's cores."""
-  if (
-    not train_params.split_across_cores or num_replicas > 1 or tf.config.get_visible_devices('GPU')
-  ):
+def NumLanes(train: hyperparams.Params, num_replicas: int, began_with: int | None = None) -> int:
+  """Into how many parts a batch is cut for a CPU's cores. A resumed run keeps its number."""
+  if not train.split_across_cores or num_replicas > 1 or tf.config.get_visible_devices('GPU'):
     return 1
-  return process.NumLanes()
+  return train.num_lanes or began_with or process.NumLanes()
 
 
-def MapInLanes(fn: Callable[[Any], _T], items: Iterable[Any], lanes: int) -> Iterator[_T]:
+def MapInLanes(fn: Callable[[_Item], _T], items: Iterable[_Item], lanes: int) -> Iterator[_T]:
   """`map`, in order, with up to `lanes` calls running at a time."""
   if lanes == 1:
     yield from map(fn, items)

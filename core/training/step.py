@@ -1,120 +1,99 @@
-"""A training step, and an evaluation step, over the shards of a batch.
+"""The training step and the evaluation step, whoever calls them.
 
-Each shard gives sums: of the loss's gradients, of each metric and of its weight. They are added
-over micro-batches and replicas, and divided once.
+Each runs a function of `forward` on every shard of a batch, and adds up the results over
+micro-batches, cores and replicas.
 """
 
-import collections
-import contextlib
 import functools
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from zoo.core import errors
-from zoo.core.graph import step_context, structures, weights
+from zoo.core import base_layer
+from zoo.core.graph import schema, step_context, structures, weights
+from zoo.core.graph.step_context import Clock
 from zoo.core.nested_map import NestedMap
-from zoo.core.training import shards
+from zoo.core.system import process
+from zoo.core.training import forward, shards
 from zoo.core.training.cluster import Cluster
+from zoo.core.training.forward import Sums
+from zoo.core.training.loss_scale import LossScale
+from zoo.core.training.optimizer_state import OptimizerState
+from zoo.core.training.sums import MetricSums
+from zoo.core.training.trainable import Trainable
 
 _log = logging.getLogger(__name__)
 _MANY_SHAPES = 100
-_EMA = 'ExponentialMovingAverage'
-
-# For each metric: [value * weight, weight].
-MetricSums = dict[str, np.ndarray]
 
 
-def AddSums(total: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, list[float]]:
-  """Adds up metrics in float64, as lists that JSON keeps exactly."""
-  return dict(total) | {
-    name: np.add(total.get(name, 0), pair, dtype=float).tolist() for name, pair in more.items()
-  }
+class BatchLayout(NamedTuple):
+  """What is known of every batch of an input: a TensorSpec for each field, and its schema."""
 
-
-def Means(sums: Mapping[str, Any]) -> dict[str, float]:
-  return {name: float(total / weight) if weight else 0.0 for name, (total, weight) in sums.items()}
+  signature: NestedMap
+  schema: schema.Schema
 
 
 class _ShardedPass:
-  """Runs one function of a shard on every shard of a batch, and adds up the results."""
+  """Traces one function of a shard, runs it on every shard of a batch, and adds up the results.
 
-  def __init__(self, task: Any, cluster: Cluster, signature: NestedMap) -> None:
-    self._task, self._cluster = task, cluster
-    self._seed = task.params.random_seed or 0
-    self._lanes = shards.NumLanes(task.params.train, cluster.num_replicas)
-    self._rounds = task.params.train.micro_batches * self._lanes
-    spec = shards.Spec(signature, self._rounds * cluster.num_replicas)
-    self._specs = [spec] * cluster.num_local, tf.TensorSpec([], tf.int64), tf.TensorSpec([])
-    self._add = tf.function(functools.partial(self._OnReplicas, _Add), autograph=False)
-    self._metric_names: list[str] = []
-    self._is_warm = False
+  Attributes:
+    lanes: Into how many parts each micro-batch is cut for a CPU's cores.
+    metric_names: Of the metrics that the task reports.
+  """
 
-  def _Trace(self, fn: Callable[..., NestedMap]) -> Any:
-    def OnLocalShards(local: list[shards.Shard], *args: tf.Tensor) -> Any:
-      shard = self._cluster.strategy.experimental_distribute_values_from_function(
+  def __init__(
+    self,
+    task: Trainable,
+    cluster: Cluster,
+    layout: BatchLayout,
+    fn: Callable[[shards.Shard, Clock, tf.Tensor], Sums],
+    lanes: int,
+  ) -> None:
+    self._cluster, self._layout, self._splitter = cluster, layout, shards.Splitter(layout.schema)
+    self._seed, self._micro_batches = task.params.random_seed or 0, task.params.train.micro_batches
+    step_context.GetOrCreateGlobalStepVar()  # Made within a replica, it would be mirrored.
+
+    def OnLocalShards(local: list[shards.Shard], clock: Clock, loss_scale: tf.Tensor) -> Sums:
+      shard = cluster.strategy.experimental_distribute_values_from_function(
         lambda context: local[context.replica_id_in_sync_group % len(local)]
       )
-      return self._OnReplicas(fn, shard, *args)
+      return cluster.OnReplicas(fn, shard, clock, loss_scale)
 
-    return tf.function(OnLocalShards, autograph=False).get_concrete_function(*self._specs)
-
-  def _OnReplicas(self, fn: Callable[..., Any], *args: Any) -> Any:
-    return self._cluster.strategy.run(
-      tf.autograph.experimental.do_not_convert(lambda *a: fn(*a)), args
+    count = self._micro_batches * lanes * cluster.num_replicas
+    specs = [self._splitter.Spec(layout.signature, count)] * cluster.num_local
+    self._traced = tf.function(OnLocalShards, autograph=False).get_concrete_function(
+      specs, step_context.CLOCK_SPEC, tf.TensorSpec([])
     )
+    self.lanes = 1 if self._traced.structured_outputs.couples_rows else lanes
+    self.metric_names = sorted(self._traced.structured_outputs.metrics)
+    self._add = tf.function(functools.partial(cluster.OnReplicas, _Add), autograph=False)
+    self._is_warm = False
 
-  def _Sum(self, traced: Any, features: NestedMap, step: int, scale: float) -> Any:
-    """Each replica's sums over its micro-batches."""
-    replicas = self._cluster.num_replicas
-    parts = shards.Split(features, self._rounds * replicas, self._seed, step)
-    rounds = [
-      [parts[i * replicas + r] for r in self._cluster.local_replicas] for i in range(self._rounds)
-    ]
-    args = tf.constant(step, tf.int64), tf.constant(scale, tf.float32)
-    tensors = tf.nest.map_structure(tf.convert_to_tensor, rounds)
+  def __call__(self, features: NestedMap, clock: Clock, loss_scale: float = 1.0) -> Sums:
+    """Each replica's sums over its shards."""
+    replicas, local = self._cluster.num_replicas, self._cluster.local_replicas
+    count = self._micro_batches * self.lanes * replicas
+    features = schema.AsTensors(features, self._layout.signature)
+    parts = self._splitter.Split(features, count, self._seed, clock.step)
+    rounds = [parts[start : start + replicas] for start in range(0, count, replicas)]
+    rounds = [each for each in rounds if any(shard.live for shard in each)] or rounds[:1]
+    tensors = tf.nest.map_structure(tf.convert_to_tensor, [[x[r] for r in local] for x in rounds])
+    args = clock.AsTensors(), tf.constant(loss_scale, tf.float32)
     # TensorFlow optimizes a graph at its first call, and lanes would each do that.
-    lanes, self._is_warm = self._lanes if self._is_warm else 1, True
-    return functools.reduce(
-      self._add, shards.MapInLanes(lambda local: traced(local, *args), tensors, lanes)
-    )
-
-  def _Forward(
-    self, shard: shards.Shard, step: tf.Tensor, do_eval: bool
-  ) -> tuple[dict[str, Any], step_context.Outputs]:
-    outputs = step_context.Outputs()
-    with step_context.Open(
-      do_eval=do_eval, step=step, seed=shard.seed, draws=collections.Counter(), outputs=outputs
-    ):
-      reported, _ = self._task.FProp(self._task.theta, shard.features.DeepCopy())
-    pairs = {name: (value, 1.0) for name, value in outputs.summaries.items()} | dict(reported)
-    pairs.pop('num_samples_in_batch', None)
-    self._metric_names = sorted(pairs)
-    return {
-      name: [tf.reshape(tf.cast(x, tf.float32), []) for x in pairs[name]]
-      for name in self._metric_names
-    }, outputs
-
-  @staticmethod
-  def _Weighted(pairs: dict[str, Any], live: tf.Tensor) -> tf.Tensor:
-    """The [metrics, 2] sums. A value of no weight counts for nothing, even if it is NaN."""
-    values, weight = tf.unstack(tf.stack([tf.stack(pair) for pair in pairs.values()]), axis=1)
-    return tf.stack([tf.math.multiply_no_nan(values, weight * live), weight * live], axis=1)
-
-  def _Local(self, result: Any) -> Any:
-    first = self._cluster.strategy.experimental_local_results(result)[0]
-    return tf.nest.map_structure(lambda x: x.numpy(), first)
+    threads = min(self.lanes, process.NumCores()) if self._is_warm else 1
+    self._is_warm = True
+    results = shards.MapInLanes(lambda shard: self._traced(shard, *args), tensors, threads)
+    return functools.reduce(self._add, results)
 
 
-def _Add(a: Any, b: Any) -> Any:
+def _Add(a: Sums, b: Sums) -> Sums:
   return tf.nest.map_structure(tf.add, a, b)
 
 
-def _AllReduce(sums: Any) -> Any:
+def _AllReduce(sums: Sums) -> Sums:
   context = tf.distribute.get_replica_context()
   if context.num_replicas_in_sync == 1:
     return sums
@@ -122,145 +101,129 @@ def _AllReduce(sums: Any) -> Any:
   return context.all_reduce('sum', tf.nest.map_structure(tf.identity, sums))
 
 
-class EvalStep(_ShardedPass):
+def _WithRows(metrics: dict[str, tf.Tensor], rows: int) -> MetricSums:
+  sums = {name: pair.numpy().tolist() for name, pair in metrics.items()}
+  return sums | {'num_samples_in_batch': [rows, 1]}
+
+
+class EvalStep:
   """Computes a task's metrics in eval mode."""
 
-  def __init__(self, task: Any, cluster: Cluster, signature: NestedMap) -> None:
-    super().__init__(task, cluster, signature)
-    self._shard_sums = self._Trace(
-      lambda shard, step, _: self._Weighted(self._Forward(shard, step, True)[0], shard.live)
+  def __init__(
+    self, task: Trainable, cluster: Cluster, layout: BatchLayout, lanes: int | None = None
+  ) -> None:
+    self._cluster, self._schema = cluster, layout.schema
+    values = weights.ByName(task.vars)
+    self._sums = _ShardedPass(
+      task,
+      cluster,
+      layout,
+      lambda shard, clock, _: forward.Evaluate(task, values, shard, clock),
+      shards.NumLanes(task.params.train, cluster.num_replicas, lanes),
     )
-    self._reduce = tf.function(functools.partial(self._OnReplicas, _AllReduce), autograph=False)
-    self.metric_names = self._metric_names
+    self._reduce = tf.function(functools.partial(cluster.OnReplicas, _AllReduce), autograph=False)
+    self.metric_names = self._sums.metric_names
 
-  def __call__(self, features: NestedMap, step: int) -> MetricSums:
-    sums = self._Local(self._reduce(self._Sum(self._shard_sums, features, step, 1.0)))
-    return dict(zip(self._metric_names, sums, strict=True))
-
-
-class OptimizerState:
-  """What training keeps beside the weights: the optimizers' slots and the moving averages."""
-
-  def __init__(self, task: Any, cluster: Cluster) -> None:
-    trainable = task.TrainableVariables()
-    self.variables = [each.GetTrainableVariables(trainable).Flatten() for each in task.learners]
-    if not any(self.variables):
-      raise errors.BadValueError('No variable is left to train. Check train.bprop_variable_filter.')
-    self._task = task
-    self.averaged: list[tuple[tf.Variable, tf.Variable]] = []
-    with cluster.strategy.scope():
-      for each, variables in zip(task.learners, self.variables, strict=True):
-        each.optimizer.CreateSlots(variables)
-      if task.params.train.ema_decay:
-        self.averaged = [
-          (var, tf.Variable(var.numpy(), trainable=False)) for var in trainable.Flatten()
-        ]
-
-  def ByName(self) -> dict[str, tf.Variable]:
-    """Its variables, by their names in a checkpoint."""
-    state = {AverageName(weights.Name(var)): average for var, average in self.averaged}
-    for i, each in enumerate(self._task.learners):
-      prefix = f'{each.params.name}_{i}/' if i else ''
-      state |= {prefix + name: slot for name, slot in each.optimizer.State().items()}
-    return state
-
-  @contextlib.contextmanager
-  def Averaged(self) -> Iterator[None]:
-    """Within this context the task computes with the moving averages, if there are any."""
-    originals = [var.numpy() for var, _ in self.averaged]
-    for var, average in self.averaged:
-      var.assign(average)
-    try:
-      yield
-    finally:
-      for (var, _), original in zip(self.averaged, originals, strict=True):
-        var.assign(original)
+  def __call__(self, features: NestedMap, clock: Clock) -> MetricSums:
+    with step_context.StepVariableAt(clock.step):
+      sums = self._cluster.FirstLocal(self._reduce(self._sums(features, clock)))
+    return _WithRows(sums.metrics, schema.CountRows(self._schema, features))
 
 
-def AverageName(variable_name: str) -> str:
-  return f'{variable_name}/{_EMA}'
+class Outcome(NamedTuple):
+  """How a training step went.
+
+  Attributes:
+    sums: Its metrics.
+    applied: Whether the weights moved. If any learner's gradient is not finite, none do.
+    overflowed: Whether it was skipped for a float16 overflow that a lower loss scale may cure.
+  """
+
+  sums: MetricSums
+  applied: bool
+  overflowed: bool
 
 
-class TrainStep(_ShardedPass):
-  """Computes gradients and applies them, unless they are not finite."""
+class TrainStep:
+  """Computes the gradients of a batch, and applies every learner or none.
+
+  Attributes:
+    lanes: Into how many parts each micro-batch is cut for a CPU's cores.
+  """
 
   def __init__(
-    self, task: Any, cluster: Cluster, signature: NestedMap, state: OptimizerState
+    self,
+    task: Trainable,
+    cluster: Cluster,
+    layout: BatchLayout,
+    state: OptimizerState,
+    lanes: int | None = None,
   ) -> None:
-    super().__init__(task, cluster, signature)
-    self._state = state
-    self._moved: list[tf.Variable] = []
-    self._shapes: set[Any] = set()
-    compiled = tf.function(self._Gradients, autograph=False, jit_compile=True)
-    self._shard_sums = self._Trace(compiled if task.params.train.xla else self._Gradients)
-    self._apply = tf.function(functools.partial(self._OnReplicas, self._Apply), autograph=False)
+    self._task, self._cluster, self._schema, self._state = task, cluster, layout.schema, state
+    self._variables = weights.ByName(task.vars)
+    self._scales_loss = UsesDtype(task, tf.float16)
+    self._shapes: set[tuple[tuple[int, ...], ...]] = set()
+    learned = [list(map(weights.Name, each)) for each in state.variables]
 
-  def __call__(
-    self, features: NestedMap, step: int, progress: float | None = None, loss_scale: float = 1.0
-  ) -> tuple[MetricSums, bool]:
-    """Takes step number `step`, from 0. Returns the metrics, and whether the weights moved."""
+    def Gradients(shard: shards.Shard, clock: Clock, loss_scale: tf.Tensor) -> Sums:
+      return forward.Gradients(task, learned, self._variables, shard, clock, loss_scale)
+
+    train = task.params.train
+    fn = tf.function(Gradients, autograph=False, jit_compile=True) if train.xla else Gradients
+    lanes = shards.NumLanes(train, cluster.num_replicas, lanes)
+    self._sums = _ShardedPass(task, cluster, layout, fn, lanes)
+    self._apply = tf.function(functools.partial(cluster.OnReplicas, self._Apply), autograph=False)
+    self.lanes = self._sums.lanes
+
+  def __call__(self, features: NestedMap, clock: Clock, loss_scale: LossScale) -> Outcome:
+    """Takes step number `clock.step`, from 0. In float16 it also adjusts `loss_scale`."""
     if self._task.params.train.xla:
       self._CountShapes(features)
-    sums = self._Sum(self._shard_sums, features, step, loss_scale)
-    progress = None if progress is None else tf.constant(progress, tf.float64)
-    result = self._Local(
-      self._apply(sums, tf.constant(step, tf.int64), progress, tf.constant(loss_scale, tf.float32))
-    )
-    reported = dict(zip(self._metric_names, result.metrics, strict=True))
-    reported |= {name: np.array([value, 1]) for name, value in result.learners.items()}
-    return reported, bool(result.applied)
-
-  def _Gradients(self, shard: shards.Shard, step: tf.Tensor, loss_scale: tf.Tensor) -> NestedMap:
-    learners = self._task.learners
-    with tf.GradientTape(persistent=len(learners) > 1, watch_accessed_variables=False) as tape:
-      tape.watch(self._state.variables)
-      pairs, outputs = self._Forward(shard, step, False)
-    grads = []
-    for each, variables in zip(learners, self._state.variables, strict=True):
-      if each.loss_name not in pairs:
-        raise errors.BadValueError(
-          f'ComputeLoss returns no metric named {each.loss_name}. '
-          f'{errors.Suggest(each.loss_name, pairs)}'
-        )
-      loss, weight = pairs[each.loss_name]
-      found = tape.gradient(loss, variables, output_gradients=weight * shard.live * loss_scale)
-      grads.append(
-        {str(i): tf.convert_to_tensor(grad) for i, grad in enumerate(found) if grad is not None}
-      )
-    self._moved = [variable for variable, _ in outputs.updates]
-    deltas = [delta * tf.cast(shard.live, delta.dtype) for _, delta in outputs.updates]
-    return NestedMap(
-      grads=grads, metrics=self._Weighted(pairs, shard.live), deltas=deltas, live=shard.live
+    scale = loss_scale.value if self._scales_loss else 1.0
+    with step_context.StepVariableAt(clock.step):
+      sums = self._sums(features, clock, scale)
+      result = self._apply(sums, clock.AsTensors(), tf.constant(scale, tf.float32))
+    metrics, applied = self._cluster.FirstLocal(result)
+    return Outcome(
+      _WithRows(metrics, schema.CountRows(self._schema, features)),
+      bool(applied),
+      overflowed=self._scales_loss and loss_scale.Update(bool(applied)),
     )
 
   def _Apply(
-    self, sums: NestedMap, step: tf.Tensor, progress: tf.Tensor | None, loss_scale: tf.Tensor
-  ) -> NestedMap:
-    sums = _AllReduce(sums)
-    result = NestedMap(metrics=sums.metrics, learners={}, applied=tf.constant(True))
-    for i, each in enumerate(self._task.learners):
-      loss, weight = tf.unstack(sums.metrics[self._metric_names.index(each.loss_name)])
-      factor = tf.where(
-        tf.math.is_finite(loss), tf.math.divide_no_nan(1 / loss_scale, weight), math.nan
-      )
+    self, sums: Sums, clock: Clock, loss_scale: tf.Tensor
+  ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    """The metrics, with the learners' own, and whether the weights moved."""
+    sums, learners = _AllReduce(sums), self._task.learners
+    losses, totals = zip(*(tf.unstack(sums.metrics[x.loss_name]) for x in learners), strict=True)
+    factors = [tf.math.divide_no_nan(1 / loss_scale, total) for total in totals]
+    checked = list(losses)
+    if len(learners) > 1:  # A learner checks its own gradients, but too late for the others.
+      checked += map(_MeanNorm, sums.grads, factors)
+    applied = tf.reduce_all(tf.math.is_finite(checked))
+    factors = [tf.where(applied, factor, math.nan) for factor in factors]
+    metrics = dict(sums.metrics)
+    for i, (learner, grads, factor) in enumerate(zip(learners, sums.grads, factors, strict=True)):
       var_grads = [
-        structures.VarGrad(self._state.variables[i][int(j)], grad * tf.cast(factor, grad.dtype))
-        for j, grad in sorted(sums.grads[i].items())
+        structures.VarGrad(variable, grads[name] * tf.cast(factor, grads[name].dtype))
+        for name, variable in self._variables.items()
+        if name in grads
       ]
-      with step_context.Open(step=step, progress=progress):
-        outcome = each.ApplyGradients(NestedMap(all=var_grads))
-      result.applied &= outcome.pop('applied')
-      result.learners |= {
-        f'{name}/{each.params.name}_{i}' if i else name: x for name, x in outcome.items()
+      with step_context.Open(step=clock.step, progress=clock.progress):
+        outcome = learner.ApplyGradients(NestedMap(all=var_grads))
+      applied &= outcome.pop('applied')
+      suffix = f'/{learner.params.name}_{i}' if i else ''
+      metrics |= {
+        name + suffix: tf.stack([tf.cast(x, tf.float32), 1]) for name, x in outcome.items()
       }
-    if self._moved or self._state.averaged:
-      tf.cond(result.applied, lambda: self._UpdateAverages(sums, step), lambda: None)
-    return result
+    if sums.deltas or self._state.averaged:
+      tf.cond(applied, lambda: self._UpdateAverages(sums, clock), lambda: None)
+    return metrics, applied
 
-  def _UpdateAverages(self, sums: NestedMap, step: tf.Tensor) -> None:
-    for variable, delta in zip(self._moved, sums.deltas, strict=True):
-      variable.assign_add(delta / tf.cast(sums.live, delta.dtype))
-    updates = tf.cast(step, tf.float32)
+  def _UpdateAverages(self, sums: Sums, clock: Clock) -> None:
+    for name, delta in sums.deltas.items():
+      self._variables[name].assign_add(delta / tf.cast(sums.live, delta.dtype))
+    updates = tf.cast(clock.step, tf.float32)
     decay = tf.minimum(self._task.params.train.ema_decay, (1 + updates) / (10 + updates))
     for variable, average in self._state.averaged:
       average.assign_add(tf.cast(1 - decay, average.dtype) * (variable - average))
@@ -274,3 +237,11 @@ class TrainStep(_ShardedPass):
         'turn train.xla off.',
         _MANY_SHAPES,
       )
+
+
+def _MeanNorm(grads: dict[str, tf.Tensor], factor: tf.Tensor) -> tf.Tensor:
+  return tf.linalg.global_norm([tf.cast(grad, tf.float32) * factor for grad in grads.values()])
+
+
+def UsesDtype(model: base_layer.BaseLayer, dtype: tf.DType) -> bool:
+  return any(structures.FPropDtype(each.params) == dtype for each in base_layer.Descendants(model))

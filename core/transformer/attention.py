@@ -1,7 +1,7 @@
 """Multi-headed dot-product attention."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -46,6 +46,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       0.0,
       'Caps logits as cap * tanh(x / cap); 0 for no cap.',
       validator=checks.NON_NEGATIVE,
+      fixed=True,
     )
     p.Define('packed_input', False, 'A segment_mask then replaces all paddings.')
     p.Define(
@@ -120,7 +121,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     return self._Attend(theta, query_vec, _Positions(query_vec), source, mask, logit_bias)
 
   def ProjectSource(
-    self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor, time_step: Any = 0
+    self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor, time_step: tf.Tensor | int = 0
   ) -> NestedMap:
     """Returns `key` and `value` as [B, num_kv_heads, S, H], the first being at `time_step`."""
     key = self.key.FProp(theta.key, key_vec)
@@ -135,7 +136,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     query_vec: tf.Tensor,
     source: NestedMap,
     paddings: tf.Tensor | None,
-    time_step: Any,
+    time_step: tf.Tensor | int,
   ) -> tf.Tensor:
     """Attends from [B * K, T, D] queries to a projected source of B rows, which is not copied."""
     rows, length = shapes.GetShape(query_vec, 2)
@@ -147,7 +148,10 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     return tf.reshape(outputs, [rows, length, outputs.shape[-1]])
 
   def InitStates(
-    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+    self,
+    theta: NestedMap,
+    target_batch_size: tf.Tensor | int,
+    target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
     """An empty cache. It grows as needed, so `target_max_length` sets no limit."""
     shape = [target_batch_size, self._kv_heads, 0, self._head_dim]
@@ -159,7 +163,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     theta: NestedMap,
     query_vec: tf.Tensor,
     cached_states: NestedMap,
-    time_step: Any,
+    time_step: tf.Tensor | int,
     paddings: tf.Tensor | None = None,
     logit_bias: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
@@ -230,7 +234,13 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     return tf.reshape(product, [batch, num_heads, length, shapes.GetShape(product)[-1]])
 
   @classmethod
-  def FPropMeta(cls, p: Any, query_vec: tshape.Shape, key_vec: tshape.Shape, *_: Any) -> NestedMap:
+  def FPropMeta(
+    cls,
+    p: hyperparams.Params,
+    query_vec: tshape.Shape,
+    key_vec: tshape.Shape,
+    *_: tshape.Shape | None,
+  ) -> NestedMap:
     layer = base_layer.Outline(p)
     (batch, queries), keys = query_vec[:2], key_vec[1]
     uses = {'query': queries, 'post': queries, 'key': keys, 'value': keys}
@@ -240,7 +250,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     return NestedMap(flops=flops + probs.size * 4 * layer._head_dim, out_shapes=(outputs, probs))
 
 
-def _Positions(vectors: tf.Tensor, start: Any = 0) -> tf.Tensor:
+def _Positions(vectors: tf.Tensor, start: tf.Tensor | int = 0) -> tf.Tensor:
   return tf.cast(start, tf.int32) + tf.range(shapes.GetShape(vectors)[1])
 
 

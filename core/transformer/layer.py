@@ -8,7 +8,7 @@ from zoo.core import base_layer, hyperparams, tshape
 from zoo.core.config import checks
 from zoo.core.graph import structures
 from zoo.core.nested_map import NestedMap
-from zoo.core.transformer import sublayers
+from zoo.core.transformer import masks, sublayers
 
 
 def Given(**arguments: Any) -> dict[str, Any]:
@@ -63,13 +63,13 @@ class TransformerLayer(base_layer.BaseLayer):
     theta: NestedMap,
     query_vec: tf.Tensor,
     paddings: tf.Tensor | None,
-    aux_vec: Any = None,
-    aux_paddings: Any = None,
+    aux_vec: masks.Sources | None = None,
+    aux_paddings: masks.Sources | None = None,
     per_step_padding_override: tf.Tensor | None = None,
     aux_per_step_padding_override: tf.Tensor | None = None,
     segment_mask: tf.Tensor | None = None,
     aux_segment_mask: tf.Tensor | None = None,
-    **self_atten_args: Any,
+    **self_atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Maps [B, T, D] to [B, T, D], and to the probabilities `self_atten` and `aux_atten`.
 
@@ -92,12 +92,15 @@ class TransformerLayer(base_layer.BaseLayer):
       )
     return self.fflayer.FProp(theta.fflayer, x, paddings), probs
 
-  def ProjectSource(self, theta: NestedMap, aux_vec: Any) -> NestedMap:
+  def ProjectSource(self, theta: NestedMap, aux_vec: masks.Sources) -> NestedMap:
     """What `ExtendStep` takes in place of `aux_vec`, so as not to project it at every step."""
     return NestedMap(projected=self.cross_atten.ProjectSource(theta.cross_atten, aux_vec))
 
   def InitStates(
-    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+    self,
+    theta: NestedMap,
+    target_batch_size: tf.Tensor | int,
+    target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
     """The opaque, batch-first state before the first position."""
     return self.self_atten.InitStates(theta.self_atten, target_batch_size, target_max_length)
@@ -106,11 +109,11 @@ class TransformerLayer(base_layer.BaseLayer):
     self,
     theta: NestedMap,
     query_vec: tf.Tensor,
-    aux_vec: Any,
-    aux_paddings: Any,
+    aux_vec: masks.Sources | NestedMap | None,
+    aux_paddings: masks.Sources | None,
     cached_states: NestedMap,
-    time_step: Any,
-    **self_atten_args: Any,
+    time_step: tf.Tensor | int,
+    **self_atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """`FProp` for one or more further positions, the first being at `time_step`.
 
@@ -129,9 +132,15 @@ class TransformerLayer(base_layer.BaseLayer):
 
   @classmethod
   def FPropMeta(
-    cls, p: Any, query_vec: tshape.Shape, paddings: Any = None, aux_vec: Any = None, *_: Any
+    cls,
+    p: hyperparams.Params,
+    query_vec: tshape.Shape,
+    paddings: tshape.Shape | None = None,
+    aux_vec: tshape.Shape | None = None,
+    *_: tshape.Shape | None,
   ) -> NestedMap:
     layer = base_layer.Outline(p)
+    calls: list[tuple[base_layer.BaseLayer, tshape.Shape | None]]
     calls = [(layer.self_atten, None), (layer.fflayer, None)]
     if p.has_aux_atten:
       calls.append((layer.cross_atten, aux_vec))

@@ -1,11 +1,14 @@
 """Masks that say which keys a query may see."""
 
 import functools
-from typing import Any
+from typing import TypeAlias
 
 import tensorflow as tf
 
 from zoo.core.graph import shapes
+
+# The vectors or the paddings of one source, or a list of those for several.
+Sources: TypeAlias = tf.Tensor | list[tf.Tensor]
 
 
 def Excluded(dtype: tf.DType) -> float:
@@ -18,7 +21,7 @@ def FuturePadding(query_positions: tf.Tensor, key_positions: tf.Tensor) -> tf.Te
   return tf.cast(key_positions[None, :] > query_positions[:, None], tf.float32)
 
 
-def CausalPadding(slen: Any, dtype: tf.DType = tf.float32) -> tf.Tensor:
+def CausalPadding(slen: tf.Tensor | int, dtype: tf.DType = tf.float32) -> tf.Tensor:
   """[T, T] paddings that hide later positions."""
   return tf.cast(FuturePadding(tf.range(slen), tf.range(slen)), dtype)
 

@@ -1,6 +1,6 @@
 """Cross-attention over several sources."""
 
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -60,7 +60,7 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
     query_vec: tf.Tensor,
     source: list[NestedMap],
     paddings: list[tf.Tensor],
-    time_step: Any,
+    time_step: tf.Tensor | int,
   ) -> tf.Tensor:
     for layer, weight, *each in zip(self.sources, theta.sources, source, paddings, strict=True):
       query_vec = layer.AttendToSource(weight, query_vec, *each, time_step)

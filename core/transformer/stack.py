@@ -9,6 +9,7 @@ from zoo.core import base_layer, hyperparams, layers, tshape
 from zoo.core.config import checks
 from zoo.core.graph import recompute, shapes, structures
 from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import masks
 from zoo.core.transformer.layer import Given, TransformerLayer
 
 
@@ -66,8 +67,8 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     theta: NestedMap,
     query_vec: tf.Tensor,
     paddings: tf.Tensor | None = None,
-    aux_vec: Any = None,
-    aux_paddings: Any = None,
+    aux_vec: masks.Sources | None = None,
+    aux_paddings: masks.Sources | None = None,
     per_step_padding_override: tf.Tensor | None = None,
     segment_mask: tf.Tensor | None = None,
     aux_segment_mask: tf.Tensor | None = None,
@@ -89,7 +90,11 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     return x if paddings is None else (x, paddings)
 
   def FPropWithProbs(
-    self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor | None, **layer_args: Any
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    paddings: tf.Tensor | None,
+    **layer_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap | None]:
     """Returns the outputs and the last layer's attention, which is None while recomputing."""
     given = Given(**layer_args, logit_bias=self._LogitBias(theta, query_vec, 0))
@@ -101,13 +106,16 @@ class StackedTransformerLayers(base_layer.BaseLayer):
         x, probs = layer.FProp(layer_theta, x, paddings, **given)
     return self._Finish(theta, x), probs
 
-  def ProjectSource(self, theta: NestedMap, aux_vec: Any) -> NestedMap:
+  def ProjectSource(self, theta: NestedMap, aux_vec: masks.Sources) -> NestedMap:
     """What `ExtendStep` takes in place of `aux_vec`, so as not to project it at every step."""
     each = zip(self.x_layers, theta.x_layers, strict=True)
     return NestedMap(x_layers=[layer.ProjectSource(weight, aux_vec) for layer, weight in each])
 
   def InitStates(
-    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+    self,
+    theta: NestedMap,
+    target_batch_size: tf.Tensor | int,
+    target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
     """The opaque, batch-first state before the first position."""
     each = zip(self.x_layers, theta.x_layers, strict=True)
@@ -121,10 +129,10 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     self,
     theta: NestedMap,
     query_vec: tf.Tensor,
-    aux_vec: Any,
-    aux_paddings: Any,
+    aux_vec: masks.Sources | NestedMap | None,
+    aux_paddings: masks.Sources | None,
     cached_states: NestedMap,
-    time_step: Any,
+    time_step: tf.Tensor | int,
     paddings: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """`FProp` for further positions: see `TransformerLayer.ExtendStep`.
@@ -141,7 +149,9 @@ class StackedTransformerLayers(base_layer.BaseLayer):
       states.append(state)
     return self._Finish(theta, x), NestedMap(x_layers=states)
 
-  def _LogitBias(self, theta: NestedMap, query_vec: tf.Tensor, start: Any) -> tf.Tensor | None:
+  def _LogitBias(
+    self, theta: NestedMap, query_vec: tf.Tensor, start: tf.Tensor | int
+  ) -> tf.Tensor | None:
     if self.params.logit_bias_tpl is None:
       return None
     keys = tf.range(tf.cast(start, tf.int32) + shapes.GetShape(query_vec)[1])
@@ -154,7 +164,12 @@ class StackedTransformerLayers(base_layer.BaseLayer):
 
   @classmethod
   def FPropMeta(
-    cls, p: Any, query_vec: tshape.Shape, paddings: Any = None, aux_vec: Any = None, *_: Any
+    cls,
+    p: hyperparams.Params,
+    query_vec: tshape.Shape,
+    paddings: tshape.Shape | None = None,
+    aux_vec: tshape.Shape | None = None,
+    *_: tshape.Shape | None,
   ) -> NestedMap:
     layer = base_layer.Outline(p.Copy().Set(num_layers=1)).x_layers[0]
     flops = p.num_layers * layer.FPropMeta(layer.params, query_vec, paddings, aux_vec).flops
@@ -164,6 +179,10 @@ class StackedTransformerLayers(base_layer.BaseLayer):
 
 
 def _Outputs(
-  layer: TransformerLayer, theta: NestedMap, x: tf.Tensor, paddings: Any, given: dict[str, Any]
+  layer: TransformerLayer,
+  theta: NestedMap,
+  x: tf.Tensor,
+  paddings: tf.Tensor | None,
+  given: dict[str, Any],
 ) -> tf.Tensor:
   return layer.FProp(theta, x, paddings, **given)[0]

@@ -1,6 +1,6 @@
 """The two halves of a Transformer layer: a branch with a norm, dropout and a skip connection."""
 
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -65,7 +65,7 @@ class TransformerFeedForwardLayer(_Residual):
       'activation', 'RELU', 'A GLU doubles the first projection.', validator=activations.KNOWN
     )
     p.Define('relu_dropout_prob', 0.0, 'Dropout after the activation.', validator=checks.BELOW_ONE)
-    p.Define('residual_weight', 1.0, 'Multiplies the branch in the sum.')
+    p.Define('residual_weight', 1.0, 'Multiplies the branch in the sum.', fixed=True)
     p.Define(
       'fflayer_tpl',
       layers.FeedForwardNet.Params().Set(activation=['RELU', 'NONE']),
@@ -97,7 +97,9 @@ class TransformerFeedForwardLayer(_Residual):
     return self._Leave(theta, inputs, branch, self.params.residual_weight)
 
   @classmethod
-  def FPropMeta(cls, p: Any, inputs: tshape.Shape, paddings: Any = None) -> NestedMap:
+  def FPropMeta(
+    cls, p: hyperparams.Params, inputs: tshape.Shape, paddings: tshape.Shape | None = None
+  ) -> NestedMap:
     branch = base_layer.Outline(p).fflayer
     return NestedMap(flops=branch.FPropMeta(branch.params, inputs).flops, out_shapes=(inputs,))
 
@@ -140,7 +142,7 @@ class TransformerAttentionLayer(_Residual):
     paddings: tf.Tensor | None,
     per_step_padding_override: tf.Tensor | None = None,
     segment_mask: tf.Tensor | None = None,
-    **atten_args: Any,
+    **atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the [B, T, D] outputs and the [B, N, T, S] probabilities.
 
@@ -171,7 +173,10 @@ class TransformerAttentionLayer(_Residual):
     return self._Sum(theta, query_vec, query, branch), probs
 
   def InitStates(
-    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+    self,
+    theta: NestedMap,
+    target_batch_size: tf.Tensor | int,
+    target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
     if not self.params.is_masked:
       raise ValueError(f'{self.path} sees later positions, so it cannot decode step by step.')
@@ -182,8 +187,8 @@ class TransformerAttentionLayer(_Residual):
     theta: NestedMap,
     query_vec: tf.Tensor,
     cached_states: NestedMap,
-    time_step: Any,
-    **atten_args: Any,
+    time_step: tf.Tensor | int,
+    **atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Self-attention for T more positions. See `MultiHeadedAttention.ExtendStep`."""
     query = self._Enter(theta, query_vec)
@@ -197,7 +202,12 @@ class TransformerAttentionLayer(_Residual):
     return self.atten.ProjectSource(theta.atten, source_vecs, source_vecs)
 
   def AttendToSource(
-    self, theta: NestedMap, query_vec: tf.Tensor, source: NestedMap, paddings: Any, time_step: Any
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source: NestedMap,
+    paddings: tf.Tensor | None,
+    time_step: tf.Tensor | int,
   ) -> tf.Tensor:
     """The rest of cross-attention. See `MultiHeadedAttention.AttendToSource`."""
     query = self._Enter(theta, query_vec)
@@ -211,7 +221,11 @@ class TransformerAttentionLayer(_Residual):
 
   @classmethod
   def FPropMeta(
-    cls, p: Any, query_vec: tshape.Shape, source_vecs: Any = None, *_: Any
+    cls,
+    p: hyperparams.Params,
+    query_vec: tshape.Shape,
+    source_vecs: tshape.Shape | None = None,
+    *_: tshape.Shape | None,
   ) -> NestedMap:
     atten = base_layer.Outline(p).atten
     return atten.FPropMeta(atten.params, query_vec, source_vecs or query_vec)

@@ -1,20 +1,23 @@
 """The body of every Transformer model: embedded tokens in, hidden vectors out."""
 
-from typing import Any, Self
+import functools
+from collections.abc import Sequence
+from typing import Self
 
 import tensorflow as tf
 
-from zoo.core import base_layer, errors, hyperparams, layers
-from zoo.core.config import checks
+from zoo.core import errors, hyperparams, layers, nn
+from zoo.core.config import checks, tree
 from zoo.core.graph import shapes
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import masks, stack
 
 
-class TransformerTrunk(base_layer.BaseLayer):
+class TransformerTrunk(nn.Encoder, nn.Decoder):
   """Adds positions to embedded tokens, normalizes them and drops some, then runs a stack.
 
-  It owns no embeddings, so a task can tie those as it likes.
+  It owns no embeddings, so a task can tie those as it likes. It serves as an `Encoder` and, if its
+  stack is masked and attends to a source, as a `Decoder`.
   """
 
   @classmethod
@@ -45,8 +48,8 @@ class TransformerTrunk(base_layer.BaseLayer):
     theta: NestedMap,
     inputs: tf.Tensor,
     paddings: tf.Tensor | None,
-    aux_vec: Any = None,
-    aux_paddings: Any = None,
+    aux_vec: masks.Sources | None = None,
+    aux_paddings: masks.Sources | None = None,
     segment_ids: tf.Tensor | None = None,
     segment_pos: tf.Tensor | None = None,
   ) -> NestedMap:
@@ -89,11 +92,14 @@ class TransformerTrunk(base_layer.BaseLayer):
     hidden = self.output_dropout.FProp(theta.output_dropout, x)
     return NestedMap(hidden=hidden, source_probs=probs.aux_atten if probs else None)
 
-  def ProjectSource(self, theta: NestedMap, aux_vec: Any) -> NestedMap:
+  def ProjectSource(self, theta: NestedMap, aux_vec: masks.Sources) -> NestedMap:
     return self.stack.ProjectSource(theta.stack, aux_vec)
 
   def InitStates(
-    self, theta: NestedMap, target_batch_size: Any, target_max_length: Any = None
+    self,
+    theta: NestedMap,
+    target_batch_size: tf.Tensor | int,
+    target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
     """The opaque, batch-first state before the first position."""
     states = self.stack.InitStates(theta.stack, target_batch_size, target_max_length)
@@ -103,10 +109,10 @@ class TransformerTrunk(base_layer.BaseLayer):
     self,
     theta: NestedMap,
     inputs: tf.Tensor,
-    aux_vec: Any,
-    aux_paddings: Any,
+    aux_vec: masks.Sources | NestedMap | None,
+    aux_paddings: masks.Sources | None,
     cached_states: NestedMap,
-    time_step: Any,
+    time_step: tf.Tensor | int,
     paddings: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
     """Returns `hidden` for further positions, and the next state.
@@ -125,6 +131,47 @@ class TransformerTrunk(base_layer.BaseLayer):
     )
     hidden = self.output_dropout.FProp(theta.output_dropout, x)
     return hidden, NestedMap(stack=states, paddings=seen)
+
+  def OutputDim(self) -> int:
+    return self.params.stack.mdl_dim
+
+  def NumSources(self) -> int:
+    return self._listed_sources or int(self.params.stack.has_aux_atten)
+
+  def Encode(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor) -> nn.Encoded:
+    return nn.Encoded(self.FProp(theta, inputs, paddings).hidden, paddings)
+
+  def Decode(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor, sources: Sequence[nn.Encoded]
+  ) -> nn.Decoded:
+    outputs = self.FProp(theta, inputs, paddings, *self._Aux(sources))
+    return nn.Decoded(outputs.hidden, outputs.source_probs)
+
+  def StartDecoding(
+    self, theta: NestedMap, sources: Sequence[nn.Encoded]
+  ) -> tuple[NestedMap, NestedMap]:
+    vectors, paddings = self._Aux(sources)
+    state = self.InitStates(theta, tf.shape(sources[0].hidden)[0])
+    return state, NestedMap(projected=self.ProjectSource(theta, vectors), paddings=paddings)
+
+  def DecodeStep(
+    self, theta: NestedMap, inputs: tf.Tensor, state: NestedMap, shared: NestedMap, t: tf.Tensor
+  ) -> tuple[tf.Tensor, NestedMap]:
+    hidden, state = self.ExtendStep(
+      theta, inputs[:, None], shared.projected, shared.paddings, state, t
+    )
+    return hidden[:, 0], state
+
+  @functools.cached_property
+  def _listed_sources(self) -> int:
+    """How many sources the cross-attention takes as lists; 0 if it takes a single one."""
+    nodes = (node for _, node in tree.Subtrees(self.params.stack) if 'num_sources' in node)
+    return next((node.num_sources for node in nodes), 0)
+
+  def _Aux(self, sources: Sequence[nn.Encoded]) -> tuple[masks.Sources, masks.Sources]:
+    if self._listed_sources:
+      return [each.hidden for each in sources], [each.paddings for each in sources]
+    return sources[0]
 
   def _Prepare(self, theta: NestedMap, inputs: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     p = self.params

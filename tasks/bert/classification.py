@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, codec_task, data, errors, files, hyperparams, metrics
+from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
-from zoo.core.exporting import signatures
 from zoo.core.nested_map import NestedMap
+from zoo.core.serving import signatures
 from zoo.tasks.bert import codec, heads, scoring, serving
 from zoo.tasks.bert.task import BertTask
 
@@ -34,9 +34,6 @@ class _SentenceCodec(codec.BertCodec):
   def Prepare(self, training: data.TrainingData) -> None:
     self._count.Prepare(training, lambda record: [1 if len(record.fields) < 3 else 2])
     super().Prepare(training)
-
-  def Fingerprint(self) -> str:
-    return files.Digest(self.Settings(), *(each.content for each in self.assets if each.is_ready))
 
   def SampleInputs(self) -> list[data.Record]:
     count = self.num_texts or 1
@@ -142,6 +139,8 @@ class _SentenceTask(BertTask):
 class Classifier(_SentenceTask, codec_task.ClassifyingTask):
   """Gives a text, or a pair of texts, one of the labels in `label_names`."""
 
+  LOSS_IS_MEAN_OVER_ROWS = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     return super().Params().Set(codec=ClassifierCodec.Params())
@@ -168,8 +167,17 @@ class Classifier(_SentenceTask, codec_task.ClassifyingTask):
     return self.codec.labels.Id(reference, 'A record'), best.value
 
 
+class _NumberReadout(codec_task.Readout):
+  """Gives one number."""
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    return [[Prediction(f'{value:.4f}', value=value)] for value in decode_out['values'].tolist()]
+
+
 class Regressor(_SentenceTask):
   """Gives a text, or a pair of texts, a number. Its loss is the squared error."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -189,8 +197,8 @@ class Regressor(_SentenceTask):
     """[B] `values`."""
     return {'values': self.ComputePredictions(theta, input_batch).logits[:, 0]}
 
-  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    return [[Prediction(f'{value:.4f}', value=value)] for value in decode_out['values'].tolist()]
+  def _CreateReadout(self) -> codec_task.Readout:
+    return _NumberReadout()
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
     return Correlations()

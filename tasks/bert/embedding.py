@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, data, hyperparams, metrics
+from zoo.core import base_model, codec_task, data, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
-from zoo.core.exporting import signatures
 from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
+from zoo.core.serving import signatures
 from zoo.tasks.bert import classification, codec, heads, serving
 from zoo.tasks.bert.task import BertTask
 
@@ -52,8 +52,21 @@ class EmbedderCodec(codec.BertCodec):
     return [first | {'other_ids': second['ids'], 'labels': classification.Number(record)}]
 
 
+class _VectorReadout(codec_task.Readout):
+  """Gives numbers with spaces between them."""
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    """The value is a text's vector, or a pair's cosine."""
+    return [
+      [Prediction(' '.join(f'{x:.6g}' for x in np.atleast_1d(value)), value=value)]
+      for value in decode_out.get('cosines', decode_out['embeddings'])
+    ]
+
+
 class Embedder(BertTask):
   """Maps a text to one vector. As in Sentence-BERT, it learns from the cosines of scored pairs."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -109,12 +122,8 @@ class Embedder(BertTask):
   def TextForm(self) -> signatures.TextForm:
     return serving.OnTexts(self.codec, 1, lambda batch: self.Serve(self.theta, batch))
 
-  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    """The value is a text's vector, or a pair's cosine."""
-    return [
-      [Prediction(' '.join(f'{x:.6g}' for x in np.atleast_1d(value)), value=value)]
-      for value in decode_out.get('cosines', decode_out['embeddings'])
-    ]
+  def _CreateReadout(self) -> codec_task.Readout:
+    return _VectorReadout()
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
     return classification.Correlations()

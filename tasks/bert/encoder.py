@@ -4,13 +4,13 @@ from typing import Self
 
 import tensorflow as tf
 
-from zoo.core import base_layer, hyperparams, layers
+from zoo.core import hyperparams, layers, nn
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer.trunk import TransformerTrunk
 
 
-class BertEncoder(base_layer.BaseLayer):
+class BertEncoder(nn.Encoder):
   """Token and segment embeddings, a post-norm Transformer with learned positions, and a pooler."""
 
   @classmethod
@@ -42,6 +42,13 @@ class BertEncoder(base_layer.BaseLayer):
   @property
   def dim(self) -> int:
     return self.params.trunk.stack.mdl_dim
+
+  def OutputDim(self) -> int:
+    return self.dim
+
+  def Encode(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor) -> nn.Encoded:
+    """Encodes [B, T] ids."""
+    return nn.Encoded(self.FProp(theta, inputs, paddings).hidden, paddings)
 
   def FProp(
     self,

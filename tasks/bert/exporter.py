@@ -4,8 +4,9 @@ from typing import Any
 
 import attrs
 
-from zoo.core import errors
+from zoo.core import errors, hyperparams
 from zoo.core.exporting import hugging_face
+from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.tasks.bert import recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
@@ -29,7 +30,7 @@ _HEADS: dict[type[BertTask], str] = {
 _POOLINGS = {ours: theirs for theirs, ours in POOLINGS.items()}
 
 
-def Describe(task: Any) -> hugging_face.HubModel | None:
+def Describe(task: Any) -> engine.HubModel | None:
   """None for another family's task."""
   task_class = next((each for each in _HEADS if isinstance(task, each)), None)
   if task_class is None:
@@ -47,7 +48,7 @@ def Describe(task: Any) -> hugging_face.HubModel | None:
   files = {'config.json': config} | _TokenizerFiles(task.codec, shape)
   if task_class is Embedder:
     names, files = attrs.evolve(names, prefix=''), files | _PoolingFiles(p, shape)
-  return hugging_face.HubModel(tensor_names.Rules(task, names), files)
+  return engine.HubModel(tensor_names.Rules(task, names), files)
 
 
 def _NearestShape(task: Any) -> tuple[str, recipes.Shape]:
@@ -98,7 +99,7 @@ def _TokenizerFiles(codec: Any, shape: recipes.Shape) -> dict[str, Any]:
   )
 
 
-def _PoolingFiles(p: Any, shape: recipes.Shape) -> dict[str, Any]:
+def _PoolingFiles(p: hyperparams.Params, shape: recipes.Shape) -> dict[str, Any]:
   """In the form of Sentence Transformers."""
   if p.pooling not in _POOLINGS:
     raise errors.NotSupportedError(

@@ -4,10 +4,11 @@ from typing import Self
 
 import tensorflow as tf
 
-from zoo.core import base_layer, base_model, hyperparams, layers, token_metrics
+from zoo.core import base_layer, base_model, hyperparams, layers
 from zoo.core.config import checks
 from zoo.core.graph import kernels, weights
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import token_metrics
 
 
 class LinearHead(base_layer.BaseLayer):

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import attrs
 
-from zoo.core import errors, hyperparams
+from zoo.core import base_model, errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
-from zoo.tasks.bert import recipes
+from zoo.tasks.bert import exporter, recipes
 from zoo.tasks.bert.formats import base, google, hugging_face, saved_run
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.task import BertTask
@@ -22,6 +22,8 @@ class Importer(engine.Importer):
   A head that the source has for the same task is loaded with its labels. Any other starts fresh.
   """
 
+  MODEL_TYPES = tuple(hugging_face.NAMES_BY_MODEL_TYPE)
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -29,7 +31,7 @@ class Importer(engine.Importer):
     return p
 
   @classmethod
-  def TaskFor(cls, source: Source) -> Any:
+  def TaskFor(cls, source: Source) -> hyperparams.Params | None:
     found = _Recognize(source)
     if found is None or isinstance(found, saved_run.SavedRun):
       return None
@@ -49,7 +51,11 @@ class Importer(engine.Importer):
       )
     return found
 
-  def Configure(self, task_params: Any) -> None:
+  @classmethod
+  def Describe(cls, task: base_model.BaseTask) -> engine.HubModel | None:
+    return exporter.Describe(task)
+
+  def Configure(self, task_params: hyperparams.Params) -> None:
     shape = self.format.ReadShape()
     task_params.codec.tokenizer = self.format.TokenizerParams()
     task_params.vocab_size = shape.vocab_size

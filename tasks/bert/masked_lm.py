@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+import attrs
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, data, errors, hyperparams, metrics
+from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
@@ -160,8 +161,37 @@ def _Packed(lines: Iterable[list[int]], room: int) -> Iterator[list[list[int]]]:
     yield run
 
 
+@attrs.frozen
+class _MaskReadout(codec_task.Readout):
+  """Gives the tokens that fill the masks."""
+
+  tokenizer: data.HuggingFaceTokenizer
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    """The five likeliest tokens for one mask. For several, the likeliest for each, together."""
+    results = []
+    columns = (decode_out[name] for name in ('ids', 'probabilities', 'masked_weights'))
+    for ids, probabilities, weight in zip(*columns, strict=True):
+      count = int(weight.sum())
+      results.append(
+        [
+          Prediction(
+            ' '.join(map(self._Spelling, ids[:count, rank])),
+            float(probabilities[:count, rank].prod()),
+          )
+          for rank in range(_TOP if count == 1 else 1)
+        ]
+      )
+    return results
+
+  def _Spelling(self, token: int) -> str:
+    return self.tokenizer.backend.decode([token], skip_special_tokens=False).strip()
+
+
 class MaskedLm(BertTask):
   """Predicts the tokens that are hidden. `log_pplx` is its loss on them alone."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -213,32 +243,15 @@ class MaskedLm(BertTask):
     carried = {'masked_weights', 'masked_labels'} & input_batch.keys()
     return {'ids': top.indices, 'probabilities': top.values} | {x: input_batch[x] for x in carried}
 
-  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    """The five likeliest tokens for one mask. For several, the likeliest for each, together."""
-    results = []
-    columns = (decode_out[name] for name in ('ids', 'probabilities', 'masked_weights'))
-    for ids, probabilities, weight in zip(*columns, strict=True):
-      count = int(weight.sum())
-      results.append(
-        [
-          Prediction(
-            ' '.join(map(self._Spelling, ids[:count, rank])),
-            float(probabilities[:count, rank].prod()),
-          )
-          for rank in range(_TOP if count == 1 else 1)
-        ]
-      )
-    return results
-
-  def _Spelling(self, token: int) -> str:
-    return self.codec.tokenizer.backend.decode([token], skip_special_tokens=False).strip()
+  def _CreateReadout(self) -> codec_task.Readout:
+    return _MaskReadout(self.codec.tokenizer)
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     return {name: metrics.AverageMetric() for name in ('num_samples_in_batch', 'top_5_accuracy')}
 
   def PostProcessDecodeOut(
-    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
-  ) -> list[tuple[Any, Any]]:
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
+  ) -> list[tuple[int, str]]:
     out, measured = decode_out_dict, decode_metrics_dict
     found = (out['ids'] == out['masked_labels'][..., None]).any(axis=2)[out['masked_weights'] > 0]
     measured['num_samples_in_batch'].Update(len(out['ids']))

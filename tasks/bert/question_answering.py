@@ -3,10 +3,11 @@
 import json
 from typing import NamedTuple, Self
 
+import attrs
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, data, errors, hyperparams, metrics
+from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
@@ -127,8 +128,41 @@ class _Candidate(NamedTuple):
   prediction: Prediction
 
 
+@attrs.frozen
+class _AnswerReadout(codec_task.Readout):
+  """Gives a span of the passage."""
+
+  allow_no_answer: bool
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[tuple[_Candidate, _Candidate]]:
+    """For each window, its best span and no answer."""
+    columns = [
+      decode_out[name].tolist() for name in ('passage', 'chars', 'logits', 'probabilities')
+    ]
+    return [
+      (
+        _Candidate(logits[0], Prediction(passage.decode()[start:stop], probs[0], (start, stop))),
+        _Candidate(logits[1], Prediction('', probs[1])),
+      )
+      for passage, (start, stop), logits, probs in zip(*columns, strict=True)
+    ]
+
+  def Combine(self, results: list[tuple[_Candidate, _Candidate]]) -> list[Prediction]:
+    """The best span of any window. Its value is its (start, stop) in the passage."""
+    spans, refusals = zip(*results, strict=True)
+    candidates = [max(spans, key=lambda each: each.logit)]
+    if self.allow_no_answer:  # Most windows rightly have none, so take the least sure.
+      candidates.append(min(refusals, key=lambda each: each.logit))
+    return [each.prediction for each in sorted(candidates, key=lambda each: -each.logit)]
+
+  def FormatLine(self, predictions: list[Prediction]) -> str:
+    return f'{data.OneLine(predictions[0].text)}\t{predictions[0].score:.4f}'
+
+
 class QuestionAnswering(BertTask):
   """Points to the first and the last token of the answer."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -182,29 +216,8 @@ class QuestionAnswering(BertTask):
       'passage': input_batch.passage,
     }
 
-  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[tuple[_Candidate, _Candidate]]:
-    """For each window, its best span and no answer."""
-    columns = [
-      decode_out[name].tolist() for name in ('passage', 'chars', 'logits', 'probabilities')
-    ]
-    return [
-      (
-        _Candidate(logits[0], Prediction(passage.decode()[start:stop], probs[0], (start, stop))),
-        _Candidate(logits[1], Prediction('', probs[1])),
-      )
-      for passage, (start, stop), logits, probs in zip(*columns, strict=True)
-    ]
-
-  def Combine(self, results: list[tuple[_Candidate, _Candidate]]) -> list[Prediction]:
-    """The best span of any window. Its value is its (start, stop) in the passage."""
-    spans, refusals = zip(*results, strict=True)
-    candidates = [max(spans, key=lambda each: each.logit)]
-    if self.params.codec.allow_no_answer:  # Most windows rightly have none, so take the least sure.
-      candidates.append(min(refusals, key=lambda each: each.logit))
-    return [each.prediction for each in sorted(candidates, key=lambda each: -each.logit)]
-
-  def FormatLine(self, predictions: list[Prediction]) -> str:
-    return f'{data.OneLine(predictions[0].text)}\t{predictions[0].score:.4f}'
+  def _CreateReadout(self) -> codec_task.Readout:
+    return _AnswerReadout(self.params.codec.allow_no_answer)
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
     return {

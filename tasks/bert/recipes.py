@@ -1,10 +1,8 @@
 """BERT models as params."""
 
-from typing import Any
-
 import attrs
 
-from zoo.core import data, optimizer
+from zoo.core import data, hyperparams, optimizer
 from zoo.core.graph import structures
 from zoo.core.training import options
 from zoo.tasks.bert.masked_lm import MaskedLm
@@ -28,7 +26,7 @@ class Shape:
   epsilon: float = 1e-12
 
   @classmethod
-  def Of(cls, p: Any) -> 'Shape':
+  def Of(cls, p: hyperparams.Params) -> 'Shape':
     """The shape in a task's params."""
     trunk = p.encoder.trunk
     return cls(
@@ -45,7 +43,7 @@ class Shape:
       epsilon=trunk.input_norm_tpl.epsilon,
     )
 
-  def WriteTo(self, p: Any) -> None:
+  def WriteTo(self, p: hyperparams.Params) -> None:
     """Gives a task's params this shape. The vocabulary's size is a bound on its tokenizer's."""
     trunk = p.encoder.trunk
     trunk.stack.Set(
@@ -66,7 +64,7 @@ class Shape:
       p.head.ln_tpl.epsilon = self.epsilon
 
 
-def Bert(task: type[BertTask], shape: Shape, dropout: float = 0.1) -> Any:
+def Bert(task: type[BertTask], shape: Shape, dropout: float = 0.1) -> hyperparams.Params:
   """A task with dropout on the embeddings, the attention, each branch and a linear head."""
   p = task.Params()
   shape.WriteTo(p)
@@ -78,8 +76,12 @@ def Bert(task: type[BertTask], shape: Shape, dropout: float = 0.1) -> Any:
 
 
 def TrainWith(
-  p: Any, learning_rate: float, warmup_steps: int, epochs: float, update_rule: Any = None
-) -> Any:
+  p: hyperparams.Params,
+  learning_rate: float,
+  warmup_steps: int,
+  epochs: float,
+  update_rule: hyperparams.Params | None = None,
+) -> hyperparams.Params:
   """A warm-up and a linear decay, with clipping at 1, by default for AdamW."""
   update_rule = update_rule or optimizer.Adam.Params().Set(weight_decay=0.01)
   options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
@@ -88,7 +90,7 @@ def TrainWith(
   return p
 
 
-def Input(corpus: Any, split: str, rows: int) -> Any:
+def Input(corpus: hyperparams.Params, split: str, rows: int) -> hyperparams.Params:
   """Batches of `rows` examples of similar length."""
   p = data.ExampleInput.Params().Set(corpus=corpus, split=split)
   # The codec sets the limit on length, so this one is out of its way.

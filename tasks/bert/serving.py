@@ -1,16 +1,16 @@
 """Whole texts to a batch within a graph, for SavedModels."""
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
-from zoo.core.exporting import graph_text, graph_tokenizers, signatures
 from zoo.core.nested_map import NestedMap
+from zoo.core.serving import graph_text, graph_tokenizers, signatures
+from zoo.tasks.bert.codec import BertCodec
 
 
 def OnTexts(
-  codec: Any, num_texts: int, answer: Callable[[NestedMap], signatures.Outputs]
+  codec: BertCodec, num_texts: int, answer: Callable[[NestedMap], signatures.Outputs]
 ) -> signatures.TextForm:
   """Cuts and frames one or two texts as the codec does, and gives the batch to `answer`."""
   tokenizer = codec.tokenizer

@@ -3,15 +3,17 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
+import attrs
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, data, errors, hyperparams, metrics, token_metrics
+from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import token_metrics
 from zoo.tasks.bert import codec, corpora, heads, scoring
 from zoo.tasks.bert.task import BertTask
 
@@ -93,8 +95,30 @@ def _Runs(words: list[list[int]], room: int) -> Iterator[slice]:
   yield slice(start, len(words))
 
 
+@attrs.frozen
+class _TagReadout(codec_task.Readout):
+  """Gives a tag for each word."""
+
+  label_names: Sequence[str]
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    """For each window, a prediction for each word."""
+    return [
+      [Prediction(self.label_names[word.argmax()], float(word.max())) for word in row[starts > 0]]
+      for row, starts in zip(decode_out['probabilities'], decode_out['word_starts'], strict=True)
+    ]
+
+  def Combine(self, results: list[list[Prediction]]) -> list[Prediction]:
+    """All the tags and their joint probability. The value has the prediction for each word."""
+    words = list(itertools.chain.from_iterable(results))
+    joint = math.prod(word.score or 0.0 for word in words)
+    return [Prediction(' '.join(word.text for word in words), joint, words)]
+
+
 class Tagger(BertTask):
   """Gives each word one of the tags in `label_names`, and is scored on whole entities."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -132,18 +156,8 @@ class Tagger(BertTask):
     logits = self.ComputePredictions(theta, input_batch).logits
     return {'probabilities': tf.nn.softmax(logits), 'word_starts': input_batch.word_starts}
 
-  def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    """For each window, a prediction for each word."""
-    return [
-      [Prediction(self.label_names[word.argmax()], float(word.max())) for word in row[starts > 0]]
-      for row, starts in zip(decode_out['probabilities'], decode_out['word_starts'], strict=True)
-    ]
-
-  def Combine(self, results: list[list[Prediction]]) -> list[Prediction]:
-    """All the tags and their joint probability. The value has the prediction for each word."""
-    words = list(itertools.chain.from_iterable(results))
-    joint = math.prod(word.score or 0.0 for word in words)
-    return [Prediction(' '.join(word.text for word in words), joint, words)]
+  def _CreateReadout(self) -> codec_task.Readout:
+    return _TagReadout(self.label_names)
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
     return {

@@ -1,8 +1,9 @@
 """What BERT's tasks share: the encoder, and the way from decoded windows to metrics."""
 
 import collections
-from typing import Any, Self
+from typing import Any, Self, cast
 
+import numpy as np
 import tensorflow as tf
 
 from zoo.core import codec_task, errors, hyperparams, metrics
@@ -25,7 +26,7 @@ class _Records(metrics.BaseMetric):
     self._waiting: dict[int, dict[int, Any]] = collections.defaultdict(dict)
     self._count = 0
 
-  def Update(self, example_id: int, window: int, num_windows: int, result: Any) -> Any:
+  def Add(self, example_id: int, window: int, num_windows: int, result: Any) -> list[Any] | None:
     """Returns the record's results, in order, if this was the last."""
     first = example_id - window
     self._waiting[first][window] = result
@@ -42,6 +43,8 @@ class _Records(metrics.BaseMetric):
 class BertTask(codec_task.CodecTask):
   """An encoder, on which a subclass puts a head."""
 
+  _NEW_VARIABLES = HEAD_VARIABLES
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -55,10 +58,7 @@ class BertTask(codec_task.CodecTask):
       encoder=BertEncoder.Params(), params_init=weights.WeightInit.TruncatedGaussian(0.02)
     )
 
-  def __init__(self, params: Any) -> None:
-    if params.lora is not None and params.lora.also_train is None:
-      params = params.Copy()
-      params.lora.also_train = HEAD_VARIABLES
+  def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p, tokenizer = self.params, self.codec.tokenizer
     positions = getattr(p.encoder.trunk.position_tpl, 'max_positions', p.codec.max_length)
@@ -89,14 +89,15 @@ class BertTask(codec_task.CodecTask):
     return super().CreateDecoderMetrics() | ours | self._CorpusMetrics()
 
   def PostProcessDecodeOut(
-    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
-  ) -> list[tuple[Any, Any]]:
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
+  ) -> list[tuple[int, str]]:
     measured, results = decode_metrics_dict, self.ReadOut(decode_out_dict)
     measured['num_samples_in_batch'].Update(len(results))
+    records = cast(_Records, measured['num_records'])
     columns = [decode_out_dict[name].tolist() for name in _BOOKKEEPING]
-    pairs = []
-    for result, *place, line, text, reference in zip(results, *columns, strict=True):
-      if windows := measured['num_records'].Update(*place, result):
+    pairs: list[tuple[int, str]] = []
+    for result, number, window, count, line, text, reference in zip(results, *columns, strict=True):
+      if windows := records.Add(number, window, count, result):
         predictions = self.Combine(windows)
         for name in self._CorpusMetrics():
           measured[name].Update(*self._Compared(reference.decode(), predictions[0]))

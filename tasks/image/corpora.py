@@ -5,8 +5,9 @@ import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-from zoo.core import data, errors, files, hyperparams
+from zoo.core import data, errors, hyperparams
 from zoo.core.data.corpus import FilePattern
+from zoo.core.system import cache
 from zoo.tasks.image import idx, pictures
 
 
@@ -47,7 +48,8 @@ class Folders(data.Corpus):
     return [self.params.folder]
 
   def _Stamps(self, location: data.Location) -> Iterable[str]:
-    return (f'{label} {files.Stamp(path)}' for path, label in self._Listed(location))
+    paths, labels = zip(*self._Listed(location), strict=True)
+    return [cache.ContentDigest(paths), *labels]
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     for path, label in self._Listed(location):

@@ -1,18 +1,22 @@
 """The task of classifying pictures."""
 
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, codec_task, data, hyperparams, layers, metrics, token_metrics
-from zoo.core.exporting import signatures
+from zoo.core import base_model, codec_task, data, hyperparams, layers, metrics
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import token_metrics
+from zoo.core.serving import signatures
 from zoo.tasks.image import encoders
 from zoo.tasks.image.codec import ImageCodec
 
 
 class ImageClassifier(codec_task.ClassifyingTask):
   """An `ImageEncoder` under a softmax."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -54,8 +58,8 @@ class ImageClassifier(codec_task.ClassifyingTask):
     }
 
   def PostProcessDecodeOut(
-    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
-  ) -> list[tuple[Any, Any]]:
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
+  ) -> list[tuple[int, str]]:
     out, measured = decode_out_dict, decode_metrics_dict
     labels, best = out['labels'], out['probabilities'].argmax(axis=1)
     measured['num_samples_in_batch'].Update(len(best))
@@ -64,6 +68,6 @@ class ImageClassifier(codec_task.ClassifyingTask):
     lines = map(self.FormatLine, self.ReadOut(out))
     return list(zip((out['example_id'] + 1).tolist(), lines, strict=True))
 
-  def Inference(self) -> dict[str, Any]:
+  def Inference(self) -> dict[str, signatures.Function]:
     """`serving_default` takes uint8 `images` of the codec's size."""
     return signatures.Signatures({signatures.DEFAULT: signatures.OnArrays(self)})

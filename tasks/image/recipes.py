@@ -1,8 +1,6 @@
 """Picture classifiers as params."""
 
-from typing import Any
-
-from zoo.core import optimizer
+from zoo.core import hyperparams, optimizer
 from zoo.core.graph import weights
 from zoo.core.training import options
 from zoo.tasks.image import encoders
@@ -11,7 +9,7 @@ from zoo.tasks.image.model import ImageClassifier
 
 def Vit(
   *, patch_size: int, num_layers: int, model_dim: int, hidden_dim: int, num_heads: int
-) -> Any:
+) -> hyperparams.Params:
   """A pre-norm Vision Transformer with learned positions and GELU."""
   p = encoders.VisionTransformer.Params().Set(patch_size=patch_size)
   p.trunk.stack.Set(
@@ -23,7 +21,9 @@ def Vit(
   return p
 
 
-def Classifier(encoder: Any, learning_rate: float, epochs: float) -> Any:
+def Classifier(
+  encoder: hyperparams.Params, learning_rate: float, epochs: float
+) -> hyperparams.Params:
   """A classifier over `encoder`, which Muon trains, and which is scored after each epoch."""
   p = ImageClassifier.Params().Set(encoder=encoder, params_init=weights.WeightInit.Xavier(1.0))
   # A filter's first axis is its height, so it is no matrix to Muon.

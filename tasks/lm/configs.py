@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo.core import errors, layers
+from zoo.core import errors, hyperparams, layers
 from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.tasks.lm import recipes, rotary
 
@@ -97,7 +97,7 @@ def Complete(config: dict[str, Any], name: str) -> dict[str, Any]:
   return config
 
 
-def Apply(config: dict[str, Any], p: Any) -> None:
+def Apply(config: dict[str, Any], p: hyperparams.Params) -> None:
   """Gives a task's params the shape of a completed config."""
   p.vocab_size = config['vocab_size']
   if config['model_type'] == 'gpt2':
@@ -131,7 +131,7 @@ def Apply(config: dict[str, Any], p: Any) -> None:
   )
 
 
-def _Rotation(config: dict[str, Any]) -> Any:
+def _Rotation(config: dict[str, Any]) -> hyperparams.Params:
   kind, options = _RopeOptions(config)
   options = {
     'rope_theta': config['rope_theta'],

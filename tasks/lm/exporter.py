@@ -5,12 +5,13 @@ from typing import Any
 
 from zoo.core import data, errors
 from zoo.core.exporting import hugging_face
+from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.tasks.lm import configs, recipes, rules
 from zoo.tasks.lm.model import LanguageModelTask
 
 
-def Describe(task: Any) -> hugging_face.HubModel | None:
+def Describe(task: Any) -> engine.HubModel | None:
   """None for another family's task."""
   if not isinstance(task, LanguageModelTask):
     return None
@@ -31,7 +32,7 @@ def Describe(task: Any) -> hugging_face.HubModel | None:
   settings |= {'chat_template': p.codec.chat_template} if p.codec.chat_template else {}
   notes = [f'Put {p.codec.separator!r} after each prompt.'] * bool(p.codec.separator)
   notes += [f'Give {p.codec.system_prompt!r} as the system message.'] * bool(p.codec.system_prompt)
-  return hugging_face.HubModel(
+  return engine.HubModel(
     rules.Llama(p) if is_llama else rules.Gpt2(p),
     {'config.json': config, 'generation_config.json': ids}
     | hugging_face.TokenizerFiles(codec.tokenizer, _Backend(codec), **settings),

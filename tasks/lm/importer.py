@@ -2,23 +2,29 @@
 
 from typing import Any
 
-from zoo.core import data, errors
+from zoo.core import base_model, data, errors, hyperparams
 from zoo.core.data import lines
 from zoo.core.importing import engine, readers
 from zoo.core.importing.source import Source
-from zoo.tasks.lm import configs, recipes, rules
+from zoo.tasks.lm import configs, exporter, recipes, rules
 
 
 class Importer(engine.Importer):
   """Reads `config.json`, `tokenizer.json`, any chat template, and safetensors."""
 
+  MODEL_TYPES = tuple(configs.ARCHITECTURES)
+
   @classmethod
-  def TaskFor(cls, source: Source) -> Any:
+  def TaskFor(cls, source: Source) -> hyperparams.Params | None:
     if source.Json('config.json').get('model_type') not in configs.ARCHITECTURES:
       return None
     return recipes.Gpt2(num_layers=12, model_dim=768, num_heads=12)
 
-  def Configure(self, task_params: Any) -> None:
+  @classmethod
+  def Describe(cls, task: base_model.BaseTask) -> engine.HubModel | None:
+    return exporter.Describe(task)
+
+  def Configure(self, task_params: hyperparams.Params) -> None:
     config = self._Config()
     configs.Apply(config, task_params)
     self._ConfigureCodec(config, task_params.codec)

@@ -9,26 +9,20 @@ import attrs
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import (
-  base_model,
-  codec_task,
-  errors,
-  hyperparams,
-  layers,
-  metrics,
-  search,
-  token_metrics,
-)
+from zoo.core import base_model, codec_task, errors, hyperparams, layers, metrics, search
 from zoo.core.config import checks
-from zoo.core.exporting import graph_text, graph_tokenizers, network, signatures
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import interfaces, token_metrics
+from zoo.core.serving import network, signatures
 from zoo.core.transformer.trunk import TransformerTrunk
-from zoo.tasks.lm import stopping
+from zoo.tasks.lm import serving, stopping
 from zoo.tasks.lm.codec import TextCodec
 
 
 class LanguageModelTask(codec_task.GeneratingTask):
   """Predicts each token from those before it in its document, and continues prompts."""
+
+  LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -36,7 +30,9 @@ class LanguageModelTask(codec_task.GeneratingTask):
     p.Set(name='lm', codec=TextCodec.Params(), decoder=TransformerTrunk.Params())
     p.decoder.stack.Set(mask_self_atten=True, packed_input=True)
     p.Define('softmax', layers.SharedSoftmaxLayer.Params(), 'The output layer.')
-    p.Define('emb', None, "The embeddings; None to use the softmax's weights.")
+    p.Define(
+      'emb', None, "The embeddings; None to use the softmax's weights.", validator=checks.TEMPLATE
+    )
     p.Define(
       'vocab_size',
       None,
@@ -66,7 +62,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
     self.CreateChild('softmax', p.softmax.Copy().Set(input_dim=dim, num_classes=size))
     if p.emb is not None:
       self.CreateChild('emb', p.emb.Copy().Set(vocab_size=size, embedding_dim=dim))
-    elif not hasattr(self.softmax, 'EmbLookup'):
+    elif not isinstance(self.softmax, interfaces.Embedding):
       raise errors.BadValueError(
         f'A {type(self.softmax).__name__} has no embeddings to share: set task.emb.'
       )
@@ -112,11 +108,15 @@ class LanguageModelTask(codec_task.GeneratingTask):
     paddings = tf.pad(input_batch.prompt.paddings, [[0, 0], [1, 0]], constant_values=1)
     rows, start = tf.shape(ids)[0], tf.shape(ids)[1] - 1
 
-    def Extend(ids: tf.Tensor, t: Any, state: NestedMap, paddings: Any = None) -> Any:
+    def Extend(
+      ids: tf.Tensor, t: tf.Tensor | int, state: NestedMap, paddings: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, NestedMap]:
       inputs = self._Embed(theta, ids)
       return self.decoder.ExtendStep(theta.decoder, inputs, None, None, state, t, paddings)
 
-    def Step(ids: tf.Tensor, t: tf.Tensor, state: NestedMap, _: Any) -> Any:
+    def Step(
+      ids: tf.Tensor, t: tf.Tensor, state: NestedMap, _: NestedMap
+    ) -> tuple[tf.Tensor, NestedMap]:
       hidden, state = Extend(ids[:, None], start + t, state)
       return self.softmax.Logits(theta.softmax, hidden[:, 0]), state
 
@@ -129,6 +129,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
       shared=NestedMap(),
       max_lengths=tf.minimum(room, self.params.decode.max_new_tokens),
       eos_ids=self.codec.eos_ids,
+      context=tf.where(paddings > 0, -1, ids),
     )
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
@@ -136,7 +137,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
       return tf.reshape(tf.numpy_function(self._Watch, [tokens], tf.bool), tf.shape(rows))
 
     problem = attrs.evolve(
-      self.SearchProblem(theta, input_batch),
+      self._RuledProblem(theta, input_batch),
       row_keys=input_batch.get('example_id'),
       should_stop=ShouldStop,
     )
@@ -164,8 +165,8 @@ class LanguageModelTask(codec_task.GeneratingTask):
     }
 
   def PostProcessDecodeOut(
-    self, decode_out_dict: dict[str, Any], decode_metrics_dict: dict[str, Any]
-  ) -> list[tuple[Any, Any]]:
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
+  ) -> list[tuple[int, str]]:
     out, measured = decode_out_dict, decode_metrics_dict
     outputs = [predictions[0].text for predictions in self.ReadOut(out)]
     numbers = (out['example_id'] + 1).tolist()
@@ -180,27 +181,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
     return list(zip(numbers, outputs, strict=True))
 
   def TextForm(self) -> signatures.TextForm:
-    codec, special = self.codec, self.codec.tokenizer.special
-    in_graph = graph_tokenizers.Of(codec.tokenizer)
-    if codec.params.chat_template:
-      raise graph_text.NoGraphFormError('task.codec.chat_template cannot be rendered in a graph')
-
-    def Answer(prompts: tf.Tensor) -> signatures.Outputs:
-      ids = in_graph.Encode(prompts + codec.params.separator)
-      starts = tf.cast(codec.starts_prompts | (ids.row_lengths() == 0), tf.int64)
-      marks = tf.RaggedTensor.from_row_lengths(
-        tf.repeat(special.bos, tf.reduce_sum(starts)), starts
-      )
-      ids = graph_text.Limited(tf.concat([marks, ids], axis=1), codec.max_positions)
-      found = self.Serve(self.theta, NestedMap(prompt=graph_text.Pad(ids, special.pad, left=True)))
-      made = graph_text.Without(signatures.BestIds(found), codec.eos_ids)
-      text = in_graph.Decode(tf.concat([graph_text.Repeated(codec.lead_in, made), made], axis=1))
-      text = tf.strings.substr(text, len(codec.tokenizer.Decode(codec.lead_in).encode()), -1)
-      if self.stops.strings:
-        text = tf.strings.regex_replace(text, f'(?s){graph_text.AnyOf(self.stops.strings)}.*', '')
-      return {'text': text, 'score': found['scores'][:, 0]}
-
-    return signatures.TextForm(Answer, 1, [in_graph])
+    return serving.OnPrompts(self.codec, self.stops, lambda batch: self.Serve(self.theta, batch))
 
   def Network(self) -> network.Network:
     side = network.Side(self.decoder, self.children[self._table], self.codec.tokenizer)
@@ -228,7 +209,7 @@ class _MeanIfAny(metrics.AverageMetric):
   """Documents have no answers to match, which is not a score of 0."""
 
   @property
-  def value(self) -> Any:
+  def value(self) -> float | None:  # type: ignore[override]
     return super().value if self.total_weight else None
 
 

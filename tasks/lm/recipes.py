@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo.core import layers, optimizer
+from zoo.core import hyperparams, layers, optimizer
 from zoo.core.graph import structures, weights
 from zoo.core.training import options
 from zoo.tasks.lm.model import LanguageModelTask
@@ -10,18 +10,18 @@ from zoo.tasks.lm.model import LanguageModelTask
 _INIT_STDDEV = 0.02
 
 
-def Gpt2(*, dropout: float = 0.0, **shape: Any) -> Any:
+def Gpt2(*, dropout: float = 0.0, **shape: Any) -> hyperparams.Params:
   """A task of GPT-2's design. `shape` is as for `ShapeAsGpt2`."""
   return ShapeAsGpt2(_Task(dropout), **shape)
 
 
-def Llama(*, dropout: float = 0.0, **shape: Any) -> Any:
+def Llama(*, dropout: float = 0.0, **shape: Any) -> hyperparams.Params:
   """A task of Llama's design. `shape` is as for `ShapeAsLlama`."""
   return ShapeAsLlama(_Task(dropout), **shape)
 
 
 def ShapeAsGpt2(
-  p: Any,
+  p: hyperparams.Params,
   *,
   num_layers: int,
   model_dim: int,
@@ -30,7 +30,7 @@ def ShapeAsGpt2(
   activation: str = 'GELU_APPROXIMATE',
   epsilon: float = 1e-5,
   tied: bool = True,
-) -> Any:
+) -> hyperparams.Params:
   """Gives a task learned positions, LayerNorm and biases, and leaves how it trains alone.
 
   Args:
@@ -54,7 +54,7 @@ def ShapeAsGpt2(
 
 
 def ShapeAsLlama(
-  p: Any,
+  p: hyperparams.Params,
   *,
   num_layers: int,
   model_dim: int,
@@ -62,13 +62,13 @@ def ShapeAsLlama(
   hidden_dim: int,
   num_kv_heads: int | None = None,
   dim_per_head: int | None = None,
-  rope: Any = None,
+  rope: hyperparams.Params | None = None,
   activation: str = 'SWISH_GLU',
   epsilon: float = 1e-5,
   atten_bias: bool = False,
   feed_forward_bias: bool = False,
   tied: bool = True,
-) -> Any:
+) -> hyperparams.Params:
   """Gives a task rotary positions, RMS norm and gated layers, and leaves how it trains alone.
 
   Args:
@@ -98,26 +98,28 @@ def ShapeAsLlama(
   return _ShapeTables(p, tied)
 
 
-def Pretrain(p: Any, learning_rate: float, warmup_steps: int) -> Any:
+def Pretrain(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:
   """Muon, under a warm-up, a plateau and a linear decay, with clipping at 1."""
   update_rule = optimizer.Muon.ParamsB().Set(weight_decay=0.01)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
-def FineTune(p: Any, learning_rate: float, warmup_steps: int) -> Any:
+def FineTune(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:
   """AdamW, under the same schedule."""
   update_rule = optimizer.Adam.ParamsB().Set(weight_decay=0.01)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
-def _Task(dropout: float) -> Any:
+def _Task(dropout: float) -> hyperparams.Params:
   p = LanguageModelTask.Params().Set(params_init=weights.WeightInit.Gaussian(_INIT_STDDEV))
   p.decoder.input_dropout_prob = dropout
   structures.SetEverywhere(p.decoder.stack.Set(dropout_prob=None), 'residual_dropout_prob', dropout)
   return p
 
 
-def _ShapeStack(p: Any, num_layers: int, model_dim: int, hidden_dim: int, num_heads: int) -> Any:
+def _ShapeStack(
+  p: hyperparams.Params, num_layers: int, model_dim: int, hidden_dim: int, num_heads: int
+) -> hyperparams.Params:
   """Returns the template of each layer."""
   layer = p.decoder.stack.Set(
     num_layers=num_layers,
@@ -130,13 +132,13 @@ def _ShapeStack(p: Any, num_layers: int, model_dim: int, hidden_dim: int, num_he
   return layer
 
 
-def _ShapeNorms(p: Any, **settings: Any) -> None:
+def _ShapeNorms(p: hyperparams.Params, **settings: Any) -> None:
   stack = p.decoder.stack
   layer = stack.transformer_layer_params_tpl
   for norm in (stack.layernorm_tpl, layer.tr_atten_tpl.ln_tpl, layer.tr_fflayer_tpl.ln_tpl):
     norm.Set(direct_scale=True, **settings)
 
 
-def _ShapeTables(p: Any, tied: bool) -> Any:
+def _ShapeTables(p: hyperparams.Params, tied: bool) -> hyperparams.Params:
   p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
   return p.Set(emb=None if tied else layers.SimpleEmbeddingLayer.Params())

@@ -17,7 +17,9 @@ class LinearScaling(layers.RotaryPositionalEmbeddingLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('factor', 1.0, 'How many times longer the context is.', validator=checks.POSITIVE)
+    p.Define(
+      'factor', 1.0, 'How many times longer the context is.', validator=checks.POSITIVE, fixed=True
+    )
     return p
 
   def Frequencies(self) -> np.ndarray:
@@ -37,8 +39,12 @@ class _PartialScaling(LinearScaling):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('original_positions', 8192, 'The original context.', validator=checks.POSITIVE_INT)
-    p.Define('few_turns', 1.0, 'Pairs below this are slowed fully.', validator=checks.POSITIVE)
-    p.Define('many_turns', 4.0, 'Pairs above this are left alone.', validator=checks.POSITIVE)
+    p.Define(
+      'few_turns', 1.0, 'Pairs below this are slowed fully.', validator=checks.POSITIVE, fixed=True
+    )
+    p.Define(
+      'many_turns', 4.0, 'Pairs above this are left alone.', validator=checks.POSITIVE, fixed=True
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -67,6 +73,7 @@ class YarnScaling(_PartialScaling):
       None,
       'Multiplies queries and keys; None for 1 + ln(factor) / 10.',
       validator=checks.POSITIVE,
+      fixed=True,
     )
     return p
 

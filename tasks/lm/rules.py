@@ -1,8 +1,8 @@
 """Where Hugging Face's GPT-2 and Llama keep each of our variables."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from zoo.core import hyperparams
 from zoo.core.importing.rules import Rule
 
 GPT2_PREFIX = 'transformer.'
@@ -13,7 +13,7 @@ _STACK = 'decoder.stack'
 _PROJECTIONS = ('query', 'key', 'value')
 
 
-def Gpt2(task_params: Any, prefix: str = GPT2_PREFIX) -> list[Rule]:
+def Gpt2(task_params: hyperparams.Params, prefix: str = GPT2_PREFIX) -> list[Rule]:
   """GPT-2 stores matrices as [in, out], and queries, keys and values as one."""
   rules = [
     *_Tables(task_params, f'{prefix}wte.weight'),
@@ -42,7 +42,7 @@ def Gpt2(task_params: Any, prefix: str = GPT2_PREFIX) -> list[Rule]:
   return rules
 
 
-def Llama(task_params: Any) -> list[Rule]:
+def Llama(task_params: hyperparams.Params) -> list[Rule]:
   """Llama stores matrices as [out, in], and the two halves of a gated projection apart."""
   layer = task_params.decoder.stack.transformer_layer_params_tpl
   rules = [
@@ -83,7 +83,7 @@ def _LlamaFeedForward(ours: str, theirs: str, bias: bool) -> Iterator[Rule]:
     yield Rule(f'{ours}.fc[1].b', f'{theirs}.down_proj.bias')
 
 
-def _Tables(task_params: Any, embeddings: str) -> list[Rule]:
+def _Tables(task_params: hyperparams.Params, embeddings: str) -> list[Rule]:
   if task_params.emb is None:
     return [Rule('softmax.softmax.weight_0', embeddings)]
   return [Rule('emb.wm', embeddings), Rule('softmax.softmax.weight_0', 'lm_head.weight')]

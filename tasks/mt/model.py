@@ -5,6 +5,7 @@ from typing import Self
 import tensorflow as tf
 
 from zoo.core import errors, hyperparams
+from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
 from zoo.core.seq2seq.task import Seq2SeqTask
 
@@ -19,7 +20,12 @@ class TranslationTask(Seq2SeqTask):
     p = super().Params()
     p.name = 'mt'
     for side in _SIDES:
-      p.Define(f'{side}_vectors', None, f"WordVectors for the {side}'s embeddings.")
+      p.Define(
+        f'{side}_vectors',
+        None,
+        f"WordVectors for the {side}'s embeddings.",
+        validator=checks.TEMPLATE,
+      )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

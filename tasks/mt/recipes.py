@@ -1,7 +1,5 @@
 """Translation models as params."""
 
-from typing import Any
-
 from zoo.core import batch_major_attention, hyperparams, layers, optimizer, schedule
 from zoo.core.graph import weights
 from zoo.core.training import options
@@ -22,7 +20,7 @@ def Transformer(
   rotary: bool = False,
   pre_norm: bool = True,
   task: type[TranslationTask] = TranslationTask,
-) -> Any:
+) -> hyperparams.Params:
   """An encoder-decoder with sinusoid positions and one table for both embeddings and the softmax.
 
   Args:
@@ -76,7 +74,7 @@ def Transformer(
   return p
 
 
-def WithSeveralSources(p: Any) -> Any:
+def WithSeveralSources(p: hyperparams.Params) -> hyperparams.Params:
   """Makes the decoder attend to as many sources as the data has."""
   layer = p.decoder.stack.transformer_layer_params_tpl
   single = layer.tr_atten_tpl
@@ -88,16 +86,18 @@ def WithSeveralSources(p: Any) -> Any:
   return p
 
 
-def Muon() -> Any:
+def Muon() -> hyperparams.Params:
   return optimizer.Muon.ParamsB().Set(weight_decay=0.01)
 
 
-def TrainWith(p: Any, learning_rate: float, warmup_steps: int, update_rule: Any) -> Any:
+def TrainWith(
+  p: hyperparams.Params, learning_rate: float, warmup_steps: int, update_rule: hyperparams.Params
+) -> hyperparams.Params:
   """A warm-up, a plateau, and a linear decay over the last 60% of the run, with clipping at 1."""
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
-def TrainAsInThePaper(p: Any) -> Any:
+def TrainAsInThePaper(p: hyperparams.Params) -> hyperparams.Params:
   """Adam under the Noam schedule of "Attention Is All You Need"."""
   noam = schedule.TransformerSchedule.Params().Set(model_dim=p.decoder.stack.mdl_dim)
   p.train.Set(optimizer=optimizer.Adam.ParamsB(), learning_rate=1.0, lr_schedule=noam)

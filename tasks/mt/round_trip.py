@@ -1,13 +1,15 @@
 """Training a forward and a backward model together."""
 
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
-from zoo.core import base_model, errors, hyperparams, search, token_metrics
+from zoo.core import base_model, errors, hyperparams, search, seq2seq
 from zoo.core.config import checks
-from zoo.core.exporting import network
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import token_metrics
+from zoo.core.seq2seq import serving
+from zoo.core.serving import network
 from zoo.tasks.mt.model import TranslationTask
 
 
@@ -66,14 +68,15 @@ class RoundTripTask(TranslationTask):
     return super().DecodeWithTheta(theta, input_batch)
 
   def Network(self) -> network.Network:
-    return self._NetworkOf(self.children[self._Direction()])
+    model = self.children[self._Direction()]
+    return serving.Network(model, self.codec, self.params.decode.max_new_tokens)
 
   def _Direction(self) -> str:
     return 'backward' if self.params.decode.reverse else 'model'
 
   @staticmethod
   def _Pass(
-    model: Any, theta: NestedMap, source: NestedMap, target: NestedMap
+    model: seq2seq.EncoderDecoder, theta: NestedMap, source: NestedMap, target: NestedMap
   ) -> tuple[base_model.Metrics, NestedMap]:
     """The metrics of one direction, and its argmax outputs as a source."""
     logits = model.FProp(theta, NestedMap(src=source, tgt=target)).logits

@@ -9,9 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from zoo.core import errors, files, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.data import lines
+from zoo.core.system import files
 
 _log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 from zoo.core import errors, optimizer
 from zoo.core.graph import weights
 from zoo.core.importing.readers import TensorReader
+from zoo.core.nn import freezing
 from zoo.tasks.t5.formats.base import TrainingCheckpoint
 
 
@@ -19,7 +20,7 @@ def Restore(checkpoint: TrainingCheckpoint, task: Any, slots: Mapping[str, tf.Va
   whole, rearranged by its weight's rule, and factored again.
   """
   adafactor = task.learners[0].optimizer
-  if not isinstance(adafactor, optimizer.XLAShardingAdafactor) or task.params.lora is not None:
+  if not isinstance(adafactor, optimizer.XLAShardingAdafactor) or freezing.Frozen(task):
     raise errors.BadValueError(
       'task.pretrained.restore_optimizer needs Adafactor as train.optimizer, and no task.lora.'
     )

@@ -8,6 +8,7 @@ from sentencepiece import sentencepiece_model_pb2
 
 from zoo.core import data, errors
 from zoo.core.exporting import hugging_face
+from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.core.seq2seq.task import Seq2SeqTask
 from zoo.tasks.t5 import recipes, rules, tokenizer
@@ -16,7 +17,7 @@ from zoo.tasks.t5.formats.hugging_face import FIELDS
 _PARTS = ('encoder', 'decoder', 'softmax', 'target_emb', 'source_emb')
 
 
-def Describe(task: Any) -> hugging_face.HubModel | None:
+def Describe(task: Any) -> engine.HubModel | None:
   """None for a task that is not an encoder-decoder."""
   if not isinstance(task, Seq2SeqTask):
     return None
@@ -46,7 +47,7 @@ def Describe(task: Any) -> hugging_face.HubModel | None:
     'eos_token_id': tokenizer.EOS_ID,
   }
   prefix = p.codec.prefix.strip()
-  return hugging_face.HubModel(
+  return engine.HubModel(
     rules.HuggingFace(shape),
     {'config.json': config} | _TokenizerFiles(task.codec),
     [f'Put {prefix + " "!r} before each input.'] if prefix else [],

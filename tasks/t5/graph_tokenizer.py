@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from zoo.core import data
-from zoo.core.exporting import graph_text, graph_tokenizers
+from zoo.core.serving import graph_text, graph_tokenizers
 
 
 class WithSentinels(graph_tokenizers.SentencePiece):

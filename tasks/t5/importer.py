@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from zoo.core import data, errors, hyperparams
+from zoo.core import base_model, data, errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
-from zoo.tasks.t5 import adafactor_state, recipes
+from zoo.tasks.t5 import adafactor_state, exporter, recipes
 from zoo.tasks.t5.formats import base, hugging_face, mesh, t5x
 from zoo.tasks.t5.tokenizer import EOS_ID
 
@@ -23,6 +23,8 @@ _MOST_SPARE_ROWS = 256
 class Importer(engine.Importer):
   """T5 1.0 and 1.1, FLAN-T5 and mT5, from Hugging Face, Mesh TensorFlow or T5X."""
 
+  MODEL_TYPES = ('t5', 'mt5')
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -30,11 +32,15 @@ class Importer(engine.Importer):
     return p
 
   @classmethod
-  def TaskFor(cls, source: Source) -> Any:
+  def TaskFor(cls, source: Source) -> hyperparams.Params | None:
     checkpoint = _Find(source)
-    return checkpoint and recipes.T5(checkpoint.Shape())
+    return None if checkpoint is None else recipes.T5(checkpoint.Shape())
 
-  def Configure(self, task_params: Any) -> None:
+  @classmethod
+  def Describe(cls, task: base_model.BaseTask) -> engine.HubModel | None:
+    return exporter.Describe(task)
+
+  def Configure(self, task_params: hyperparams.Params) -> None:
     shape, codec = self._checkpoint.Shape(), task_params.codec
     found = self._checkpoint.Tokenizer()
     # A vocabulary that the model's class names stands in for one that the source lacks.

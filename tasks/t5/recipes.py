@@ -4,8 +4,9 @@ from typing import Any
 
 import attrs
 
-from zoo.core import activations, layers, lora, optimizer, schedule
+from zoo.core import activations, hyperparams, layers, optimizer, schedule
 from zoo.core.graph.weights import WeightInit
+from zoo.core.nn import lora
 from zoo.core.seq2seq.task import Seq2SeqTask
 from zoo.core.training import options
 from zoo.core.transformer.relative_bias import RelativePositionBias
@@ -42,7 +43,7 @@ class Shape:
     return activations.DimMultiplier(self.activation) == 2
 
   @classmethod
-  def Of(cls, p: Any) -> 'Shape':
+  def Of(cls, p: hyperparams.Params) -> 'Shape':
     """The shape in a task's params."""
     stack = p.encoder.stack
     return cls(
@@ -62,7 +63,7 @@ class Shape:
       epsilon=stack.layernorm_tpl.epsilon,
     )
 
-  def WriteTo(self, p: Any) -> None:
+  def WriteTo(self, p: hyperparams.Params) -> None:
     """Gives a task's params this shape, and changes nothing else."""
     p.vocab_size = p.codec.tokenizer.vocab_size = self.vocab_size
     p.softmax.input_scale = self.model_dim**-0.5 if self.scale_output else 1.0
@@ -94,7 +95,7 @@ def Version11(**sizes: Any) -> Shape:
   return Shape(activation='GELU_APPROXIMATE_GLU', tied=False, **sizes)
 
 
-def T5(shape: Shape, dropout: float = 0.1) -> Any:
+def T5(shape: Shape, dropout: float = 0.1) -> hyperparams.Params:
   """An encoder-decoder with RMS norm, relative positions and no biases. It decodes greedily."""
   p = Seq2SeqTask.Params().Set(name='t5', params_init=WeightInit.GaussianSqrtFanIn())
   p.codec.tokenizer = T5Tokenizer.Params()
@@ -117,23 +118,23 @@ def T5(shape: Shape, dropout: float = 0.1) -> Any:
   return p
 
 
-def _SelfAttention(stack: Any) -> Any:
+def _SelfAttention(stack: hyperparams.Params) -> hyperparams.Params:
   layer = stack.transformer_layer_params_tpl
   return layer.tr_self_atten_tpl or layer.tr_atten_tpl
 
 
-def _Bias(stack: Any) -> Any:
+def _Bias(stack: hyperparams.Params) -> hyperparams.Params:
   return stack.logit_bias_tpl or _SelfAttention(stack).atten_tpl.logit_bias_tpl
 
 
-def Pretrain(p: Any, warmup_steps: int = 10_000) -> Any:
+def Pretrain(p: hyperparams.Params, warmup_steps: int = 10_000) -> hyperparams.Params:
   """The paper's pretraining: Adafactor at the rate 1 / sqrt(max(step, warmup_steps))."""
   decay = schedule.SqrtDecay.Params().Set(warmup_steps=warmup_steps)
   p.train.Set(optimizer=optimizer.Adafactor.Params(), learning_rate=1.0, lr_schedule=decay)
   return p
 
 
-def FineTune(p: Any, learning_rate: float) -> Any:
+def FineTune(p: hyperparams.Params, learning_rate: float) -> hyperparams.Params:
   """The paper's fine-tuning: Adafactor at a constant rate."""
   p.train.Set(
     optimizer=optimizer.Adafactor.Params(),
@@ -143,7 +144,7 @@ def FineTune(p: Any, learning_rate: float) -> Any:
   return p
 
 
-def FineTuneAdapters(p: Any, learning_rate: float, rank: int) -> Any:
+def FineTuneAdapters(p: hyperparams.Params, learning_rate: float, rank: int) -> hyperparams.Params:
   """LoRA, with Adam: Adafactor's steps are relative to a weight, and adapters start at zero."""
   lora.Apply(p, rank=rank, alpha=2.0 * rank)
   return options.WarmUpAndDecay(p, learning_rate, 20, optimizer.Adam.ParamsB())

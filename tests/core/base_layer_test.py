@@ -141,9 +141,9 @@ def test_recomputation_reports_an_auxiliary_loss_once_and_with_its_gradient():
     return x * x
 
   x = tf.constant(2.0)
-  with step_context.Open(outputs=step_context.Outputs()) as context, tf.GradientTape() as tape:
+  with py_utils.CollectOutputs() as outputs, tf.GradientTape() as tape:
     tape.watch(x)
-    loss = recompute.Recompute(Branch, x) + sum(context.outputs.aux_losses)
+    loss = recompute.Recompute(Branch, x) + outputs.aux_losses['aux_loss']
   assert (float(loss), float(tape.gradient(loss, x))) == (10, 7)
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from zoo.core import base_model, batch_major_attention, errors, layers, lora, optimizer
+from zoo.core import base_model, batch_major_attention, errors, layers, optimizer
 from zoo.core.graph import weights
 from zoo.core.nested_map import NestedMap
-from zoo.core.runners import run
+from zoo.core.nn import freezing, lora
 
 RNG = np.random.default_rng(0)
 BATCH = NestedMap(x=RNG.normal(size=[4, 5, 6]), y=RNG.normal(size=[4, 5, 2])).Transform(np.float32)
@@ -76,7 +76,7 @@ def test_only_adapters_and_chosen_weights_train_have_slots_and_are_saved():
   assert not any('my_head' in name for name in moved)
   slots = task.learners[0].optimizer.State()
   assert {name.rpartition('/')[0] for name in slots if '/var/' in name} == moved
-  assert run.SavedVariables(task).keys() == moved
+  assert freezing.Unfrozen(task).keys() == moved
 
 
 def test_merging_keeps_the_function_in_the_plain_weights():
@@ -102,7 +102,7 @@ def test_a_filter_chooses_the_weights():
   'options, message',
   [
     ({'variable_filter': 'qeury'}, r'variable_filter \(qeury\) finds no matrix'),
-    ({'variable_filter': '('}, 'is no regex'),
+    ({'variable_filter': '('}, 'must be a regular expression'),
     ({'rank': 0}, 'rank'),
   ],
 )

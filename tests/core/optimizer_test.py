@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from zoo.core import layers, learner, optimizer, py_utils, schedule
 from zoo.core.nested_map import NestedMap
-from zoo.core.optim import muon
+from zoo.core.nn.optimizers import muon
 
 _RNG = np.random.default_rng(0)
 W, G = (_RNG.normal(size=(6, 4)).astype(np.float32) for _ in range(2))

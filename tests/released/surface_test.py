@@ -15,7 +15,7 @@ from zoo import model_registry, trainer
 
 RELEASES = sorted(pathlib.Path(__file__).parent.glob('surface_*.txt'))
 # Released defaults that gave wrong results, and what they are now.
-CORRECTED = {}
+CORRECTED = {'zoo.core.codec_task.CodecTask param train.split_across_cores = True': 'False'}
 
 
 def _Find(name):

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tests import toy
 from zoo import model_registry
 from zoo.core import cluster_factory, test_utils
+from zoo.core.graph import weights
 from zoo.core.nested_map import NestedMap
 
 KEY = 'myproj.tiny.TinyLm'
@@ -32,7 +33,7 @@ def test_lingvos_checkpoint_gives_lingvos_outputs(recorded):
 
   task = model_registry.GetParams(KEY, 'Test').Instantiate().GetTask()
   restore.ApplyRules(
-    {str(recorded / 'ckpt-00000050'): ([('(.*)', '%s')], [])}, restore.ByName(task.vars)
+    {str(recorded / 'ckpt-00000050'): ([('(.*)', '%s')], [])}, weights.ByName(task.vars)
   )
   arrays = np.load(recorded / 'io.npz')
   batch = NestedMap(

@@ -2,11 +2,11 @@
 
 from zoo import model_registry
 from zoo._commands.request import Request
-from zoo.core import files
 from zoo.core.runners import (
   data_report,
   inspection,
 )
+from zoo.core.system import files
 
 
 def ListModels(request: Request) -> None:

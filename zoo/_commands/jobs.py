@@ -7,15 +7,10 @@ import shlex
 from collections.abc import Mapping
 
 from zoo._commands.request import Request
-from zoo.core import errors, process
-from zoo.core.runners import (
-  evaluation,
-  following,
-  interrupts,
-  startup,
-  training,
-)
+from zoo.core import errors
+from zoo.core.runners import evaluation, following, interrupts, loop, startup
 from zoo.core.runners.run import Run
+from zoo.core.system import process
 from zoo.core.training import cluster
 
 _log = logging.getLogger(__name__)
@@ -57,11 +52,11 @@ def RunJobs(request: Request) -> int | None:
   return None
 
 
-def Train(request: Request, run: Run) -> training.Result:
+def Train(request: Request, run: Run) -> loop.Result:
   _ChooseThreads(request, run)
   with process.Silenced():
     workers = cluster.Connect(request.Devices(run))
-  return training.Train(run, workers, request.profile_steps)
+  return loop.Train(run, workers, request.profile_steps)
 
 
 def UseOneDevice(request: Request, run: Run) -> None:

@@ -7,11 +7,12 @@ import attrs
 
 from zoo._commands import jobs
 from zoo._commands.request import Request
-from zoo.core import errors, files
+from zoo.core import errors
 from zoo.core.runners import (
   interrupts,
 )
-from zoo.core.studies import comparison, curves, sweep
+from zoo.core.runners.studies import comparison, curves, sweep
+from zoo.core.system import files
 
 _log = logging.getLogger(__name__)
 

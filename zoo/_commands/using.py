@@ -7,13 +7,11 @@ import sys
 
 from zoo import pretrained
 from zoo._commands.request import Request
-from zoo.core import data, errors, process
+from zoo.core import data, errors
+from zoo.core.codec_task import engine
 from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, saved_model
-from zoo.core.runners import (
-  averaging,
-  line_jobs,
-  prediction,
-)
+from zoo.core.runners import averaging, line_jobs
+from zoo.core.system import process
 from zoo.core.training import cluster
 
 _log = logging.getLogger(__name__)
@@ -27,16 +25,16 @@ def AnswerLines(request: Request) -> None:
     raise errors.BadValueError(f'--output={request.output} is a folder. Name a file.')
   with process.Silenced():
     cluster.UseOneDevice(request.Devices(run))
-  task, step = run.LoadTask()
+  task = run.LoadTask()
   purpose = data.Purpose.PREDICT if request.mode == 'predict' else data.Purpose.EVAL
   if not request.input and sys.stdin.isatty():
     _log.info('Type a line and press Enter. Ctrl-D ends.')
   line_jobs.Run(
-    prediction.Engine(task),
+    engine.Engine(task),
     purpose,
     request.input,
     request.output,
-    f'{step} {task.params.ToText()}',
+    f'{task.clock.step} {task.params.ToText()}',
   )
 
 
@@ -66,8 +64,8 @@ def Export(request: Request) -> None:
   folder.RequireReplaceable(output)
   with process.Silenced():
     cluster.UseOneDevice(['CPU:0'])
-  task, step = run.LoadTask()
-  facts = {'model': run.experiment.key, 'step': step, 'format': request.format}
+  task = run.LoadTask()
+  facts = {'model': run.experiment.key, 'step': task.clock.step, 'format': request.format}
   with process.Silenced():
     report = export.Export(task, writers[request.format], output, request.input, **facts)
   print(f'Wrote {output}.', *report, sep='\n')

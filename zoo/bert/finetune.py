@@ -1,9 +1,7 @@
 """Fine-tuning on your own `train` and `dev` files. `task.pretrained.source` names the start."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params
+from zoo.core import base_model_params, hyperparams
 from zoo.tasks.bert import (
   classification,
   corpora,
@@ -29,22 +27,22 @@ class FineTuning(base_model_params.SingleTaskModelParams):
   WARMUP_STEPS = 25
   EPOCHS = 3
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return recipes.Input(self._Corpus(), 'train', self.BATCH_SIZE)
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return recipes.Input(self._Corpus(), 'dev', self.BATCH_SIZE)
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return recipes.Input(self._Corpus(), 'test', self.BATCH_SIZE)
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.Bert(self.TASK, self.SHAPE)
     p.pretrained = importer.Importer.Params().Set(source=self.SOURCE)
     p.train.Set(eval_interval_steps=None, eval_interval_epochs=1, save_max_to_keep=2)
     return recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self.EPOCHS)
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return corpora.AnyTable.Params()
 
 
@@ -70,7 +68,7 @@ class Tagger(FineTuning):
   SOURCE = 'google-bert/bert-base-cased'
   SHAPE = recipes.Shape(vocab_size=28996)
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return corpora.Conll.Params()
 
 
@@ -83,7 +81,7 @@ class QuestionAnswering(FineTuning):
   LEARNING_RATE = 3e-5
   EPOCHS = 2
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return corpora.Squad.Params()
 
 
@@ -96,5 +94,5 @@ class Embedder(FineTuning):
   SHAPE = recipes.Shape(num_layers=6, model_dim=384, hidden_dim=1536)
   LEARNING_RATE = 2e-5
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return corpora.AnyTable.Params().Set(columns=['sentence1', 'sentence2', 'score'])

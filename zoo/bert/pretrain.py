@@ -1,9 +1,7 @@
 """Masked-LM pretraining from scratch, on the text files in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params, optimizer
+from zoo.core import base_model_params, hyperparams, optimizer
 from zoo.tasks.bert import corpora, masked_lm, recipes
 
 
@@ -20,22 +18,22 @@ class BertTiny(base_model_params.SingleTaskModelParams):
   WARMUP_STEPS = 100
   EPOCHS = 8
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return self._Input('train')
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.Bert(masked_lm.MaskedLm, self.SHAPE, self.DROPOUT)
     recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self.EPOCHS, self._Optimizer())
     p.train.Set(summary_interval_steps=100, eval_interval_steps=500)
     return p
 
-  def _Optimizer(self) -> Any:
+  def _Optimizer(self) -> hyperparams.Params:
     return optimizer.Muon.ParamsB().Set(weight_decay=0.01)
 
-  def _Input(self, split: str) -> Any:
+  def _Input(self, split: str) -> hyperparams.Params:
     p = recipes.Input(corpora.Paragraphs.Params(), split, self.BATCH_TOKENS)
     p.batching.constant_rows = False
     return p
@@ -51,5 +49,5 @@ class BertBase(BertTiny):
   LEARNING_RATE = 1e-4
   WARMUP_STEPS = 10_000
 
-  def _Optimizer(self) -> Any:
+  def _Optimizer(self) -> hyperparams.Params:
     return optimizer.Adam.Params().Set(weight_decay=0.01)

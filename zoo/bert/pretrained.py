@@ -1,11 +1,10 @@
 """Published models, which predict and score with no training."""
 
-from typing import Any
-
 import attrs
 
 from zoo import model_registry
 from zoo.bert import finetune
+from zoo.core import hyperparams
 from zoo.tasks.bert import corpora, masked_lm, recipes
 
 
@@ -18,7 +17,7 @@ class BertBase(finetune.FineTuning):
   SHAPE = recipes.Shape()
   BATCH_SIZE = 16
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return corpora.Paragraphs.Params()
 
 
@@ -51,7 +50,7 @@ class BertBaseNer(finetune.Tagger):
 
   SOURCE = 'dslim/bert-base-NER'
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     kinds = ('MISC', 'PER', 'ORG', 'LOC')
     p.codec.labels.names = ['O', *(f'{part}-{kind}' for kind in kinds for part in 'BI')]

@@ -1,9 +1,7 @@
 """Pictures of clothing: Fashion-MNIST (Xiao et al., 2017). Dev is held out of Train."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.image import folders, mnist
 from zoo.tasks.image import corpora
 
@@ -35,7 +33,7 @@ class LeNet5(mnist.LeNet5):
   MAX_SHIFT = 1
   FLIP = True
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     download = data.Download.Params().Set(
       name='fashion_mnist', base_url=_BASE_URL, sha256=dict(_SHA256)
     )

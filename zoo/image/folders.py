@@ -1,9 +1,7 @@
 """Classifiers for your own pictures: `train/<class>/*.jpg` and the like in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params, data
+from zoo.core import base_model_params, data, hyperparams
 from zoo.tasks.image import corpora, encoders, recipes
 
 
@@ -20,28 +18,28 @@ class LeNet5(base_model_params.SingleTaskModelParams):
   LEARNING_RATE = 1e-3
   EPOCHS = 30
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return self._Input('train')
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('test')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.Classifier(self._Encoder(), self.LEARNING_RATE, self.EPOCHS)
     p.codec.Set(height=self.SIZE, width=self.SIZE, channels=self.CHANNELS)
     p.codec.Set(max_shift=self.MAX_SHIFT, flip=self.FLIP).labels.names = list(self.LABELS)
     return p
 
-  def _Encoder(self) -> Any:
+  def _Encoder(self) -> hyperparams.Params:
     return encoders.ConvNet.Params().Set(dropout_prob=0.25)
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return corpora.Folders.Params()
 
-  def _Input(self, split: str) -> Any:
+  def _Input(self, split: str) -> hyperparams.Params:
     batching = data.FixedBatches.Params().Set(batch_size=self.BATCH_SIZE)
     return data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split, batching=batching)
 
@@ -53,7 +51,7 @@ class VitTiny(LeNet5):
   PATCH_SIZE = 4
   LEARNING_RATE = 2e-3
 
-  def _Encoder(self) -> Any:
+  def _Encoder(self) -> hyperparams.Params:
     return recipes.Vit(
       patch_size=self.PATCH_SIZE, num_layers=4, model_dim=64, hidden_dim=128, num_heads=4
     )

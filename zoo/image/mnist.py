@@ -1,9 +1,7 @@
 """Handwritten digits: MNIST (LeCun et al., 1998). Dev is held out of Train."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.image import folders
 from zoo.tasks.image import corpora
 
@@ -26,12 +24,12 @@ class LeNet5(folders.LeNet5):
   FLIP = False
   EPOCHS = 8
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('train')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('t10k')
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     download = data.Download.Params().Set(name='mnist', base_url=_BASE_URL, sha256=dict(_SHA256))
     return corpora.Idx.Params().Set(download=download)

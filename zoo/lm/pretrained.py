@@ -1,9 +1,8 @@
 """Pretrained language models, to run as they are or to fine-tune on the files in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data, lora
+from zoo.core import data, hyperparams
+from zoo.core.nn import lora
 from zoo.lm import text
 from zoo.tasks.lm import importer, recipes
 
@@ -16,12 +15,12 @@ class _Pretrained(text.LlamaTiny):
   WARMUP_STEPS = 20
   LIMIT = {'max_epochs': 2}
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task().Set(pretrained=importer.Importer.Params().Set(source=self.SOURCE))
     p.train.Set(summary_interval_steps=10, save_max_to_keep=2)
     return p
 
-  def _Learning(self, p: Any) -> Any:
+  def _Learning(self, p: hyperparams.Params) -> hyperparams.Params:
     return recipes.FineTune(p, self.LEARNING_RATE, self.WARMUP_STEPS)
 
 
@@ -32,7 +31,7 @@ class Gpt2(_Pretrained, text.Gpt2Small):
   SOURCE = 'openai-community/gpt2'
   DROPOUT = 0.1
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.codec.max_positions = 1024
     return p
@@ -45,7 +44,7 @@ class SmolLm2(_Pretrained, text.LlamaSmall):
   SOURCE = 'HuggingFaceTB/SmolLM2-135M-Instruct'
   VOCAB_SIZE = 49152
 
-  def _Corpus(self, split: str) -> Any:
+  def _Corpus(self, split: str) -> hyperparams.Params:
     return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
 
 
@@ -55,5 +54,5 @@ class SmolLm2Lora(SmolLm2):
 
   LEARNING_RATE = 5e-4
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     return lora.Apply(super().Task())

@@ -1,9 +1,7 @@
 """Tiny Shakespeare (Karpathy, 2015). The last 10% of its characters are Dev."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.lm import text
 from zoo.tasks.lm import corpus
 
@@ -19,10 +17,10 @@ class CharSmall(text.CharSmall):
   DROPOUT = 0.0
   LIMIT = {'max_epochs': 3}
 
-  def Test(self) -> Any:
+  def Test(self) -> None:
     return None
 
-  def _Corpus(self, split: str) -> Any:
+  def _Corpus(self, split: str) -> hyperparams.Params:
     download = data.Download.Params().Set(
       name='shakespeare', base_url=_BASE_URL, sha256=dict(_SHA256)
     )

@@ -1,9 +1,7 @@
 """Language models for your own text: `train.txt` and `dev.txt` in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params, data
+from zoo.core import base_model_params, data, hyperparams
 from zoo.tasks.lm import corpus, packing, recipes, tokenizer
 
 
@@ -24,22 +22,22 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
   WARMUP_STEPS = 50
   LIMIT: dict[str, float] = {'max_epochs': 10}
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return self._Input(packing.PackedInput.Params(), 'train')
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input(data.ExampleInput.Params(), 'dev')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params | None:
     return self._Input(data.ExampleInput.Params(), 'test')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = self._Network()
     p.codec.Set(tokenizer=self._Tokenizer(), row_length=self.ROW_LENGTH)
     p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
     return self._Learning(p)
 
-  def _Network(self) -> Any:
+  def _Network(self) -> hyperparams.Params:
     return recipes.Llama(
       num_layers=self.NUM_LAYERS,
       model_dim=self.MODEL_DIM,
@@ -49,16 +47,16 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
       dropout=self.DROPOUT,
     )
 
-  def _Learning(self, p: Any) -> Any:
+  def _Learning(self, p: hyperparams.Params) -> hyperparams.Params:
     return recipes.Pretrain(p, self.LEARNING_RATE, self.WARMUP_STEPS)
 
-  def _Tokenizer(self) -> Any:
+  def _Tokenizer(self) -> hyperparams.Params:
     return tokenizer.ByteLevelBpe.Params().Set(vocab_size=self.VOCAB_SIZE)
 
-  def _Corpus(self, split: str) -> Any:
+  def _Corpus(self, split: str) -> hyperparams.Params:
     return corpus.PlainText.Params()
 
-  def _Input(self, p: Any, split: str) -> Any:
+  def _Input(self, p: hyperparams.Params, split: str) -> hyperparams.Params:
     p.batching.batch_size = self.BATCH_TOKENS
     return p.Set(corpus=self._Corpus(split), split=split, holdout_fraction=0.1)
 
@@ -67,7 +65,7 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
 class CharSmall(LlamaTiny):
   """A language model of characters with 0.7M parameters."""
 
-  def _Tokenizer(self) -> Any:
+  def _Tokenizer(self) -> hyperparams.Params:
     return data.Characters.Params().Set(vocab_size=self.VOCAB_SIZE)
 
 
@@ -75,13 +73,13 @@ class CharSmall(LlamaTiny):
 class PairsTiny(LlamaTiny):
   """Answers to prompts, from the fields `prompt` and `answer` of `train.jsonl`."""
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.codec.separator = '\n'
     p.eval.decoder_samples_per_summary = None
     return p
 
-  def _Corpus(self, split: str) -> Any:
+  def _Corpus(self, split: str) -> hyperparams.Params:
     return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
 
 
@@ -113,7 +111,7 @@ class Gpt2Small(LlamaSmall):
   HIDDEN_DIM = 3072
   NUM_HEADS = 12
 
-  def _Network(self) -> Any:
+  def _Network(self) -> hyperparams.Params:
     return recipes.Gpt2(
       num_layers=self.NUM_LAYERS,
       model_dim=self.MODEL_DIM,

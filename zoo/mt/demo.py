@@ -1,8 +1,7 @@
 """A model to try first. Its data is generated."""
 
-from typing import Any
-
 from zoo import model_registry
+from zoo.core import hyperparams
 from zoo.mt import parallel
 from zoo.tasks.mt import dates
 
@@ -20,22 +19,22 @@ class Dates(parallel.TransformerTiny):
   WARMUP_STEPS = 50
   LIMIT = {'max_steps': 600}
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Small('dev')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Small('test')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.codec.tokenizer.split_digits = True
     p.train.eval_interval_steps = 200
     return p
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return dates.Dates.Params()
 
-  def _Small(self, split: str) -> Any:
+  def _Small(self, split: str) -> hyperparams.Params:
     p = self._Input(split)
     p.corpus.size = 500
     return p

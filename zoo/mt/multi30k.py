@@ -1,9 +1,7 @@
 """English to German on Multi30k (Elliott et al., 2016), which is for non-commercial use."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.mt import parallel
 
 _BASE_URL = 'https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d/data/task1/raw/'
@@ -20,13 +18,13 @@ _SHA256 = {
 class _Multi30k(parallel.TransformerTiny):
   LIMIT = {'max_tokens': 6_995_000}  # The last batch still ends within 7M.
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('val')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('test_2016_flickr')
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     download = data.Download.Params().Set(name='multi30k', base_url=_BASE_URL, sha256=dict(_SHA256))
     return data.AlignedText.Params().Set(files=['{split}.en', '{split}.de'], download=download)
 
@@ -38,7 +36,7 @@ class TransformerTiny(_Multi30k):
   HIDDEN_DIM = 256
   MATRIX_DECAY = 0.2
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     # Many epochs of a small corpus call for more weight decay than usual.
     p.train.optimizer.Set(matrix_weight_decay=self.MATRIX_DECAY, weight_decay=0.1)
@@ -56,19 +54,19 @@ class TransformerTinyBpe(TransformerTiny):
   DROPOUT = 0.25
   LIMIT = {'max_tokens': 16_000_000}
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('valid')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('test.2016')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.codec.tokenizer = data.VocabularyFile.Params().Set(vocab_size=self.VOCAB_SIZE)
     p.decode.bleu_tokenizer = 'none'
     return p
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return super()._Corpus().Set(download=None)
 
 
@@ -78,7 +76,7 @@ class TransformerSmall(_Multi30k, parallel.TransformerSmall):
 
   LEARNING_RATE = 5e-4
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.codec.tokenizer.model_type = 'unigram'
     return p

@@ -1,9 +1,7 @@
 """Models for your own corpus: `train.src`, `train.tgt`, `dev.*` and `test.*` in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params, data, optimizer
+from zoo.core import base_model_params, data, hyperparams, optimizer
 from zoo.tasks.mt import recipes, round_trip
 from zoo.tasks.mt.model import TranslationTask
 
@@ -28,16 +26,16 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
   WARMUP_STEPS = 200
   LIMIT: dict[str, float] = {'max_epochs': 15}
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return self._Input('train')
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('test')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.Transformer(
       vocab_size=self.VOCAB_SIZE,
       num_layers=self.NUM_LAYERS,
@@ -54,13 +52,13 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
     p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
     return recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self._Optimizer())
 
-  def _Optimizer(self) -> Any:
+  def _Optimizer(self) -> hyperparams.Params:
     return recipes.Muon()
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return data.AlignedText.Params()
 
-  def _Input(self, split: str) -> Any:
+  def _Input(self, split: str) -> hyperparams.Params:
     p = data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split)
     p.batching.batch_size = self.BATCH_TOKENS
     return p
@@ -80,7 +78,7 @@ class TransformerSmall(TransformerTiny):
   LEARNING_RATE = 1e-3
   WARMUP_STEPS = 400
 
-  def _Optimizer(self) -> Any:
+  def _Optimizer(self) -> hyperparams.Params:
     return optimizer.Adam.ParamsB()
 
 
@@ -112,10 +110,10 @@ class TransformerBig(TransformerBase):
 class MultiSourceTiny(TransformerTiny):
   """Post-editing and system combination: also reads `train.mt_0`, `train.mt_1` and so on."""
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     return recipes.WithSeveralSources(super().Task())
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return data.AlignedText.Params().Set(files=['{split}.src', '{split}.mt_{n}', '{split}.tgt'])
 
 
@@ -134,10 +132,10 @@ class ChatbotTiny(TransformerTiny):
   DROPOUT = 0.1
   LIMIT = {'max_epochs': 30}
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.decode.Set(max_length_ratio=None, max_new_tokens=64)
     return p
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return data.Table.Params().Set(files='*.csv', columns=['Q', 'A'])

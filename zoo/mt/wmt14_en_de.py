@@ -3,10 +3,8 @@
 `--data_dir` holds raw `train`, `newstest2013` and `newstest2014`, each as `.en` and `.de`.
 """
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.mt import parallel
 from zoo.tasks.mt import recipes
 
@@ -23,20 +21,20 @@ class TransformerBase(parallel.TransformerBase):
   SAVE_STEPS = 1500  # The paper's 10 minutes.
   AVERAGED = 5
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('newstest2013')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('newstest2014')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.TrainAsInThePaper(super().Task())
     p.train.Set(micro_batches=8, save_interval_steps=self.SAVE_STEPS, average_last=self.AVERAGED)
     p.eval.weights = 'average'
     p.decode.search.length_penalty = 0.6
     return p
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return data.AlignedText.Params().Set(files=['{split}.en', '{split}.de'])
 
 

@@ -1,9 +1,7 @@
 """Fine-tuning on your own pairs: `train.src`, `train.tgt`, `dev.*` and `test.*` in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.t5 import pretrained
 from zoo.tasks.t5 import recipes
 
@@ -18,16 +16,16 @@ class T5Small(pretrained.T5Small):
   LEARNING_RATE = 1e-3
   MAX_EPOCHS = 3
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return self._Input('train')
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
 
-  def Test(self) -> Any:
+  def Test(self) -> hyperparams.Params:
     return self._Input('test')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task()
     p.codec.prefix = self.PREFIX
     p.train.Set(
@@ -35,13 +33,13 @@ class T5Small(pretrained.T5Small):
     )
     return self._Optimize(p)
 
-  def _Optimize(self, p: Any) -> Any:
+  def _Optimize(self, p: hyperparams.Params) -> hyperparams.Params:
     return recipes.FineTune(p, self.LEARNING_RATE)
 
-  def _Corpus(self) -> Any:
+  def _Corpus(self) -> hyperparams.Params:
     return data.AlignedText.Params()
 
-  def _Input(self, split: str) -> Any:
+  def _Input(self, split: str) -> hyperparams.Params:
     p = data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split)
     p.batching.Set(batch_size=self.BATCH_TOKENS, max_length=self.MAX_LENGTH)
     return p
@@ -53,7 +51,7 @@ class T5SmallLora(T5Small):
 
   RANK = 8
 
-  def _Optimize(self, p: Any) -> Any:
+  def _Optimize(self, p: hyperparams.Params) -> hyperparams.Params:
     return recipes.FineTuneAdapters(p, self.LEARNING_RATE, self.RANK)
 
 

@@ -1,9 +1,7 @@
 """Released models, to predict with as they are. `task.pretrained.source` takes any other T5."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params
+from zoo.core import base_model_params, hyperparams
 from zoo.tasks.t5 import recipes
 from zoo.tasks.t5.importer import Importer
 from zoo.tasks.t5.recipes import Shape, Version11
@@ -17,7 +15,7 @@ class T5Small(base_model_params.SingleTaskModelParams):
   SHAPE = Shape(model_dim=512, hidden_dim=2048, num_heads=8, num_layers=6)
   DROPOUT = 0.1
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.T5(self.SHAPE, self.DROPOUT)
     return p.Set(pretrained=Importer.Params().Set(source=self.SOURCE))
 

@@ -1,9 +1,7 @@
 """Pretraining on your own raw text: `train.txt` and, if you have one, `dev.txt` in `--data_dir`."""
 
-from typing import Any
-
 from zoo import model_registry
-from zoo.core import base_model_params, data
+from zoo.core import base_model_params, data, hyperparams
 from zoo.t5 import pretrained
 from zoo.tasks.t5 import recipes
 from zoo.tasks.t5.importer import Importer
@@ -21,13 +19,13 @@ class T5Tiny(base_model_params.SingleTaskModelParams):
   BATCH_SIZE = 32
   MAX_STEPS = 10_000
 
-  def Train(self) -> Any:
+  def Train(self) -> hyperparams.Params:
     return self._Input('train')
 
-  def Dev(self) -> Any:
+  def Dev(self) -> hyperparams.Params:
     return self._Input('dev')
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = recipes.T5(self.SHAPE, dropout=0.0)
     p.codec = SpanCorruptionCodec.Params().Set(tokenizer=p.codec.tokenizer, window=self.WINDOW)
     p.decode.max_new_tokens = self.WINDOW // 4
@@ -35,7 +33,7 @@ class T5Tiny(base_model_params.SingleTaskModelParams):
     p.train.max_steps = self.MAX_STEPS
     return recipes.Pretrain(p)
 
-  def _Input(self, split: str) -> Any:
+  def _Input(self, split: str) -> hyperparams.Params:
     return data.ExampleInput.Params().Set(
       corpus=data.AlignedText.Params().Set(files=['{split}.txt']),
       split=split,
@@ -61,6 +59,6 @@ class T5SmallContinued(T5Tiny):
   SHAPE = pretrained.T5Small.SHAPE
   BATCH_SIZE = 8
 
-  def Task(self) -> Any:
+  def Task(self) -> hyperparams.Params:
     p = super().Task().Set(pretrained=Importer.Params().Set(source=self.SOURCE))
     return recipes.FineTune(p, learning_rate=1e-3)

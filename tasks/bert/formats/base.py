@@ -4,7 +4,7 @@ import abc
 import re
 from typing import Any
 
-from zoo.core import errors
+from zoo.core import errors, hyperparams
 from zoo.core.data import lines
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.hub_names import ACTIVATIONS
@@ -47,7 +47,7 @@ class Format(abc.ABC):
     """Raises if the model has an option that is not implemented."""
 
   @abc.abstractmethod
-  def TokenizerParams(self) -> Any:
+  def TokenizerParams(self) -> hyperparams.Params:
     """With the path of the model's own file."""
 
   @abc.abstractmethod
@@ -59,7 +59,7 @@ class Format(abc.ABC):
     return False
 
   @abc.abstractmethod
-  def ConfigureHead(self, p: Any) -> None:
+  def ConfigureHead(self, p: hyperparams.Params) -> None:
     """Writes what goes with the head, such as its labels, into the params of a `task_class`."""
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from zoo.core import hyperparams
 from zoo.core.checkpoints import bundle
 from zoo.core.importing.engine import Layout
 from zoo.tasks.bert import tensor_names, tokenizer
@@ -30,13 +31,13 @@ class Google(base.Format):
       attrs.evolve(shape, activation='GELU_APPROXIMATE') if shape.activation == 'GELU' else shape
     )
 
-  def TokenizerParams(self) -> Any:
+  def TokenizerParams(self) -> hyperparams.Params:
     path = self.source.Require('vocab.txt')
     return tokenizer.WordPiece.Params().Set(
       path=str(path.absolute()), lowercase=base.IsUncased(path)
     )
 
-  def ConfigureHead(self, p: Any) -> None:
+  def ConfigureHead(self, p: hyperparams.Params) -> None:
     """The pretraining heads have no settings."""
 
   def AllRules(self, task: Any) -> Layout:

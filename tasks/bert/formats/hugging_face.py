@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from zoo.core import errors
+from zoo.core import errors, hyperparams
 from zoo.core.data import lines
 from zoo.core.importing import readers
 from zoo.core.importing.engine import Layout
@@ -84,10 +84,10 @@ class HuggingFace(base.Format):
     offset = config.get('pad_token_id', 1) + 1 if self.names is tensor_names.ROBERTA else 0
     return attrs.evolve(shape, position_offset=offset, max_positions=shape.max_positions - offset)
 
-  def TokenizerParams(self) -> Any:
+  def TokenizerParams(self) -> hyperparams.Params:
     config = self.source.Json('tokenizer_config.json')
     is_roberta = self.names is tensor_names.ROBERTA
-    p: Any
+    p: hyperparams.Params
     if path := self.source.Find('tokenizer.json'):
       p = tokenizer.BertTokenizer.Params().Set(path=str(path.absolute()))
     elif not is_roberta and (path := self.source.Find('vocab.txt')):
@@ -111,7 +111,7 @@ class HuggingFace(base.Format):
       p.Set(**{ours: token['content'] if isinstance(token, dict) else token})
     return p
 
-  def ConfigureHead(self, p: Any) -> None:
+  def ConfigureHead(self, p: hyperparams.Params) -> None:
     kind = self.config.get('problem_type')
     if self.task_class is Classifier and kind not in (None, 'single_label_classification'):
       raise errors.NotSupportedError(
@@ -123,7 +123,7 @@ class HuggingFace(base.Format):
     if self.task_class is Embedder and (modules := self.source.Find('modules.json')):
       self._ConfigurePooling(p, re.findall(r'"type":\s*"[\w.]*?(\w+)"', modules.read_text('utf-8')))
 
-  def _ConfigurePooling(self, p: Any, modules: list[str]) -> None:
+  def _ConfigurePooling(self, p: hyperparams.Params, modules: list[str]) -> None:
     """Follows the files of Sentence Transformers."""
     config = self.source.Json('1_Pooling/config.json')
     start = 'pooling_mode_'

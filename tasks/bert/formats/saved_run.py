@@ -11,6 +11,7 @@ from zoo.core.checkpoints import restore
 from zoo.core.graph import weights
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.rules import Rule
+from zoo.core.nn import freezing
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
@@ -37,7 +38,7 @@ class SavedRun(base.Format):
     return self._run.experiment.task.cls
 
   def ReadShape(self) -> Shape:
-    if self._task.params.lora is not None:
+    if freezing.Frozen(self._task):
       raise errors.NotSupportedError(
         f'{self.source.name} holds only LoRA adapters. Start from the model that they adapt.'
       )
@@ -45,12 +46,12 @@ class SavedRun(base.Format):
       Shape.Of(self._task.params), vocab_size=self._task.encoder.params.vocab_size
     )
 
-  def TokenizerParams(self) -> Any:
+  def TokenizerParams(self) -> hyperparams.Params:
     p = self._run.experiment.task.codec.tokenizer.Copy()
     path = self.source.Require(f'control/assets/tokenizer{p.cls.SUFFIX}')
     return p.Set(path=str(path.absolute()))
 
-  def ConfigureHead(self, p: Any) -> None:
+  def ConfigureHead(self, p: hyperparams.Params) -> None:
     if 'labels' in p.codec:
       p.codec.labels.names = self._task.label_names
     if issubclass(p.cls, Embedder):
@@ -60,11 +61,11 @@ class SavedRun(base.Format):
     reader = self._run.ChooseCheckpoint()
     if reader is None:
       raise errors.NotFoundError(f'{self.source.name} has no checkpoint yet.')
-    root = self._task.params.name
+    root, added = self._task.params.name, freezing.AddedNames(task)
     rules = [
       Rule(path, f'{root}/{weights.Name(var).partition("/")[2]}')
       for path, var in task.vars.FlattenItems()
-      if not path.startswith('lora.')
+      if weights.Name(var) not in added
     ]
     unused = [
       re.escape(name)

@@ -4,9 +4,9 @@ import abc
 import pathlib
 import re
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
-from zoo.core import errors
+from zoo.core import errors, hyperparams
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.source import Source
 from zoo.tasks.t5.recipes import Shape
@@ -43,7 +43,7 @@ class Checkpoint(abc.ABC):
     """The mapping for a task of that shape."""
 
   @abc.abstractmethod
-  def Tokenizer(self) -> Any:
+  def Tokenizer(self) -> hyperparams.Params:
     """The tokenizer's params. Their `path` says where it belongs, even if it is not there."""
 
   def Refuse(self, problems: Iterable[str]) -> None:
@@ -72,7 +72,7 @@ class TrainingCheckpoint(Checkpoint):
   def SlotsOf(self, weight: str) -> Slots:
     """Given the weight's name in the checkpoint."""
 
-  def Tokenizer(self) -> Any:
+  def Tokenizer(self) -> hyperparams.Params:
     path = self._Nearby(*_VOCABULARIES) or self.folders[0] / _VOCABULARIES[0]
     return T5Tokenizer.Params().Set(path=str(path.absolute()))
 

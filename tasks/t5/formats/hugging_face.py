@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from zoo.core import data
+from zoo.core import data, hyperparams
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.core.importing.readers import Safetensors
@@ -113,7 +113,7 @@ class HuggingFace(base.Checkpoint):
     )
     return Layout(reader, renamed, ignored=[_NEVER_READ, *copies])
 
-  def Tokenizer(self) -> Any:
+  def Tokenizer(self) -> hyperparams.Params:
     """SentencePiece's own file, unless there is only `tokenizer.json` or that adds tokens."""
     model, converted = map(self._source.Find, ('spiece.model', 'tokenizer.json'))
     if converted and (not model or self._AddsTokens()):

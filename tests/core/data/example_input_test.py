@@ -7,7 +7,7 @@ import pytest
 
 from tests import toy
 from zoo.core import data
-from zoo.core.data import order, store
+from zoo.core.data import chunks, order, store
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 
 
@@ -130,16 +130,16 @@ def test_the_held_out_part_is_stable_and_apart(tmp_path):
 
 
 def test_preparation_goes_on_after_a_crash(tmp_path, monkeypatch):
-  monkeypatch.setattr(store, '_CHUNK_RECORDS', 16)
+  monkeypatch.setattr(chunks, 'MAX_RECORDS', 16)
   source = _Input(toy.WriteCorpus(tmp_path))
-  append, calls = store._Append, itertools.count()
+  append, calls = store._AppendColumn, itertools.count()
 
   def AppendThenCrash(*args):
     append(*args)
     if next(calls) == 7:
       raise KeyboardInterrupt
 
-  monkeypatch.setattr(store, '_Append', AppendThenCrash)
+  monkeypatch.setattr(store, '_AppendColumn', AppendThenCrash)
   with pytest.raises(KeyboardInterrupt):
     source.Load(data.Purpose.TRAIN)
   (examples,) = source.Load(data.Purpose.TRAIN).stores

@@ -8,8 +8,8 @@ import pytest
 
 from tests.core.exporting import tiny
 from zoo.core import data, errors, layers
+from zoo.core.codec_task.engine import Engine
 from zoo.core.exporting import ctranslate2_model, export
-from zoo.core.runners.prediction import Engine
 from zoo.tasks.bert import classification
 from zoo.tasks.lm import rotary
 from zoo.tasks.mt import recipes, round_trip

@@ -10,9 +10,10 @@ import tokenizers
 
 from tests.core.exporting import tiny
 from zoo import pretrained
-from zoo.core import errors, lora
+from zoo.core import errors
+from zoo.core.codec_task.engine import Engine
 from zoo.core.exporting import export, hugging_face
-from zoo.core.runners.prediction import Engine
+from zoo.core.nn import lora
 from zoo.tasks.bert import classification, embedding, masked_lm, question_answering, tagging
 from zoo.tasks.lm import rotary
 

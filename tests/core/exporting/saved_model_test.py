@@ -9,9 +9,10 @@ import pytest
 import tensorflow as tf
 
 from tests.core.exporting import tiny
-from zoo.core import base_model, errors, layers, lora, search
+from zoo.core import base_model, errors, layers, search
+from zoo.core.codec_task.engine import Engine
 from zoo.core.exporting import export, saved_model
-from zoo.core.runners.prediction import Engine
+from zoo.core.nn import lora
 from zoo.tasks.bert import classification, embedding, masked_lm, question_answering, tagging
 from zoo.tasks.lm.tokenizer import ByteLevelBpe
 from zoo.tasks.mt import recipes

@@ -13,9 +13,9 @@ import tensorflow as tf
 import zoo
 from tests import toy
 from zoo.core import base_model, errors, layers, optimizer, py_utils
-from zoo.core.graph import structures
+from zoo.core.graph import step_context, structures
 from zoo.core.nested_map import NestedMap
-from zoo.core.training import cluster, loss_scale, shards, step
+from zoo.core.training import cluster, loss_scale, optimizer_state, shards, step
 from zoo.tasks.mt import recipes
 
 # 60 examples in batches of 59 leave a last batch of one row, so some shards are empty.
@@ -87,10 +87,9 @@ def test_replicas_draw_different_masks():
   p.train.Set(optimizer=optimizer.SGD.Params(), learning_rate=1.0)
   with two.strategy.scope():
     task = p.Instantiate()
-  take = step.TrainStep(
-    task, two, NestedMap(x=tf.TensorSpec([2, 64])), step.OptimizerState(task, two)
-  )
-  take(NestedMap(x=np.ones([2, 64], np.float32)), 0)
+  layout = step.BatchLayout(NestedMap(x=tf.TensorSpec([2, 64])), {})
+  take = step.TrainStep(task, two, layout, optimizer_state.OptimizerState(task, two))
+  take(NestedMap(x=np.ones([2, 64], np.float32)), step_context.Clock(), loss_scale.LossScale())
   assert set(task.vars.w.numpy()) == {0, 1, 2}  # A weight of 1 was kept by one replica alone.
 
 

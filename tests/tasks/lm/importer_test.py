@@ -12,8 +12,8 @@ import zoo
 from benchmarks.reference import lm as reference
 from zoo import model_registry, pretrained
 from zoo.core import base_layer, data, errors, test_utils
+from zoo.core.codec_task.engine import Engine
 from zoo.core.importing import rules
-from zoo.core.runners.prediction import Engine
 from zoo.tasks.lm import importer, rotary
 
 TINY = ['gpt2', 'gpt2_untied', 'llama', 'llama_wide_heads_with_biases', 'linear', 'llama3', 'yarn']

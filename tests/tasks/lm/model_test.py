@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from zoo.core import data, search
+from zoo.core.codec_task.engine import Engine
 from zoo.core.graph import step_context, weights
-from zoo.core.runners.prediction import Engine
 from zoo.tasks.lm import stopping
 
 DESIGNS = ['llama', 'gpt2']

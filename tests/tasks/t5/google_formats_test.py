@@ -54,7 +54,7 @@ def test_the_released_layout_maps_completely(shared):
     model_dim=32, hidden_dim=64, num_heads=2, num_layers=2
   )
   outline = base_layer.Outline(p)
-  report = engine.Check(p.pretrained.Instantiate().LayoutFor(outline), outline.vars, 'it')
+  report = engine.Check(p.pretrained.Instantiate().LayoutFor(outline), outline, 'it')
   assert len(report.mapped) == len(outline.vars.Flatten())
   assert all(name.endswith('_slot_v') for name in report.ignored)
 

@@ -1,0 +1,92 @@
+"""Running a trained task on raw input."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo.core import base_model, data, errors
+from zoo.core.codec_task.readout import Prediction
+from zoo.core.codec_task.task import CodecTask
+from zoo.core.data import uncached
+from zoo.core.data.codec import TimeAxes
+from zoo.core.graph import schema
+from zoo.core.nested_map import NestedMap
+from zoo.core.system import process
+from zoo.core.training import inference, shards
+
+
+class Engine:
+  """Sorts and batches records by length, and returns results in their order.
+
+  Each function is traced once, for any batch. It is safe to call from several threads.
+  """
+
+  def __init__(self, task: base_model.BaseTask) -> None:
+    if not isinstance(task, CodecTask):
+      raise errors.NotSupportedError(
+        f'{type(task).__name__} cannot predict from raw input, since it is not a CodecTask. Use '
+        '--job=decoder_once_<Dataset>.'
+      )
+    task.MergeLora()
+    self.task: CodecTask = task
+    self._batching = task.params.decode.batching.Instantiate()
+    self._traced: dict[data.Purpose, inference.EvalFunction[Any]] = {}
+    self._lock = threading.Lock()
+
+  def Predict(self, records: Sequence[data.Record]) -> list[list[Prediction]]:
+    """The predictions for each record, best first. A blank record gets one empty prediction."""
+    results = self._Run(records, data.Purpose.PREDICT, self.task.Decode, self.task.ReadOut)
+    return [self.task.Combine(each) if each else [Prediction('')] for each in results]
+
+  def Score(self, records: Sequence[data.Record]) -> list[float | None]:
+    """The log-probability of each record's answer; None for a blank record."""
+    results = self._Run(
+      records, data.Purpose.EVAL, lambda batch: self.task.Score(self.task.theta, batch), list
+    )
+    return [float(sum(each)) if each else None for each in results]
+
+  def _Run(
+    self,
+    records: Sequence[data.Record],
+    purpose: data.Purpose,
+    fn: Callable[[NestedMap], Any],
+    read_out: Callable[[Any], list[Any]],
+  ) -> list[list[Any]]:
+    """For each record, the results of its examples."""
+    codec = self.task.codec
+    encoded = uncached.Encode(codec, records, purpose)
+    owners = [i for i, examples in enumerate(encoded) for _ in examples]
+    examples = [example for each in encoded for example in each]
+    results: list[list[Any]] = [[] for _ in records]
+    if not examples:
+      return results
+    axes = {name: axis for name, axis in TimeAxes(codec).items() if name in examples[0]}
+    plan = self._batching.Plan(
+      np.array(
+        [[_Size(example[name], axis) for name, axis in axes.items()] or [1] for example in examples]
+      )
+    )
+
+    def RunBatch(members: np.ndarray) -> Iterable[tuple[int, Any]]:
+      features = codec.Collate([examples[i] for i in members], None)
+      features.example_id = np.array([records[owners[i]].line - 1 for i in members], np.int64)
+      with self._lock:
+        if purpose not in self._traced:
+          self._traced[purpose] = inference.EvalFunction(
+            fn, schema.Signature(codec.BatchSchema(), features)
+          )
+      return zip(members, read_out(self._traced[purpose](features, self.task.clock)), strict=True)
+
+    batches = shards.MapInLanes(
+      RunBatch, [each.members for each in plan], min(len(plan), process.NumLanes())
+    )
+    for i, result in sorted(itertools.chain.from_iterable(batches), key=lambda pair: pair[0]):
+      results[owners[i]].append(result)
+    return results
+
+
+def _Size(value: np.ndarray, axis: int) -> int:
+  return np.shape(value)[axis] if axis else len(value)

@@ -1,0 +1,80 @@
+"""Readouts: from the arrays that decoding gives to predictions and lines of text."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from zoo.core import errors
+
+
+@attrs.frozen
+class Prediction:
+  """One answer.
+
+  Attributes:
+    text: The output, or the name of a label.
+    score: A log-probability for generated text; a probability for a label.
+    value: Anything else that the task has to give, such as an embedding or a list of tags.
+  """
+
+  text: str
+  score: float | None = None
+  value: Any = None
+
+
+class Readout:
+  """The part of predicting that comes after the model. It needs no weights and no graph."""
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[Any]:
+    """One result for each row of `Decode`'s arrays: by default a list of `Prediction`s."""
+    raise errors.NotSupportedError(
+      'This task cannot predict until it defines ReadOut, or a Readout in _CreateReadout.'
+    )
+
+  def Combine(self, results: list[Any]) -> list[Prediction]:
+    """The predictions for a record, best first, from the results of its examples."""
+    return results[0]
+
+  def FormatLine(self, predictions: list[Prediction]) -> str:
+    """What `--mode=predict` writes for one input: the best text, then a tab and any score."""
+    best = predictions[0]
+    return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
+
+
+@attrs.frozen
+class LabelReadout(Readout):
+  """Gives every label, the likeliest first. Each one's value is its id."""
+
+  names: Sequence[str]
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    return [
+      [Prediction(self.names[i], float(row[i]), int(i)) for i in np.argsort(-row, kind='stable')]
+      for row in decode_out['probabilities']
+    ]
+
+
+@attrs.frozen
+class TextReadout(Readout):
+  """Gives the text of each hypothesis of a search. A line lists `n_best`, with their scores."""
+
+  ids_to_text: Callable[[Sequence[int]], str]
+  n_best: int
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    rows = zip(decode_out['ids'], decode_out['lengths'], decode_out['scores'], strict=True)
+    return [
+      [
+        Prediction(self.ids_to_text(ids[:length]), float(score))
+        for i, (ids, length, score) in enumerate(zip(*row, strict=True))
+        if i == 0 or score > -math.inf
+      ]
+      for row in rows
+    ]
+
+  def FormatLine(self, predictions: list[Prediction]) -> str:
+    best = predictions[: self.n_best]
+    return '\t'.join(f'{each.text}\t{each.score:.4f}' for each in best) or predictions[0].text

@@ -1,0 +1,89 @@
+"""A loop in a graph that keeps the step context: fresh seeds go in, and reports come out."""
+
+from collections.abc import Callable
+
+import attrs
+import tensorflow as tf
+
+from zoo.core import errors
+from zoo.core.graph import step_context
+from zoo.core.graph.outputs import Outputs, Report
+from zoo.core.nested_map import NestedMap
+
+# What a body reports is known only once it is traced, so the loop carries a table of fixed size.
+_MOST_REPORTS = 1024
+
+
+def WhileLoop(
+  cond: Callable[[NestedMap], tf.Tensor],
+  body: Callable[[NestedMap], NestedMap],
+  loop_state: NestedMap,
+  *,
+  shape_invariants: NestedMap | None = None,
+  maximum_iterations: tf.Tensor | int | None = None,
+) -> NestedMap:
+  """Runs `body` while `cond` holds, and returns the last state.
+
+  Unlike in `tf.while_loop`, each iteration draws its own seeds, auxiliary losses add up over the
+  iterations, and summaries give their mean.
+
+  Args:
+    cond: Maps the state to a scalar bool.
+    body: Maps the state to the next.
+    loop_state: The first state.
+    shape_invariants: A TensorShape for each tensor of the state, if any changes its shape.
+    maximum_iterations: A bound, which XLA needs for the loop's gradient.
+  """
+  outer, table = step_context.Current(), _Table()
+  draws_before = outer.draws.copy()
+
+  def Step(index: tf.Tensor, state: NestedMap, sums: list[tf.Tensor]) -> list[tf.Tensor]:
+    seed = None if outer.seed is None else tf.random.fold_in(outer.seed, index)
+    outputs, draws = None if outer.outputs is None else Outputs(), draws_before.copy()
+    with step_context.Use(attrs.evolve(outer, seed=seed, draws=draws, outputs=outputs)):
+      state = body(state)
+    for key, count in draws.items():
+      outer.draws[key] = count
+    return [index + 1, state, [] if outputs is None else [table.Add(sums[0], outputs)]]
+
+  state = tf.nest.map_structure(tf.convert_to_tensor, loop_state)
+  sums = [] if outer.outputs is None else [tf.zeros([_MOST_REPORTS, 2], tf.float64)]
+  invariants = shape_invariants and [tf.TensorShape([]), shape_invariants, [x.shape for x in sums]]
+  _, state, sums = tf.while_loop(
+    lambda index, state, sums: cond(state),
+    Step,
+    [tf.zeros([], tf.int64), state, sums],
+    invariants,
+    parallel_iterations=1,
+    maximum_iterations=maximum_iterations,
+  )
+  if outer.outputs is not None:
+    outer.outputs.reports += table.Reports(sums[0])
+  return state
+
+
+class _Table:
+  """Gives each report of a loop's body a row, which holds its total and its count."""
+
+  def __init__(self) -> None:
+    self._rows: dict[tuple[str, str, bool], int] = {}
+    self._is_float64 = False
+
+  def Add(self, sums: tf.Tensor, outputs: Outputs) -> tf.Tensor:
+    for each in outputs.reports:
+      outputs.RequireReachable(each.total, each.key)
+      row = self._rows.setdefault((each.layer, each.name, each.is_loss), len(self._rows))
+      if row >= _MOST_REPORTS:
+        raise errors.NotSupportedError(f'A loop can report at most {_MOST_REPORTS:,} names.')
+      total = tf.reshape(each.total, [])
+      self._is_float64 |= total.dtype == tf.float64
+      pair = tf.stack([tf.cast(total, tf.float64), tf.cast(each.count, tf.float64)])
+      sums = tf.tensor_scatter_nd_add(sums, [[row]], pair[None])
+    return sums
+
+  def Reports(self, sums: tf.Tensor) -> list[Report]:
+    sums = sums if self._is_float64 else tf.cast(sums, tf.float32)
+    return [
+      Report(layer, name, sums[row, 0], tf.stop_gradient(sums[row, 1]), is_loss)
+      for (layer, name, is_loss), row in self._rows.items()
+    ]

@@ -1,0 +1,76 @@
+"""Checking another program's config: one error lists everything that cannot be followed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from zoo.core import errors
+
+_T = TypeVar('_T')
+
+
+class Config:
+  """The keys of a file such as `config.json`, each read as the type that it must have.
+
+  A value that cannot be used is noted, and a harmless one is returned in its place. Read all that
+  is needed, then call `Check`.
+  """
+
+  def __init__(
+    self, values: Mapping[str, Any], place: str, defaults: Mapping[str, Any] | None = None
+  ) -> None:
+    """Starts with no problems.
+
+    Args:
+      values: The file's content. A key that is null counts as left out.
+      place: What to call the file, such as `The config.json of gpt2`.
+      defaults: What the other program assumes for keys that are left out.
+    """
+    self.values = {**(defaults or {}), **{key: x for key, x in values.items() if x is not None}}
+    self._place = place
+    self._problems: list[str] = []
+
+  def __contains__(self, key: str) -> bool:
+    return key in self.values
+
+  def Size(self, key: str, least: int = 1) -> int:
+    value = self.values.get(key)
+    if type(value) is int and value >= least:
+      return value
+    self.Refuse(f'{key} must be a whole number of at least {least}, not {value!r}')
+    return max(least, 1)
+
+  def Number(self, key: str) -> float:
+    value = self.values.get(key)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+      return float(value)
+    self.Refuse(f'{key} must be a number, not {value!r}')
+    return 1.0
+
+  def Flag(self, key: str) -> bool:
+    value = self.values.get(key, False)
+    if not isinstance(value, bool):
+      self.Refuse(f'{key} must be true or false, not {value!r}')
+    return bool(value)
+
+  def Choice(self, key: str, meanings: Mapping[str, _T]) -> _T:
+    """Our meaning of a key's value, such as our name for an activation."""
+    self.RequireAmong({key: list(meanings)})
+    if key not in self:
+      self.Refuse(f'{key} is missing')
+    return meanings.get(str(self.values.get(key)), next(iter(meanings.values())))
+
+  def RequireAmong(self, implemented: Mapping[str, Sequence[Any]]) -> None:
+    """Refuses each key that is there with another value than those listed for it."""
+    for key, values in implemented.items():
+      if key in self and self.values[key] not in values:
+        there = f' (only {", ".join(map(repr, values))})' if values else ''
+        self.Refuse(f'{key} = {self.values[key]!r:.100} is not implemented{there}')
+
+  def Refuse(self, problem: str) -> None:
+    self._problems.append(problem)
+
+  def Check(self) -> None:
+    """Raises if anything was refused."""
+    if self._problems:
+      lines = [f'{self._place} cannot be followed:', *dict.fromkeys(self._problems)]
+      raise errors.NotSupportedError('\n  '.join(lines))

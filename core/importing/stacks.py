@@ -1,0 +1,176 @@
+"""The rules of a Transformer stack, from the names that another program gives to its parts.
+
+Which weights there are, such as biases, is read from the stack itself. Axes: d model, n heads,
+h head size, p query, key or value, g the halves of a gated layer, b buckets, i inputs, o outputs.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+
+from zoo.core import base_layer
+from zoo.core.config import tree
+from zoo.core.importing.rules import Rule
+
+
+@attrs.frozen(kw_only=True)
+class Style:
+  """How a format stores a projection and a norm. The defaults are PyTorch's.
+
+  Attributes:
+    kernel: What follows a projection's name for its matrix.
+    bias: What follows it for its bias.
+    scale: What follows a norm's name for its scale.
+    shift: What follows it for its bias.
+    outputs_first: Whether a matrix is [out, in], rather than [in, out].
+  """
+
+  kernel: str = '.weight'
+  bias: str = '.bias'
+  scale: str = '.weight'
+  shift: str = '.bias'
+  outputs_first: bool = True
+
+  def Axes(self, inputs: str, outputs: str) -> str:
+    return f'{outputs} {inputs}' if self.outputs_first else f'{inputs} {outputs}'
+
+
+PYTORCH = Style()
+
+
+@attrs.frozen(kw_only=True)
+class AttentionNames:
+  """The names of an attention's parts, after those of its layer.
+
+  Attributes:
+    inputs: The query, key and value projections, or one name if they are fused in that order.
+    output: The output projection.
+    norm: The norm before or after it.
+    logit_bias: The whole name of its table of relative biases, if it has one.
+  """
+
+  inputs: tuple[str, str, str] | str
+  output: str
+  norm: str
+  logit_bias: str = ''
+
+
+@attrs.frozen(kw_only=True)
+class FeedForwardNames:
+  """The names of a feed-forward layer's parts, after those of its layer.
+
+  Attributes:
+    inner: The first projection or, if it is gated, its linear half and then its activated half.
+    outer: The second projection.
+    norm: The norm before or after it.
+  """
+
+  inner: tuple[str, str] | str
+  outer: str
+  norm: str
+
+
+@attrs.frozen(kw_only=True)
+class StackNames:
+  """What a format calls the parts of a stack.
+
+  Attributes:
+    layer: The start of a layer's names, with a format field for its number: `layers.{}.`.
+    final_norm: The norm after the last layer, if there is one. A table of relative biases that all
+      layers share is the first layer's `logit_bias`.
+  """
+
+  layer: str
+  self_attention: AttentionNames
+  feed_forward: FeedForwardNames
+  cross_attention: AttentionNames | None = None
+  final_norm: str = ''
+  style: Style = PYTORCH
+
+
+def StackRules(stack: base_layer.BaseLayer, names: StackNames) -> list[Rule]:
+  """The rules of a `StackedTransformerLayers`, which may be part of a model or of its outline."""
+  style = names.style
+  rules: list[Rule] = []
+  for i, layer in enumerate(stack.x_layers):
+    start = names.layer.format(i)
+    rules += _Attention(layer.self_atten, start, names.self_attention, style)
+    if names.cross_attention and 'cross_atten' in layer.children:
+      rules += _Attention(layer.cross_atten, start, names.cross_attention, style)
+    rules += _FeedForward(layer.fflayer, start, names.feed_forward, style)
+  rules += _LogitBias(stack, names.layer.format(0), names.self_attention, style)
+  if names.final_norm and 'final_ln' in stack.children:
+    rules += NormRules(stack.final_ln, names.final_norm, style)
+  return rules
+
+
+def LinearRules(layer: base_layer.BaseLayer, name: str, style: Style = PYTORCH) -> list[Rule]:
+  """The rules of a projection whose `w` is [in, out], and which may have a bias `b`."""
+  return _Present(
+    layer,
+    Rule('w', name + style.kernel, f'{style.Axes("i", "o")} -> i o'),
+    Rule('b', name + style.bias),
+  )
+
+
+def NormRules(layer: base_layer.BaseLayer, name: str, style: Style = PYTORCH) -> list[Rule]:
+  return _Present(layer, Rule('scale', name + style.scale), Rule('bias', name + style.shift))
+
+
+def _Present(layer: base_layer.BaseLayer, *rules: Rule) -> list[Rule]:
+  """Those of the rules whose variables the layer has, with their full paths."""
+  path, own = base_layer.ThetaPath(layer), layer.vars
+  return [attrs.evolve(x, target=tree.Join(path, x.target)) for x in rules if x.target in own]
+
+
+def _Attention(
+  layer: base_layer.BaseLayer, start: str, names: AttentionNames, style: Style
+) -> Iterator[Rule]:
+  atten = layer.atten
+  for i, projection in enumerate((atten.query, atten.key, atten.value)):
+    if isinstance(names.inputs, str):
+      name, heads, parts, part = start + names.inputs, '(p n h)', 'p ', i
+    else:
+      name, heads, parts, part = start + names.inputs[i], '(n h)', '', None
+    yield from _Present(
+      projection,
+      Rule('w', name + style.kernel, f'{style.Axes("d", heads)} -> {parts}d n h', part),
+      Rule('b', name + style.bias, f'{heads} -> {parts}n h', part),
+    )
+  yield from _Present(
+    atten.post,
+    Rule('w', start + names.output + style.kernel, f'{style.Axes("(n h)", "d")} -> d n h'),
+    Rule('b', start + names.output + style.bias),
+  )
+  yield from _LogitBias(atten, start, names, style)
+  yield from _ResidualNorm(layer, start + names.norm, style)
+
+
+def _LogitBias(
+  owner: base_layer.BaseLayer, start: str, names: AttentionNames, style: Style
+) -> list[Rule]:
+  if not (names.logit_bias and 'logit_bias' in owner.children):
+    return []
+  rule = Rule('wm', start + names.logit_bias, f'{style.Axes("n", "b")} -> b n')
+  return _Present(owner.logit_bias, rule)
+
+
+def _FeedForward(
+  layer: base_layer.BaseLayer, start: str, names: FeedForwardNames, style: Style
+) -> Iterator[Rule]:
+  inner, outer = layer.fflayer.fc
+  if isinstance(names.inner, str):
+    yield from LinearRules(inner, start + names.inner, style)
+  else:
+    halves = [start + name for name in names.inner]
+    yield from _Present(
+      inner,
+      Rule('w', [x + style.kernel for x in halves], f'g {style.Axes("i", "o")} -> i (g o)'),
+      Rule('b', [x + style.bias for x in halves], 'g o -> (g o)'),
+    )
+  yield from LinearRules(outer, start + names.outer, style)
+  yield from _ResidualNorm(layer, start + names.norm, style)
+
+
+def _ResidualNorm(layer: base_layer.BaseLayer, name: str, style: Style) -> list[Rule]:
+  return NormRules(layer.layer_norm, name, style) if 'layer_norm' in layer.children else []

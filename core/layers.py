@@ -1,0 +1,31 @@
+"""Lingvo's `layers`: the building blocks that involve no attention."""
+
+from zoo.core.nn.convolution import Conv2DLayer, PoolingLayer
+from zoo.core.nn.dropout import DropoutLayer
+from zoo.core.nn.embedding import SimpleEmbeddingLayer
+from zoo.core.nn.normalization import BatchNormLayer, LayerNorm
+from zoo.core.nn.positions import (
+  LearnedPositionalEmbeddingLayer,
+  PositionalEmbeddingLayer,
+  RotaryPositionalEmbeddingLayer,
+)
+from zoo.core.nn.projection import FCLayer, FeedForwardNet, ProjectionLayer
+from zoo.core.nn.softmax import SharedSoftmaxLayer, SimpleFullSoftmax, SoftmaxLayer
+
+__all__ = [
+  'BatchNormLayer',
+  'Conv2DLayer',
+  'DropoutLayer',
+  'FCLayer',
+  'FeedForwardNet',
+  'LayerNorm',
+  'LearnedPositionalEmbeddingLayer',
+  'PoolingLayer',
+  'PositionalEmbeddingLayer',
+  'ProjectionLayer',
+  'RotaryPositionalEmbeddingLayer',
+  'SharedSoftmaxLayer',
+  'SimpleEmbeddingLayer',
+  'SimpleFullSoftmax',
+  'SoftmaxLayer',
+]

@@ -1,0 +1,125 @@
+"""Convolution and pooling over [B, T, F, C] inputs whose time axis may be padded."""
+
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import activations, base_layer, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.graph import weights
+from zoo.core.graph.paddings import ApplyPadding
+from zoo.core.nested_map import NestedMap
+from zoo.core.nn.normalization import BatchNormLayer
+
+
+def _Sizes(count: int) -> Any:
+  return checks.That(lambda sizes: len(sizes) == count and min(sizes) > 0, f'{count} sizes above 0')
+
+
+def _OutputPaddings(paddings: tf.Tensor, window: int, stride: int, algorithm: str) -> tf.Tensor:
+  """An output frame is padded if any frame in its window is."""
+  if stride == 1 and algorithm == 'SAME':
+    return paddings
+  if algorithm == 'SAME':
+    paddings = tf.pad(paddings, [[0, 0], [0, -tf.shape(paddings)[1] % stride]], constant_values=1)
+  return tf.nn.max_pool1d(paddings[:, :, None], window, stride, algorithm)[:, :, 0]
+
+
+class Conv2DLayer(base_layer.BaseLayer):
+  """A convolution with SAME padding, then a bias or batch norm, then an activation."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'filter_shape', (0, 0, 0, 0), '(time, frequency, inputs, outputs).', validator=_Sizes(4)
+    )
+    p.Define('filter_stride', (0, 0), '(time, frequency).', validator=_Sizes(2))
+    p.Define('dilation_rate', (1, 1), '(time, frequency).', validator=_Sizes(2))
+    p.Define('activation', 'RELU', 'A GLU doubles the filters.', validator=activations.KNOWN)
+    p.Define('batch_norm', True, 'Applies batch norm.')
+    p.Define('bn_decay', 0.999, "Of batch norm's moving averages.", validator=checks.FRACTION)
+    p.Define('bias', False, 'Adds a learned bias.')
+    p.Define('causal_convolution', False, 'Looks only at earlier frames.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    if p.batch_norm and p.bias:
+      raise errors.BadValueError(f'{self.path}: set batch_norm or bias, not both.')
+    if p.causal_convolution and p.filter_shape[1] != 1:
+      raise errors.BadValueError(f'{self.path}: a causal filter must have a frequency size of 1.')
+    if max(p.dilation_rate) > 1 and max(p.filter_stride) > 1:
+      raise errors.BadValueError(f'{self.path}: a dilated filter must have a stride of 1.')
+    channels = p.filter_shape[3] * activations.DimMultiplier(p.activation)
+    shape = [*p.filter_shape[:3], channels]
+    self.CreateVariable('w', weights.WeightParams(shape, p.params_init, p.dtype))
+    if p.bias:
+      zeros = weights.WeightInit.Constant(0.0)
+      self.CreateVariable('b', weights.WeightParams([channels], zeros, p.dtype))
+    if p.batch_norm:
+      norm = BatchNormLayer.Params().Set(dim=channels, decay=p.bn_decay)
+      self.CreateChild('bn', norm, scoped=False)
+
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tuple[tf.Tensor, tf.Tensor | None]:
+    """Maps [B, T, F, C] and [B, T] to the outputs and their paddings."""
+    p = self.params
+    x, frame_paddings = self._CastToFPropDtype(inputs), None
+    if paddings is not None:
+      x = ApplyPadding(paddings[:, :, None, None], x)
+      paddings = _OutputPaddings(paddings, p.filter_stride[0], p.filter_stride[0], 'SAME')
+      frame_paddings = paddings[:, :, None, None]
+    if p.causal_convolution:
+      x = tf.pad(x, [[0, 0], [(p.filter_shape[0] - 1) * p.dilation_rate[0], 0], [0, 0], [0, 0]])
+    x = tf.nn.convolution(
+      x,
+      theta.w,
+      strides=list(p.filter_stride),
+      padding='VALID' if p.causal_convolution else 'SAME',
+      dilations=list(p.dilation_rate),
+    )
+    if p.bias:
+      x = tf.nn.bias_add(x, theta.b)
+    if p.batch_norm:
+      x = self.bn.FProp(theta.bn, x, frame_paddings)
+    x = activations.Apply(p.activation, x)
+    return (x if paddings is None else ApplyPadding(frame_paddings, x)), paddings
+
+
+class PoolingLayer(base_layer.BaseLayer):
+  """Max or average pooling.
+
+  As in Lingvo, an average sums padded frames too but divides by the unpadded share, so zero them
+  first.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('window_shape', (0, 0), '(time, frequency).', validator=_Sizes(2))
+    p.Define('window_stride', (0, 0), '(time, frequency).', validator=_Sizes(2))
+    p.Define('pooling_type', 'MAX', 'MAX or AVG.', validator=checks.OneOf(('MAX', 'AVG')))
+    p.Define(
+      'padding_algorithm', 'SAME', 'SAME or VALID.', validator=checks.OneOf(('SAME', 'VALID'))
+    )
+    return p
+
+  def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None) -> Any:
+    """Pools [B, T, F, C]. Given [B, T] paddings, returns the outputs and their paddings."""
+    p = self.params
+    pool = tf.nn.max_pool2d if p.pooling_type == 'MAX' else tf.nn.avg_pool2d
+    x = tf.convert_to_tensor(self._CastToFPropDtype(inputs))
+    if paddings is not None and p.pooling_type == 'MAX':
+      x = ApplyPadding(paddings[:, :, None, None], x, x.dtype.min)
+    x = pool(x, list(p.window_shape), list(p.window_stride), p.padding_algorithm)
+    if paddings is None:
+      return x
+    in_time = p.window_shape[0], p.window_stride[0], p.padding_algorithm
+    if p.pooling_type == 'AVG':
+      real_share = tf.nn.avg_pool1d(1 - tf.cast(paddings, x.dtype)[:, :, None], *in_time)
+      x = tf.math.divide_no_nan(x, real_share[..., None])
+    paddings = _OutputPaddings(paddings, *in_time)
+    return ApplyPadding(paddings[:, :, None, None], x), paddings

@@ -1,0 +1,51 @@
+"""Token embeddings."""
+
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, hyperparams, tshape
+from zoo.core.config import checks
+from zoo.core.graph import kernels, shapes, weights
+from zoo.core.nested_map import NestedMap
+
+
+def CheckedIds(ids: Any, size: int) -> tf.Tensor:
+  """Returns integer `ids`, having checked that they index a table of `size` rows."""
+  ids = tf.cast(ids, tf.int32)
+  return shapes.with_dependencies([shapes.assert_between(ids, 0, size)], ids)
+
+
+class SimpleEmbeddingLayer(base_layer.BaseLayer):
+  """A table with one vector for each id."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('vocab_size', 0, 'Number of ids V.', validator=checks.POSITIVE_INT)
+    p.Define('embedding_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
+    p.Define('scale_sqrt_depth', False, 'Multiplies the vectors by the root of D.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    shape = [p.vocab_size, p.embedding_dim]
+    self.CreateVariable('wm', weights.WeightParams(shape, p.params_init, p.dtype))
+
+  def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
+    """Maps [...] ids to [..., D]."""
+    p = self.params
+    vectors = kernels.Lookup(theta.wm, CheckedIds(ids, p.vocab_size))
+    return vectors * p.embedding_dim**0.5 if p.scale_sqrt_depth else vectors
+
+  def EmbLookupDefaultTheta(self, ids: tf.Tensor) -> tf.Tensor:
+    return self.EmbLookup(self.theta, ids)
+
+  def FProp(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
+    return self.EmbLookup(theta, ids)
+
+  @classmethod
+  def FPropMeta(cls, p: hyperparams.Params, ids: tshape.Shape) -> NestedMap:
+    outputs = tshape.Shape([*ids, p.embedding_dim])
+    return NestedMap(flops=outputs.size * p.scale_sqrt_depth, out_shapes=(outputs,))

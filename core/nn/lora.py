@@ -1,0 +1,125 @@
+"""LoRA (Hu et al., 2021): training a low-rank change to frozen weights."""
+
+import functools
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import errors, hyperparams
+from zoo.core.config import checks, tree
+from zoo.core.graph import weights
+from zoo.core.nested_map import NestedMap
+from zoo.core.nn import freezing
+
+
+class Lora(freezing.Freezer):
+  """Adapters for the matrices of a task, which sets it as `task.lora`.
+
+  It works on `theta`: each adapted weight w is handed to its layer as w + scale * a @ b. So it
+  serves any layer that reads its weights from `theta`, and merging changes no number.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('rank', 8, 'The inner size of each adapter.', validator=checks.POSITIVE_INT)
+    p.Define('alpha', 16.0, 'The scale is alpha / rank.', validator=checks.POSITIVE, fixed=True)
+    p.Define(
+      'variable_filter',
+      r'/w/var$',
+      'A regex that finds the names of the weights to adapt.',
+      validator=checks.REGEX,
+    )
+    p.Define(
+      'also_train',
+      None,
+      'A regex that finds weights to train whole, such as a new head.',
+      validator=checks.REGEX,
+    )
+    p.Define('shapes', {}, 'The shape of each adapted weight, by name; the task sets it.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    zeros = weights.WeightInit.Constant(0.0)
+    for name, shape in p.shapes.items():
+      rows, columns = _AsMatrix(shape)
+      a = weights.WeightParams([rows, p.rank], weights.WeightInit.UniformSqrtDim(), p.dtype)
+      self.CreateVariable(f'{_Key(name)}_a', a)
+      self.CreateVariable(
+        f'{_Key(name)}_b', weights.WeightParams([p.rank, columns], zeros, p.dtype)
+      )
+      self._site.adapters.setdefault(name, []).append(functools.partial(self._Adapted, name))
+
+  @staticmethod
+  def For(params: hyperparams.Params, variables: NestedMap) -> hyperparams.Params:
+    """`params`, completed for these variables."""
+    tree.StampPaths(params, 'task.lora')
+    tree.Validate(params)
+    named = {weights.Name(var): var for var in variables.Flatten() if var.trainable}
+    matrices = [name for name, var in named.items() if len(var.shape) > 1]
+    whole = _Found(params, 'also_train', list(named)) if params.also_train else []
+    adapted = _Found(params, 'variable_filter', matrices)
+    if not adapted:
+      raise errors.BadValueError(
+        f'task.lora.variable_filter ({params.variable_filter}) finds no matrix. '
+        '--mode=inspect_model lists the names.'
+      )
+    shapes = {name: tuple(named[name].shape) for name in adapted if name not in whole}
+    return params.Copy().Set(shapes=shapes)
+
+  def Trains(self, variable: tf.Variable) -> bool:
+    name, also = weights.Name(variable), self.params.also_train
+    return name in self._own_names or bool(also and re.search(also, name))
+
+  def FrozenVariables(self) -> list[tf.Variable]:
+    owned = self.parent.vars.Flatten() if self.parent else []
+    return [var for var in owned if var.trainable and not self.Trains(var)]
+
+  def FProp(self, theta: NestedMap, name: str, weight: tf.Tensor) -> tf.Tensor:
+    """The weight of that name with its adapter, if it has one, added."""
+    p = self.params
+    if name not in p.shapes:
+      return weight
+    change = tf.matmul(theta[f'{_Key(name)}_a'] * (p.alpha / p.rank), theta[f'{_Key(name)}_b'])
+    return weight + tf.cast(tf.reshape(change, weight.shape), weight.dtype)
+
+  def MergeInto(self, variables: Iterable[tf.Variable]) -> None:
+    """Adds each adapter to its weight for good, and zeroes the adapter."""
+    own = self.vars
+    for variable in variables:
+      if (name := weights.Name(variable)) in self.params.shapes:
+        variable.assign(self.FProp(own, name, variable))
+        own[f'{_Key(name)}_b'].assign(tf.zeros_like(own[f'{_Key(name)}_b']))
+
+  def _Adapted(self, name: str, weight: tf.Tensor) -> tf.Tensor:
+    keys = f'{_Key(name)}_a', f'{_Key(name)}_b'
+    return self.FProp(NestedMap({key: self._Weight(self._vars[key]) for key in keys}), name, weight)
+
+  @functools.cached_property
+  def _own_names(self) -> set[str]:
+    return set(map(weights.Name, self.vars.Flatten()))
+
+
+def Apply(task_params: hyperparams.Params, **options: Any) -> hyperparams.Params:
+  """Rewrites any task's params so that only adapters train. `options` are `Lora`'s params."""
+  return task_params.Set(lora=Lora.Params().Set(**options))
+
+
+def _Found(params: hyperparams.Params, option: str, names: Sequence[str]) -> list[str]:
+  return [name for name in names if re.search(params.Get(option), name)]
+
+
+def _AsMatrix(shape: Sequence[int]) -> tuple[int, int]:
+  """Attention's [D, N, H] counts as [D, N * H], and a convolution's outputs are its last axis."""
+  split = 1 if len(shape) <= 3 else -1
+  return math.prod(shape[:split]), math.prod(shape[split:])
+
+
+def _Key(variable_name: str) -> str:
+  path = variable_name.removesuffix('/var').partition('/')[2]
+  return re.sub(r'\W|^(?=\d)', '_', path.replace('/', '__'))

@@ -1,0 +1,80 @@
+"""The contract of an optimizer."""
+
+import abc
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import base_layer, hyperparams
+from zoo.core.graph import weights
+from zoo.core.nested_map import NestedMap
+
+
+class Base(base_layer.BaseLayer):
+  """An update rule, with state ("slots") that checkpoints hold as `<variable>/<slot>`.
+
+  A subclass declares its slots in `_SlotValues` and updates one variable in `_Update`.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(name=cls.__name__)
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self._slots: dict[str, dict[str, tf.Variable]] = {}
+    self._shared: dict[str, tf.Variable] = {}
+
+  def Apply(self, lr: tf.Tensor | float, var_grad: NestedMap) -> None:
+    """Takes one step at the rate `lr` over a NestedMap of `VarGrad`."""
+    pairs = [(var, grad) for var, grad in var_grad.Flatten() if grad is not None]
+    self.CreateSlots([var for var, _ in pairs])
+    self._UpdateAll(lr, [(var, tf.convert_to_tensor(grad, var.dtype)) for var, grad in pairs])
+    self._Advance()
+
+  def CreateSlots(self, variables: Iterable[tf.Variable]) -> None:
+    """Makes the state for those of `variables` that have none yet."""
+    with tf.init_scope():
+      self._shared = self._shared or _Variables(self._SharedValues())
+      for var in variables:
+        if weights.Name(var) not in self._slots:
+          values = self._SlotValues(var)
+          self._slots[weights.Name(var)] = _Variables(values, var.dtype)
+
+  def State(self) -> dict[str, tf.Variable]:
+    """All of the state, by its name in a checkpoint."""
+    slots = self._slots.items()
+    return self._shared | {
+      f'{var}/{name}': slot for var, each in slots for name, slot in each.items()
+    }
+
+  def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
+    """The initial state for one variable."""
+    return {}
+
+  def _SharedValues(self) -> dict[str, Any]:
+    """The initial state that belongs to no variable."""
+    return {}
+
+  def _UpdateAll(self, lr: tf.Tensor | float, pairs: list[tuple[tf.Variable, tf.Tensor]]) -> None:
+    """An optimizer that gains from taking several variables at once overrides this."""
+    for var, grad in pairs:
+      self._Update(tf.cast(lr, var.dtype), var, grad, self._slots[weights.Name(var)])
+
+  @abc.abstractmethod
+  def _Update(
+    self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: dict[str, tf.Variable]
+  ) -> None:
+    """Updates one variable and its slots."""
+
+  def _Advance(self) -> None:
+    """Updates the shared state, after all variables."""
+
+
+def _Variables(values: dict[str, Any], dtype: tf.DType = tf.float32) -> dict[str, tf.Variable]:
+  return {
+    name: tf.Variable(np.asarray(value, dtype.as_numpy_dtype), trainable=False)
+    for name, value in values.items()
+  }

@@ -1,0 +1,209 @@
+"""Output layers: logits over classes and their cross entropy, which is float32 in any precision."""
+
+import abc
+from typing import Any, Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams, tshape
+from zoo.core.config import checks
+from zoo.core.graph import kernels, shapes, weights
+from zoo.core.nested_map import NestedMap
+from zoo.core.nn import embedding
+
+
+class SoftmaxLayer(base_layer.BaseLayer):
+  """What output layers share. A subclass supplies `_RawLogits`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
+    p.Define('num_classes', 0, 'Number of classes V.', validator=checks.POSITIVE_INT)
+    p.Define('input_scale', 1.0, 'Multiplies the inputs.', validator=checks.POSITIVE, fixed=True)
+    p.Define(
+      'logits_abs_max',
+      None,
+      'Clips logits to this magnitude.',
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
+    p.Define(
+      'logits_soft_max',
+      0.0,
+      'Caps logits as cap * tanh(x / cap); 0 for no cap.',
+      validator=checks.NON_NEGATIVE,
+      fixed=True,
+    )
+    p.Define(
+      'label_smoothing',
+      0.0,
+      'The share of the target that is spread evenly over all classes.',
+      validator=checks.BELOW_ONE,
+    )
+    return p
+
+  @abc.abstractmethod
+  def _RawLogits(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Maps [..., D] to [..., V]."""
+
+  def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
+    """Maps [..., D], or a list of such to be concatenated, to [..., V]."""
+    p = self.params
+    inputs = self._CastToFPropDtype(tf.concat(inputs, -1) if isinstance(inputs, list) else inputs)
+    logits = self._RawLogits(theta, inputs if p.input_scale == 1 else inputs * p.input_scale)
+    if p.logits_abs_max is not None:
+      logits = tf.clip_by_value(logits, -p.logits_abs_max, p.logits_abs_max)
+    if p.logits_soft_max:
+      logits = p.logits_soft_max * tf.tanh(kernels.Widen(logits) / p.logits_soft_max)
+    return self._CastToFPropDtype(logits)
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: Any,
+    class_weights: tf.Tensor,
+    class_ids: tf.Tensor | None = None,
+    class_probabilities: tf.Tensor | None = None,
+  ) -> NestedMap:
+    """`XentLossFromLogits` of the logits of [..., D] `inputs`."""
+    logits = self.Logits(theta, inputs)
+    return self.XentLossFromLogits(theta, logits, class_weights, class_ids, class_probabilities)
+
+  def XentLossFromLogits(
+    self,
+    theta: NestedMap,
+    logits: tf.Tensor,
+    class_weights: tf.Tensor,
+    class_ids: tf.Tensor | None = None,
+    class_probabilities: tf.Tensor | None = None,
+  ) -> NestedMap:
+    """Scores logits against ids or against a distribution.
+
+    Args:
+      theta: Unused here.
+      logits: [..., V].
+      class_weights: [...] or [..., 1]; 0 at padding.
+      class_ids: [...] or [..., 1].
+      class_probabilities: [..., V], which is used if both are given.
+
+    Returns:
+      `logits`; `log_probs` as [N, V]; `per_example_argmax`, `per_example_xent` and
+      `per_example_weight` as [...]; and the scalars `total_xent`, `total_weight` and `avg_xent`.
+    """
+    p = self.params
+    flat = tf.reshape(kernels.Widen(logits), [-1, p.num_classes])
+    log_probs = tf.nn.log_softmax(flat)
+    if class_probabilities is not None:
+      target = tf.reshape(tf.cast(class_probabilities, flat.dtype), [-1, p.num_classes])
+      target = (1 - p.label_smoothing) * target + p.label_smoothing / p.num_classes
+      xent, best = -tf.reduce_sum(target * log_probs, axis=-1), tf.argmax(flat, axis=-1)
+    elif class_ids is not None:
+      labels = tf.reshape(tf.cast(class_ids, tf.int32), [-1])
+      xent, best = kernels.CrossEntropy(flat, labels, p.label_smoothing)
+    else:
+      raise ValueError(f'{self.path} needs class_ids or class_probabilities.')
+    leading = shapes.GetShape(logits)[:-1]
+    xent = tf.reshape(xent, leading)
+    weight = tf.reshape(tf.cast(class_weights, flat.dtype), leading)
+    total_xent, total_weight = tf.reduce_sum(xent * weight), tf.reduce_sum(weight)
+    return NestedMap(
+      logits=logits,
+      log_probs=log_probs,
+      per_example_argmax=tf.reshape(tf.cast(best, tf.int64), leading),
+      per_example_xent=xent,
+      per_example_weight=weight,
+      total_xent=total_xent,
+      total_weight=total_weight,
+      avg_xent=tf.math.divide_no_nan(total_xent, total_weight),
+    )
+
+  @classmethod
+  def FPropMeta(
+    cls, p: hyperparams.Params, inputs: tshape.Shape, *_: tshape.Shape | None
+  ) -> NestedMap:
+    """The shape is that of the logits."""
+    logits = tshape.Shape([*inputs[:-1], p.num_classes])
+    return NestedMap(flops=logits.size * 2 * p.input_dim, out_shapes=(logits,))
+
+
+class SimpleFullSoftmax(SoftmaxLayer):
+  """A softmax over an affine map, whose weights may be stored in shards."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'num_shards', 1, 'The classes are split evenly over these.', validator=checks.POSITIVE_INT
+    )
+    p.Define('use_bias', True, 'Adds a learned bias.')
+    p.Define('bias_init', 0.0, 'The initial value of the bias.')
+    p.Define('use_num_classes_major_weight', False, 'Stores weights as [V, D], not [D, V].')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    classes, left_over = divmod(p.num_classes, p.num_shards)
+    if left_over:
+      raise errors.BadValueError(
+        f'{self.path}: num_shards ({p.num_shards}) must divide num_classes ({p.num_classes}).'
+      )
+    shape = [classes, p.input_dim] if p.use_num_classes_major_weight else [p.input_dim, classes]
+    bias_init = weights.WeightInit.Constant(p.bias_init)
+    for i in range(p.num_shards):
+      self.CreateVariable(f'weight_{i}', weights.WeightParams(shape, p.params_init, p.dtype))
+      if p.use_bias:
+        self.CreateVariable(f'bias_{i}', weights.WeightParams([classes], bias_init, p.dtype))
+
+  def ClassVectors(self, theta: NestedMap) -> tf.Tensor:
+    """The weights as one [V, D] table."""
+    if self.params.use_num_classes_major_weight:
+      return self._Joined(theta, 'weight', axis=0)
+    return tf.transpose(self._Joined(theta, 'weight', axis=1))
+
+  def _RawLogits(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    p = self.params
+    w = self._Joined(theta, 'weight', axis=0 if p.use_num_classes_major_weight else 1)
+    b = self._Joined(theta, 'bias', axis=0) if p.use_bias else None
+    is_one_step = self.do_eval and inputs.shape.rank == 2
+    if is_one_step and p.use_num_classes_major_weight and b is None:
+      return kernels.ProductWithTable(inputs, w)
+    return kernels.Affine(inputs, w, b, transpose_w=p.use_num_classes_major_weight)
+
+  def _Joined(self, theta: NestedMap, name: str, axis: int) -> tf.Tensor:
+    shards = [theta[f'{name}_{i}'] for i in range(self.params.num_shards)]
+    return shards[0] if len(shards) == 1 else tf.concat(shards, axis)
+
+
+class SharedSoftmaxLayer(SoftmaxLayer):
+  """A softmax whose weights are also the token embeddings."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('vocab_size', 0, 'Equal to num_classes, or 0.', validator=checks.NON_NEGATIVE_INT)
+    p.Define('embedding_dim', 0, 'Equal to input_dim, or 0.', validator=checks.NON_NEGATIVE_INT)
+    p.Define('scale_sqrt_depth', False, 'Multiplies embeddings, but not logits, by the root of D.')
+    p.Define('softmax', SimpleFullSoftmax.Params(), 'The owner of the weights.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    if p.vocab_size not in (0, p.num_classes) or p.embedding_dim not in (0, p.input_dim):
+      raise errors.BadValueError(
+        f'{self.path}: vocab_size must equal num_classes, and embedding_dim must equal input_dim.'
+      )
+    sizes = {name: p.Get(name) for name in ('input_dim', 'num_classes', 'label_smoothing')}
+    self.CreateChild('softmax', p.softmax.Copy().Set(**sizes), scoped=False)
+
+  def _RawLogits(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    return self.softmax.Logits(theta.softmax, inputs)
+
+  def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
+    """Maps [...] ids to [..., D]."""
+    p = self.params
+    table = self.softmax.ClassVectors(theta.softmax)
+    vectors = kernels.Lookup(table, embedding.CheckedIds(ids, p.num_classes))
+    return vectors * p.input_dim**0.5 if p.scale_sqrt_depth else vectors

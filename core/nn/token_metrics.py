@@ -1,0 +1,39 @@
+"""The loss and the metrics of a model that predicts one class at each position."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.core import metrics
+from zoo.core.graph import kernels
+from zoo.core.nested_map import NestedMap
+
+
+def TokenMetrics(
+  softmax: Any, theta: NestedMap, logits: tf.Tensor, labels: tf.Tensor, class_weights: tf.Tensor
+) -> tuple[metrics.Metrics, dict[str, tf.Tensor]]:
+  """`loss` and `accuracy` over the weighted positions and, in eval mode, `log_pplx`.
+
+  `log_pplx` is the loss without label smoothing. The result suits `ComputeLoss`.
+  """
+  xent = softmax.XentLossFromLogits(theta, logits, class_weights, labels)
+  weight, total = xent.per_example_weight, xent.total_weight
+
+  def Mean(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    weighted = tf.reduce_sum(tf.cast(values, weight.dtype) * weight)
+    return tf.math.divide_no_nan(weighted, total), total
+
+  reported = {
+    'loss': (xent.avg_xent, total),
+    'accuracy': Mean(xent.per_example_argmax == tf.cast(labels, tf.int64)),
+  }
+  if softmax.do_eval:
+    reported['log_pplx'] = Mean(-LabelLogProbs(logits, labels))
+  return reported, {'per_example_xent': xent.per_example_xent}
+
+
+def LabelLogProbs(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+  """Maps [..., V] logits and [...] labels to [...]."""
+  flat = tf.reshape(kernels.Widen(logits), [-1, logits.shape[-1]])
+  losses, _ = kernels.CrossEntropy(flat, tf.reshape(labels, [-1]))
+  return -tf.reshape(losses, tf.shape(labels))

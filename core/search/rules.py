@@ -1,0 +1,128 @@
+"""Rules on what a search may write. Shapes: N hypotheses, V classes, L tokens so far."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.core import errors, hyperparams
+from zoo.core.config import checks, tree
+
+_NEVER = -math.inf
+_IDS = checks.That(
+  lambda ids: isinstance(ids, list | tuple) and all(type(i) is int and i >= 0 for i in ids),
+  'a list of token ids',
+)
+
+
+class Rules(hyperparams.Configurable):
+  """Changes the scores of the next token, as Hugging Face Transformers' logits processors do.
+
+  Beam search applies them to log-probabilities; greedy search and sampling, to logits. The tokens
+  so far include a language model's prompt, and a decoder's start token.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('forced_prefix', [], 'The ids that every output starts with.', validator=_IDS)
+    p.Define('banned_ids', [], 'Ids that no output may hold.', validator=_IDS)
+    p.Define(
+      'min_length',
+      0,
+      'An output has at least this many tokens before its EOS.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'no_repeat_ngram_size',
+      0,
+      'No run of this many tokens may occur twice; 0 for no such rule.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'repetition_penalty',
+      1.0,
+      "Divides a seen token's score if that is positive, and multiplies it if negative.",
+      validator=checks.POSITIVE,
+    )
+    p.Define('force_eos', False, 'An output that reaches its length limit ends in EOS.')
+    p.Define('renormalize', False, 'Makes the changed scores log-probabilities again.')
+    return p
+
+  @property
+  def has_any(self) -> bool:
+    return self.params != Rules.Params()
+
+  def Apply(
+    self,
+    scores: tf.Tensor,
+    seen: tf.Tensor,
+    t: tf.Tensor,
+    is_last: tf.Tensor,
+    eos_ids: Sequence[int],
+  ) -> tf.Tensor:
+    """Returns the [N, V] scores under the rules.
+
+    Args:
+      scores: Float32 [N, V].
+      seen: The [N, L] tokens so far, padded on the left with -1.
+      t: How many tokens the search has written.
+      is_last: [N], whether the next token reaches the length limit.
+      eos_ids: The ids that end an output. The first is the one that is forced.
+    """
+    p, classes = self.params, scores.shape[-1]
+    self._RequireKnownIds(classes)
+    if p.repetition_penalty != 1:
+      places = _Places(seen, seen >= 0)
+      before = tf.gather_nd(scores, places)
+      after = tf.where(before < 0, before * p.repetition_penalty, before / p.repetition_penalty)
+      scores = tf.tensor_scatter_nd_update(scores, places, after)
+    if p.no_repeat_ngram_size:
+      places = _Repeats(seen, p.no_repeat_ngram_size)
+      scores = tf.tensor_scatter_nd_update(scores, places, tf.fill(tf.shape(places)[:1], _NEVER))
+    if p.banned_ids:
+      scores = tf.where(_IsAmong(p.banned_ids, classes), _NEVER, scores)
+    if p.min_length:
+      scores = tf.where(_IsAmong(eos_ids, classes) & (t < p.min_length), _NEVER, scores)
+    if p.forced_prefix:
+      forced = tf.gather(p.forced_prefix, tf.minimum(t, len(p.forced_prefix) - 1))
+      scores = tf.where(t < len(p.forced_prefix), _Only(forced, classes), scores)
+    if p.force_eos:
+      scores = tf.where(is_last[:, None], _Only(eos_ids[0], classes), scores)
+    return tf.nn.log_softmax(scores) if p.renormalize else scores
+
+  def _RequireKnownIds(self, classes: int) -> None:
+    p = self.params
+    for name in ('forced_prefix', 'banned_ids'):
+      if max(p.Get(name), default=0) >= classes:
+        raise errors.BadValueError(
+          f'{tree.Join(tree.PathOf(p), name)} holds {max(p.Get(name))}, but the model has only '
+          f'{classes:,} ids.'
+        )
+    if len(set(p.banned_ids)) == classes:
+      raise errors.BadValueError(f'{tree.Join(tree.PathOf(p), "banned_ids")} bans every id.')
+
+
+def _Places(ids: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+  """The (row, id) of each of the [N, L] ids that is chosen."""
+  positions = tf.cast(tf.where(chosen), tf.int32)
+  return tf.stack([positions[:, 0], tf.gather_nd(ids, positions)], axis=1)
+
+
+def _Repeats(seen: tf.Tensor, size: int) -> tf.Tensor:
+  """The (row, id) of each token that would complete an n-gram that its row already has."""
+  length = tf.shape(seen)[1]
+  padded = tf.pad(seen, [[0, 0], [size - 1, 0]], constant_values=-1)
+  before = tf.gather(padded, tf.range(length)[:, None] + tf.range(size - 1), axis=1)
+  matches = tf.reduce_all(before == padded[:, None, length:], axis=2)
+  return _Places(seen, matches & (seen >= 0))
+
+
+def _IsAmong(ids: Sequence[int], classes: int) -> tf.Tensor:
+  return tf.constant(np.isin(np.arange(classes), ids))
+
+
+def _Only(token: tf.Tensor | int, classes: int) -> tf.Tensor:
+  return tf.one_hot(token, classes, 0.0, _NEVER)

@@ -1,0 +1,52 @@
+"""An encoder-decoder outside Python: on raw text in a SavedModel, and as other engines see it."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from zoo.core import data, errors
+from zoo.core.nested_map import NestedMap
+from zoo.core.seq2seq.codec import Seq2SeqCodec
+from zoo.core.seq2seq.model import EncoderDecoder
+from zoo.core.serving import graph_text, graph_tokenizers, network, signatures
+from zoo.core.transformer.trunk import TransformerTrunk
+
+
+def OnTexts(
+  codec: Seq2SeqCodec, search: Callable[[NestedMap], signatures.Outputs]
+) -> signatures.TextForm:
+  """Encodes texts as the codec does, gives the batch to `search`, and spells its best output."""
+  prefix = codec.params.prefix.strip()
+  *sources, target = codec.TokenFields().values()
+  in_graph = {each: graph_tokenizers.Of(each) for each in (sources[0], target)}
+
+  def Encode(tokenizer: data.Tokenizer, text: tf.Tensor) -> NestedMap:
+    ids = in_graph[tokenizer].Encode(text)
+    ids = tf.concat([ids, graph_text.Repeated([tokenizer.special.eos], ids)], axis=1)
+    return graph_text.Pad(graph_text.Limited(ids, codec.params.max_tokens), tokenizer.special.pad)
+
+  def Answer(*texts: tf.Tensor) -> signatures.Outputs:
+    first, *others = map(graph_text.OneLine, texts)
+    first = tf.where(first == '', first, f'{prefix} ' + first) if prefix else first
+    src, *extra_src = map(Encode, sources, [first, *others])
+    found = search(NestedMap(src=src, extra_src=extra_src))
+    text = graph_text.OneLine(in_graph[target].Decode(signatures.BestIds(found)))
+    return {'text': text, 'score': found['scores'][:, 0]}
+
+  return signatures.TextForm(Answer, len(sources), list(in_graph.values()))
+
+
+def Network(model: EncoderDecoder, codec: Seq2SeqCodec, max_new_tokens: int) -> network.Network:
+  for part in (model.encoder, model.decoder):
+    if not isinstance(part, TransformerTrunk):
+      raise errors.NotSupportedError(
+        f'{part.path} is a {type(part).__name__}, but other engines run only Transformers. A '
+        'SavedModel can hold it: leave out --format.'
+      )
+  source, target = (model.children[model.EmbeddingOwner(side)] for side in ('source', 'target'))
+  return network.Network(
+    encoder=network.Side(model.encoder, source, codec.source_tokenizer),
+    decoder=network.Side(model.decoder, target, codec.target_tokenizer),
+    softmax=model.softmax,
+    max_positions=max(codec.params.max_tokens, max_new_tokens),
+  )

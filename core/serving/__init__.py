@@ -1,0 +1,1 @@
+"""What a task answers outside Python: signatures, and text operations within a graph."""

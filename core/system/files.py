@@ -1,0 +1,74 @@
+"""Writing files so that a crash leaves either the old content or the new."""
+
+import contextlib
+import errno
+import hashlib
+import os
+import pathlib
+from collections.abc import Iterator
+
+from zoo.core import errors
+
+
+def InDataDirOrElsewhere(name: str, data_dir: str) -> pathlib.Path:
+  """A user's file: that in the data folder, unless only the working directory has one."""
+  path = pathlib.Path(name).expanduser()
+  return path if path.exists() and not (data_dir / path).exists() else data_dir / path
+
+
+def Sync(path: pathlib.Path) -> None:
+  """Waits until a file, or the list of a folder's entries, is on the disk."""
+  descriptor = os.open(path, os.O_RDONLY)
+  try:
+    os.fsync(descriptor)
+  finally:
+    os.close(descriptor)
+
+
+def WriteWhole(path: pathlib.Path, content: str | bytes) -> None:
+  """Writes under a temporary name, syncs, and renames into place."""
+  path.parent.mkdir(parents=True, exist_ok=True)
+  temporary = path.with_name(f'.{path.name}.{os.getpid()}.tmp')
+  try:
+    temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+    Sync(temporary)
+    temporary.replace(path)
+  finally:
+    temporary.unlink(missing_ok=True)
+  Sync(path.parent)
+
+
+@contextlib.contextmanager
+def Writing(folder: pathlib.Path) -> Iterator[None]:
+  """Turns a full or read-only disk into a message that says so."""
+  try:
+    yield
+  except OSError as error:
+    if error.errno not in (
+      errno.ENOSPC,
+      errno.EDQUOT,
+      errno.EFBIG,
+      errno.EROFS,
+      errno.EACCES,
+      errno.EPERM,
+      errno.ENOTDIR,
+      errno.EEXIST,
+    ):
+      raise
+    raise errors.UserError(
+      f'Cannot write to {error.filename or folder}: {error.strerror}. Nothing that was saved is '
+      'lost. Free some space or mend the permissions, then run the same command again.'
+    ) from None
+
+
+def Stamp(path: pathlib.Path) -> str:
+  """Changes whenever the file does, and costs nothing to read."""
+  stat = path.stat()
+  return f'{path.resolve()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}'
+
+
+def Digest(*parts: str | bytes) -> str:
+  digest = hashlib.sha256()
+  for part in parts:
+    digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+  return digest.hexdigest()[:32]

@@ -1,0 +1,119 @@
+"""The pure part of a step: from weights, a shard, the clock and a seed to sums.
+
+Nothing here changes a variable or keeps state, so one trace serves any step of any run. Each result
+is a sum, to be added over shards and divided once.
+"""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from zoo.core import errors, metrics
+from zoo.core.graph import outputs as outputs_lib
+from zoo.core.graph import step_context, weights
+from zoo.core.graph.step_context import Clock
+from zoo.core.training import trainable
+from zoo.core.training.shards import Shard
+from zoo.core.training.trainable import Trainable
+
+# Tensors or variables, by the names of the variables.
+Weights = Mapping[str, tf.Tensor]
+
+
+class Sums(NamedTuple):
+  """What one or more shards give.
+
+  Attributes:
+    metrics: [value * weight, weight] for each metric.
+    grads: For each learner, the gradients of its weighted loss, by variable name.
+    deltas: The changes that layers ask for in variables that do not train, by name.
+    live: How many shards had rows of their own.
+  """
+
+  metrics: dict[str, tf.Tensor]
+  grads: list[dict[str, tf.Tensor]]
+  deltas: dict[str, tf.Tensor]
+  live: tf.Tensor
+
+  @property
+  def couples_rows(self) -> bool:
+    """Whether layers computed something of the batch as a whole, which splitting would change."""
+    return bool(self.deltas) or 'aux_loss' in self.metrics
+
+
+def Evaluate(task: Trainable, values: Weights, shard: Shard, clock: Clock) -> Sums:
+  reported, _ = _Forward(task, values, shard, clock, do_eval=True)
+  return Sums(_Weighted(reported, shard.live), [], {}, shard.live)
+
+
+def Gradients(
+  task: Trainable,
+  learned: Sequence[Sequence[str]],
+  values: Weights,
+  shard: Shard,
+  clock: Clock,
+  loss_scale: tf.Tensor,
+) -> Sums:
+  """The sums in training mode. `learned` names the variables of each learner."""
+  with tf.GradientTape(persistent=len(learned) > 1, watch_accessed_variables=False) as tape:
+    tape.watch([values[name] for names in learned for name in names])
+    reported, deltas = _Forward(task, values, shard, clock, do_eval=False)
+  grads = []
+  for learner, names in zip(task.learners, learned, strict=True):
+    if learner.loss_name not in reported:
+      raise errors.BadValueError(
+        f'ComputeLoss returns no metric named {learner.loss_name}. '
+        f'{errors.Suggest(learner.loss_name, reported)}'
+      )
+    loss, weight = reported[learner.loss_name]
+    sources = {name: values[name] for name in names}
+    found = tape.gradient(loss, sources, output_gradients=weight * shard.live * loss_scale)
+    grads.append({name: tf.convert_to_tensor(x) for name, x in found.items() if x is not None})
+  deltas = {name: delta * tf.cast(shard.live, delta.dtype) for name, delta in deltas.items()}
+  return Sums(_Weighted(reported, shard.live), grads, deltas, shard.live)
+
+
+def _Forward(
+  task: Trainable, values: Weights, shard: Shard, clock: Clock, do_eval: bool
+) -> tuple[metrics.Metrics, dict[str, tf.Tensor]]:
+  """The float32 metrics, the layers' reports among them, and the changes to variables."""
+  outputs = outputs_lib.Outputs()
+  updates: list[tuple[tf.Variable, tf.Tensor]] = []
+  with (
+    step_context.Pass(clock, shard.seed, do_eval),
+    step_context.Open(weights=values, outputs=outputs, updates=updates),
+  ):
+    reported, _ = task.FProp(task.theta, shard.features.DeepCopy())
+  reported = _Logged(outputs) | trainable.WithAuxLosses(task, dict(reported), outputs)
+  reported.pop('num_samples_in_batch', None)
+  deltas: dict[str, tf.Tensor] = {}
+  for variable, delta in updates:
+    name = weights.Name(variable)
+    outputs.RequireReachable(delta, f'The update of {name}')
+    deltas[name] = deltas[name] + delta if name in deltas else delta
+  return {name: (_Scalar(x), _Scalar(weight)) for name, (x, weight) in reported.items()}, deltas
+
+
+def _Logged(outputs: outputs_lib.Outputs) -> metrics.Metrics:
+  """Each report under its key, and each summary's mean over the layers under its bare name."""
+  values = outputs.summaries | outputs.aux_losses
+  by_name = collections.defaultdict(list)
+  for each in outputs.reports:
+    if not each.is_loss:
+      by_name[each.name].append(each)
+  means = {name: outputs_lib.Mean(group) for name, group in by_name.items()}
+  return {name: (value, 1.0) for name, value in (means | values).items()}
+
+
+def _Scalar(x: tf.Tensor | float) -> tf.Tensor:
+  return tf.reshape(tf.cast(x, tf.float32), [])
+
+
+def _Weighted(reported: metrics.Metrics, live: tf.Tensor) -> dict[str, tf.Tensor]:
+  """A value of no weight counts for nothing, even if it is NaN."""
+  return {
+    name: tf.stack([tf.math.multiply_no_nan(value, weight * live), weight * live])
+    for name, (value, weight) in reported.items()
+  }
