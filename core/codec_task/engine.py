@@ -10,7 +10,7 @@ import numpy as np
 from zoo.core import base_model, data, errors
 from zoo.core.codec_task.readout import Prediction
 from zoo.core.codec_task.task import CodecTask
-from zoo.core.data import uncached
+from zoo.core.data import notes, uncached
 from zoo.core.data.codec import TimeAxes
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
@@ -57,7 +57,9 @@ class Engine:
   ) -> list[list[Any]]:
     """For each record, the results of its examples."""
     codec = self.task.codec
-    encoded = uncached.Encode(codec, records, purpose)
+    with notes.Collecting({}) as noted:
+      encoded = uncached.Encode(codec, records, purpose)
+    notes.Log({what: tally for what, tally in noted.items() if tally.warn})
     owners = [i for i, examples in enumerate(encoded) for _ in examples]
     examples = [example for each in encoded for example in each]
     results: list[list[Any]] = [[] for _ in records]

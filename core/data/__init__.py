@@ -9,6 +9,7 @@ from zoo.core.data.codec import Codec, Dropped, Example, Pad, Purpose
 from zoo.core.data.corpus import AlignedText, Corpus, Download, Location, OneLine, Record
 from zoo.core.data.example_input import ExampleInput
 from zoo.core.data.labels import LabelSet
+from zoo.core.data.notes import Note
 from zoo.core.data.tables import JsonLines, Table
 from zoo.core.data.tfds import Tfds
 from zoo.core.data.tokenizer import HuggingFaceTokenizer, SentencePiece, Tokenizer
@@ -34,6 +35,7 @@ __all__ = [
   'JsonLines',
   'LabelSet',
   'Location',
+  'Note',
   'OneLine',
   'Pad',
   'Purpose',

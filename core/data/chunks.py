@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo.core import errors
+from zoo.core.data import notes
 from zoo.core.data.codec import Codec, Dropped, Example, Purpose
 from zoo.core.data.corpus import Record
 
@@ -47,7 +48,8 @@ def _BytesPerRecord(chunk: Sequence[Record], codec: Codec, purpose: Purpose) -> 
   level = logger.level
   logger.setLevel(logging.ERROR)  # The codec will warn of these records when their turn comes.
   try:
-    results = codec.Encode([chunk[len(chunk) * i // _SAMPLED] for i in range(_SAMPLED)], purpose)
+    with notes.Collecting({}):
+      results = codec.Encode([chunk[len(chunk) * i // _SAMPLED] for i in range(_SAMPLED)], purpose)
   except errors.UserError:  # Small parts will find the first faulty record, and report that one.
     return MAX_BYTES / _FEW_RECORDS
   finally:

@@ -3,12 +3,12 @@
 import abc
 import enum
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from zoo.core import errors, hyperparams
-from zoo.core.data import assets, tokenizer
+from zoo.core.data import assets, legacy, tokenizer
 from zoo.core.data.corpus import Record
 from zoo.core.graph import schema, structures
 from zoo.core.nested_map import NestedMap
@@ -37,6 +37,12 @@ class Codec(hyperparams.Configurable):
 
   A subclass defines `Encode` and `SampleRecords`, and declares its fields in `ExampleSchema`.
   """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    legacy.Define(p)
+    return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)

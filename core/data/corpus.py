@@ -14,7 +14,7 @@ import numpy as np
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.data import lines
+from zoo.core.data import legacy, lines
 from zoo.core.system import cache, files
 
 FilePattern = str | Sequence[str]
@@ -111,6 +111,13 @@ class Corpus(hyperparams.Configurable):
       'Where the files come from if no data folder is given.',
       validator=checks.TEMPLATE,
     )
+    p.Define(
+      'encoding',
+      'utf-8',
+      "Of its text files, as Python's `open` names it, such as cp1252 or utf-16.",
+      validator=checks.That(lines.IsEncoding, 'the name of a text encoding'),
+    )
+    legacy.Define(p)
     return p
 
   @abc.abstractmethod
@@ -129,6 +136,10 @@ class Corpus(hyperparams.Configurable):
         if tag and record.fields[0].strip():
           record = record._replace(fields=(f'{tag} {record.fields[0]}', *record.fields[1:]))
         yield record
+
+  def ReadLines(self, path: pathlib.Path) -> Iterator[str]:
+    """The lines of a text file in this corpus's encoding, without their ends."""
+    return lines.Read(path, self.params.encoding, tree.Join(tree.PathOf(self.params), 'encoding'))
 
   def IsAbsent(self, location: Location) -> bool:
     """Whether this corpus is made of files of which none exists."""
@@ -235,15 +246,14 @@ class AlignedText(Corpus):
       )
     for paths in zip(*sides, strict=True):
       name = str(paths[0])
-      for number, row in enumerate(itertools.zip_longest(*map(lines.Read, paths)), 1):
+      for number, row in enumerate(itertools.zip_longest(*map(self.ReadLines, paths)), 1):
         if None not in row:
           yield Record(row, name, number)
         elif any(field and field.strip() for field in row):
-          raise _UnequalLengths(paths)
+          raise _UnequalLengths(paths, [sum(1 for _ in self.ReadLines(x)) for x in paths])
 
 
-def _UnequalLengths(paths: Sequence[pathlib.Path]) -> errors.BadValueError:
-  counts = [sum(1 for _ in lines.Read(path)) for path in paths]
+def _UnequalLengths(paths: Sequence[pathlib.Path], counts: list[int]) -> errors.BadValueError:
   other = next(i for i, count in enumerate(counts) if count != counts[0])
   return errors.BadValueError(
     f'{paths[0]} has {counts[0]:,} lines but {paths[other]} has {counts[other]:,}. Parallel files '

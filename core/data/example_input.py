@@ -15,7 +15,7 @@ import numpy as np
 from zoo.core import errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator, Batch
 from zoo.core.config import checks, code_digest
-from zoo.core.data import order, store
+from zoo.core.data import legacy, notes, order, store
 from zoo.core.data.assets import TrainingData
 from zoo.core.data.batching import Planned, TokenBuckets
 from zoo.core.data.codec import Codec, Purpose, TimeAxes
@@ -89,6 +89,7 @@ class ExampleInput(BaseInputGenerator):
       'The most distinct inputs that are held out.',
       validator=checks.POSITIVE_INT,
     )
+    legacy.Define(p)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -150,6 +151,8 @@ class ExampleInput(BaseInputGenerator):
         _log.info(
           'Training on %s examples. Dropped: %s.', f'{sum(examples.sizes):,}', dropped or 'none'
         )
+      for each in stores:
+        notes.Log(each.summary.read_notes | each.summary.encode_notes)
       self._examples[purpose] = examples
     return self._examples[purpose]
 

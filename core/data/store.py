@@ -11,12 +11,13 @@ import os
 import pathlib
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
 from zoo.core import errors
-from zoo.core.data import chunks, columns
+from zoo.core.data import chunks, columns, notes
 from zoo.core.data.codec import Codec, Dropped, Example, Purpose
 from zoo.core.data.corpus import Record
 from zoo.core.graph import schema
@@ -26,11 +27,19 @@ _ORIGIN = '_origin'  # [index into `sources`, line]
 _BLOCK_BYTES = 1 << 22
 
 
-@attrs.define
+def _AsNotes(saved: Mapping[str, Mapping[str, Any]]) -> notes.Notes:
+  return {what: notes.Tally(**tally) for what, tally in saved.items()}
+
+
+@attrs.define(on_setattr=attrs.setters.NO_OP)
 class Summary:
   """What a store holds so far.
 
   Attributes:
+    sources: The files that the records are from.
+    counts: How many records each of them gave.
+    read_notes: What the corpus noted.
+    encode_notes: What the codec noted.
     kinds: The dtype of each field, or `text`.
     ranks: The number of axes of each field.
     checks: The size and the CRC-32 of each file.
@@ -41,6 +50,9 @@ class Summary:
   complete: bool = False
   dropped: dict[str, int] = attrs.Factory(dict)
   sources: list[str] = attrs.Factory(list)
+  counts: list[int] = attrs.Factory(list)
+  read_notes: notes.Notes = attrs.field(factory=dict, converter=_AsNotes)
+  encode_notes: notes.Notes = attrs.field(factory=dict, converter=_AsNotes)
   kinds: dict[str, str] = attrs.Factory(dict)
   ranks: dict[str, int] = attrs.Factory(dict)
   checks: dict[str, list[int]] = attrs.Factory(dict)
@@ -159,11 +171,16 @@ def _Fill(
       files.Sync(folder / name)
     files.WriteWhole(folder / 'summary.json', json.dumps(attrs.asdict(summary)))
 
-  with progress.Counter('Encoding', 'records', summary.records) as counter:
+  summary.read_notes = {}  # The corpus is read from its start, even when the work goes on.
+  with (
+    progress.Counter('Encoding', 'records', summary.records) as counter,
+    notes.Collecting(summary.read_notes),
+  ):
     for chunk in chunks.Of(records):
-      for part in chunks.Encoded(chunk, codec, purpose):
-        _AppendExamples(folder, summary, part, codec)
-        counter.Add(len(part))
+      with notes.Collecting(summary.encode_notes):
+        for part in chunks.Encoded(chunk, codec, purpose):
+          _AppendExamples(folder, summary, part, codec)
+          counter.Add(len(part))
       summary.records += len(chunk)
       Commit()
   summary.complete = True
@@ -178,11 +195,13 @@ def _AppendExamples(
 ) -> None:
   names, by_name = summary.kinds.keys() - {_ORIGIN}, collections.defaultdict(list)
   for record, result in encoded:
+    if record.source not in summary.sources[-1:]:
+      summary.sources.append(record.source)
+      summary.counts.append(0)
+    summary.counts[-1] += 1
     if isinstance(result, Dropped):
       summary.dropped[result.reason] = summary.dropped.get(result.reason, 0) + 1
       continue
-    if record.source not in summary.sources[-1:]:
-      summary.sources.append(record.source)
     for example in result:
       names = names or set(example)
       if example.keys() != names:
