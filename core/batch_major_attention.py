@@ -1,4 +1,4 @@
-"""Lingvo's `batch_major_attention`: a face for the modules of `transformer/`."""
+"""Lingvo's `batch_major_attention`: re-exports the modules of `transformer/`."""
 
 from zoo.core.transformer.attention import MultiHeadedAttention
 from zoo.core.transformer.heads import MultiHeadedProjectionLayer, PerDimScaleLayer

@@ -1,4 +1,4 @@
-"""Lingvo's `layers_with_attention`: a face for the feed-forward half of a Transformer layer."""
+"""Lingvo's `layers_with_attention`: re-exports the feed-forward half of a Transformer layer."""
 
 from zoo.core.transformer.sublayers import TransformerFeedForwardLayer
 

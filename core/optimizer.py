@@ -1,4 +1,4 @@
-"""Lingvo's `optimizer`: a face for the optimizers of `optim/`."""
+"""Lingvo's `optimizer`: re-exports the optimizers of `optim/`."""
 
 from zoo.core.nn.optimizers.adafactor import Adafactor, XLAShardingAdafactor
 from zoo.core.nn.optimizers.base import Base

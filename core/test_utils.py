@@ -1,4 +1,4 @@
-"""The test kit, for pytest and absltest alike: a face for the modules of `testing/`."""
+"""The test kit, for pytest and absltest alike: re-exports from the modules of `testing/`."""
 
 from zoo.core.testing.case import TestCase, main
 from zoo.core.testing.goldens import (
@@ -6,8 +6,8 @@ from zoo.core.testing.goldens import (
   CompareToGoldenText,
   CompareToGoldenValues,
 )
+from zoo.core.testing.layers import CheckLayer, LayerCheckError
 from zoo.core.testing.models import CheckModel
-from zoo.core.testing.properties import CheckLayer, LayerCheckError
 
 __all__ = [
   'CheckLayer',

@@ -51,6 +51,8 @@ class Poison(base_layer.BaseLayer):
 class ToyTask(codec_task.CodecTask):
   """Maps each source character to the target character at its position."""
 
+  LOSS_IS_MEAN_OVER_ROWS = True
+
   @classmethod
   def Params(cls):
     p = super().Params().Set(name='toy', codec=Seq2SeqCodec.Params())

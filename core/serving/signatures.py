@@ -67,7 +67,8 @@ def Of(task: Servable) -> Signatures:
   except graph_text.NoGraphFormError as reason:
     made[DEFAULT] = made[IDS]
     made.notes.append(
-      f"{DEFAULT} takes ids, not text, since {reason}. The tokenizer's file is in assets.extra."
+      f'{DEFAULT} takes ids or other arrays, not text, since {reason}. Any vocabulary is in '
+      'assets.extra.'
     )
     return made
   made[DEFAULT] = _OnText(form, task.clock)

@@ -1,8 +1,5 @@
 """Lingvo's `TestCase`."""
 
-import contextlib
-from typing import Any
-
 import tensorflow as tf
 
 from zoo.core import cluster_factory
@@ -16,7 +13,7 @@ class TestCase(tf.test.TestCase):
     super().setUp()
     step_context.GetOrCreateGlobalStepVar().assign(0)
 
-  def SetEval(self, mode: bool) -> contextlib.AbstractContextManager[Any]:
+  def SetEval(self, mode: bool) -> step_context.Scope:
     return cluster_factory.SetEval(mode)
 
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from zoo.core import base_layer
 from zoo.core.graph import structures
 from zoo.core.testing.subject import Floats, Subject
 
@@ -16,16 +16,23 @@ _SETTINGS = {tf.float64: ((1e-6, 1e-7), 1e-5, 1e-7), tf.float32: ((1e-2, 2e-3, 5
 
 
 def Check(subject: Subject) -> None:
-  """Every trainable weight gets a finite gradient that matches central differences."""
+  """Every trainable weight gets a finite gradient that matches central differences.
+
+  The gradients of the auxiliary losses count too.
+  """
   try:
     layer = subject.Twin(structures.UpdateDtype(subject.params.Copy(), tf.float64))
     objective = _Objective(subject, layer, tf.float64)
   except (TypeError, ValueError, tf.errors.OpError):  # The layer does not compute in float64.
     objective = _Objective(subject, subject.layer, tf.float32)
   grads = objective.Gradients()
+  for name in objective.weight_names:
+    if name not in grads and subject.do_eval:
+      raise AssertionError(f'{name} gets no gradient.')
   for name, grad in grads.items():
-    if grad is None or not np.isfinite(grad).all():
-      raise AssertionError(f'{name} gets {"no" if grad is None else "a non-finite"} gradient.')
+    if not np.isfinite(grad).all():
+      raise AssertionError(f'{name} gets a non-finite gradient.')
+  subject.RequireRepeatable()
   # In float64 one direction through all weights shows an error in any. It is then looked for.
   if objective.dtype == tf.float64 and not objective.Mismatch(grads):
     return
@@ -37,7 +44,7 @@ def Check(subject: Subject) -> None:
 class _Objective:
   """A fixed random projection of the outputs, as a function of the weights and float inputs."""
 
-  def __init__(self, subject: Subject, layer: Any, dtype: tf.DType) -> None:
+  def __init__(self, subject: Subject, layer: base_layer.BaseLayer, dtype: tf.DType) -> None:
     self._subject, self._layer, self.dtype = subject, layer, dtype
     self._fixed = {
       path: tf.cast(x, dtype) for path, x in subject.tensors.items() if x.dtype.is_floating
@@ -47,6 +54,7 @@ class _Objective:
       for path, var in layer.vars.FlattenItems()
       if var.trainable
     }
+    self.weight_names = list(self._point)
     self._point |= {path: x for path, x in self._fixed.items() if path in subject.data}
     outputs = self._Outputs(self._point)
     if outputs and outputs[0].dtype != dtype == tf.float64:
@@ -56,7 +64,8 @@ class _Objective:
 
   def _Outputs(self, point: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
     theta = self._layer.theta.TransformWithKey(lambda path, x: point.get(f'theta.{path}', x))
-    return Floats(self._subject.Run(self._fixed | dict(point), self._layer, theta))
+    outputs, reports = self._subject.RunWithReports(self._fixed | dict(point), self._layer, theta)
+    return [*Floats(outputs), *reports.aux_losses.values()]
 
   def _Value(self, point: Mapping[str, tf.Tensor]) -> tf.Tensor:
     pairs = zip(self._Outputs(point), self._projections, strict=True)
@@ -65,16 +74,13 @@ class _Objective:
       tf.zeros([], tf.float64),
     )
 
-  def Gradients(self) -> dict[str, Any]:
-    """None for a weight that gets none. An input may well get none, and is then left out."""
+  def Gradients(self) -> dict[str, np.ndarray]:
+    """Those of the weights and inputs that get one."""
     with tf.GradientTape() as tape:
       tape.watch(self._point)
       value = self._Value(self._point)
-    return {
-      name: None if grad is None else tf.convert_to_tensor(grad).numpy()
-      for name, grad in tape.gradient(value, self._point).items()
-      if grad is not None or name.startswith('theta.')
-    }
+    grads = tape.gradient(value, self._point)
+    return {name: tf.convert_to_tensor(x).numpy() for name, x in grads.items() if x is not None}
 
   def Mismatch(self, grads: Mapping[str, np.ndarray]) -> str:
     """Describes the first direction through these tensors in which the slopes differ."""

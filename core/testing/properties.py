@@ -1,21 +1,20 @@
-"""What every layer must satisfy. Each check raises AssertionError, or skips if it cannot apply."""
+"""What every layer must satisfy. Each check raises AssertionError, or else Inapplicable."""
 
 import inspect
 import math
 import pathlib
 import tempfile
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_layer, errors, hyperparams, tshape
+from zoo.core import base_layer, tshape
 from zoo.core.checkpoints import bundle, restore
 from zoo.core.config import text
 from zoo.core.graph import step_context, weights
 from zoo.core.testing import gradients
-from zoo.core.testing.subject import Floats, Main, RequireClose, Subject
+from zoo.core.testing.subject import Floats, Inapplicable, Main, RequireClose, Subject, Tensors
 
 _BFLOAT16_TOLERANCE = 0.1
 
@@ -41,12 +40,18 @@ def _Graph(subject: Subject) -> None:
     return tf.TensorSpec([None] * free + list(x.shape[free:]), x.dtype)
 
   specs = {path: Spec(path, x) for path, x in subject.tensors.items()}
-  traced = tf.function(lambda changed: subject.Run(changed), [specs], autograph=False)
+
+  def Run(changed: dict[str, tf.Tensor]) -> tuple[Tensors, dict[str, tf.Tensor]]:
+    outputs, reports = subject.RunWithReports(changed)
+    return outputs, reports.summaries | reports.aux_losses
+
+  outputs, reported = tf.function(Run, [specs], autograph=False)(subject.tensors)
+  subject.RequireRepeatable()
   RequireClose(
-    traced(subject.tensors),
-    subject.outputs,
-    'tf.function, for any batch and length, differs from eager',
+    outputs, subject.outputs, 'tf.function, for any batch and length, differs from eager'
   )
+  for key, value in subject.reports.aux_losses.items():
+    RequireClose(reported.get(key, math.nan), value, f'in tf.function, the loss {key} differs')
 
 
 def _Xla(subject: Subject) -> None:
@@ -75,7 +80,7 @@ def _Determinism(subject: Subject) -> None:
 def _Batch(subject: Subject) -> None:
   expected = Main(subject.outputs)
   if not subject.data or expected.shape[:1] != subject.tensors[subject.data[0]].shape[:1]:
-    return
+    raise Inapplicable('its output does not start with the batch axis of its input')
   rows = np.arange(len(expected))
   batched = [path for path in subject.data if subject.tensors[path].shape[0] == len(rows)]
   for row in {0, len(rows) - 1}:
@@ -101,17 +106,30 @@ def _RealOutputs(subject: Subject) -> np.ndarray | None:
 
 
 def _Padding(subject: Subject) -> None:
-  for path in subject.data:
-    if (padded := subject.PaddingsOf(path)) is not None:
-      got = Main(subject.Run({path: subject.Disturbed(path, padded)}))
-      RequireClose(
-        got, Main(subject.outputs), f'the padded positions of {path} matter', _RealOutputs(subject)
-      )
+  masks = {path: subject.PaddingsOf(path) for path in subject.data}
+  padded = {path: mask for path, mask in masks.items() if mask is not None and mask.any()}
+  if not padded:
+    raise Inapplicable('no input has padded positions')
+  subject.RequireRepeatable()
+  for path, mask in padded.items():
+    outputs, reports = subject.RunWithReports({path: subject.Disturbed(path, mask)})
+    what = f'the padded positions of {path} matter'
+    RequireClose(Main(outputs), Main(subject.outputs), what, _RealOutputs(subject))
+    for key, value in subject.reports.aux_losses.items():
+      RequireClose(reports.aux_losses[key], value, f'{what} to the auxiliary loss {key}')
+
+
+def _Reports(subject: Subject) -> None:
+  if not subject.reports.reports:
+    raise Inapplicable('it reports no summary or auxiliary loss')
+  for each in subject.reports.reports:
+    if np.size(each.total) != 1 or not np.isfinite(np.asarray(each.total, float)).all():
+      raise AssertionError(f'{each.key} must be one finite number, not {np.asarray(each.total)}.')
 
 
 def _Causality(subject: Subject) -> None:
   if not (subject.is_causal and subject.data):
-    return
+    raise Inapplicable('it is not causal')
   path, expected = subject.data[0], Main(subject.outputs)
   batch, length = subject.tensors[path].shape[:2]
   stride = math.ceil(length / expected.shape[1])
@@ -126,7 +144,7 @@ def _Causality(subject: Subject) -> None:
 def _ExtendStep(subject: Subject) -> None:
   layer, theta = subject.layer, subject.layer.theta
   if not (subject.is_causal and subject.data and hasattr(layer, 'ExtendStep')):
-    return
+    raise Inapplicable('it is not a causal layer with ExtendStep')
   sequence = subject.tensors[subject.data[0]]
   parameters = list(inspect.signature(layer.ExtendStep).parameters.values())[2:]
   required = [
@@ -157,7 +175,7 @@ def _FPropMeta(subject: Subject) -> None:
     inspect.getattr_static(x, 'FPropMeta') for x in (subject.layer, base_layer.BaseLayer)
   )
   if subject.method != 'FProp' or own is base:
-    return
+    raise Inapplicable('it has no FPropMeta for this method')
   shaped = subject.inputs.Transform(lambda x: tshape.Shape(x.shape) if tf.is_tensor(x) else x)
   names = [name for name in inspect.signature(subject.layer.FProp).parameters if name in shaped]
   meta = subject.layer.FPropMeta(subject.params, *(shaped[name] for name in names))
@@ -204,6 +222,7 @@ PROPERTIES: dict[str, Callable[[Subject], None]] = {
   'xla': _Xla,
   'theta': _Theta,
   'gradients': gradients.Check,
+  'reports': _Reports,
   'batch': _Batch,
   'padding': _Padding,
   'causality': _Causality,
@@ -214,52 +233,5 @@ PROPERTIES: dict[str, Callable[[Subject], None]] = {
 }
 
 
-class LayerCheckError(AssertionError):
-  """`failures` maps each property that a layer lacks to what was seen."""
-
-  def __init__(self, layer: str, failures: dict[str, str]) -> None:
-    lines = [f'  {name}: {cause}' for name, cause in failures.items()]
-    super().__init__(
-      '\n'.join(
-        [
-          f'{layer} fails {len(failures)} of the checks:',
-          *lines,
-          f'If that is by design, pass exempt={list(failures)}.',
-        ]
-      )
-    )
-    self.failures = failures
-
-
-def CheckLayer(
-  params: hyperparams.Params,
-  *inputs: Any,
-  exempt: Collection[str] = (),
-  method: str = 'FProp',
-  causal: bool | None = None,
-) -> None:
-  """Checks all that a layer must satisfy, and raises one `LayerCheckError` for all that it lacks.
-
-  Args:
-    params: The layer's params.
-    *inputs: Its arguments after `theta`. Use at least two rows, and some padding if it takes any.
-    exempt: The names of properties that it lacks by design.
-    method: What to call in place of `FProp`.
-    causal: Whether it must ignore the future. By default that is told from params such as
-      `is_masked`, or else from its having `ExtendStep`.
-  """
-  for name in set(exempt) - PROPERTIES.keys():
-    raise ValueError(f'{name} is not a property. {errors.Suggest(name, PROPERTIES)}')
-  subject = Subject(params, inputs, method, causal)
-  failures, first_crash = {}, None
-  for name, check in PROPERTIES.items():
-    try:
-      if name not in exempt:
-        check(subject)
-    except AssertionError as error:
-      failures[name] = str(error)
-    except Exception as error:
-      failures[name] = f'{type(error).__name__}: {error!s:.300}'
-      first_crash = first_crash or error
-  if failures:
-    raise LayerCheckError(params.cls.__name__, failures) from first_crash
+# Those that are checked in training mode too.
+IN_TRAINING = ('graph', 'gradients', 'reports', 'padding')

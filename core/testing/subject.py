@@ -1,21 +1,31 @@
 """A layer with sample inputs, and what can be told about them from names and shapes."""
 
+import collections
+import copy
 import inspect
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import hyperparams
+from zoo.core import base_layer, hyperparams
 from zoo.core.config import tree
-from zoo.core.graph import step_context, weights
+from zoo.core.graph import seeds, step_context, weights
+from zoo.core.graph.outputs import Outputs
 from zoo.core.nested_map import NestedMap
 
 _CAUSAL_FLAGS = ('is_masked', 'mask_self_atten', 'causal_convolution', 'causal', 'is_causal')
 _STRUCTURAL = re.compile(r'padding|mask|segment|weights$|position')
+
+
+Tensors: TypeAlias = tf.Tensor | NestedMap | Sequence[tf.Tensor | NestedMap]
+
+
+class Inapplicable(Exception):
+  """A property that cannot be checked for this layer. The message says why."""
 
 
 class Subject:
@@ -25,10 +35,11 @@ class Subject:
     layer: Its weights are moved off their initial values, since zeros hide mistakes.
     inputs: The arguments by name.
     data: The paths of the inputs that are content, as opposed to paddings, masks and positions.
+    is_repeatable: Whether two runs on the same inputs agree.
   """
 
   def __init__(
-    self, params: hyperparams.Params, inputs: Sequence[Any], method: str, causal: bool | None
+    self, params: hyperparams.Params, inputs: Sequence[Tensors], method: str, causal: bool | None
   ) -> None:
     self.params = params.Copy().Set(name=params.name or 'layer')
     self.method = method
@@ -50,34 +61,60 @@ class Subject:
     order = list(named)
     self.data.sort(key=lambda path: order.index(str(tree.SplitPath(path)[0])))
     self.is_causal = self._DeclaresCausality() if causal is None else causal
-    self.outputs = self.Run()
+    self.do_eval = self.is_repeatable = True
+    self.outputs, self.reports = self.RunWithReports()
 
   @staticmethod
-  def Build(params: hyperparams.Params, seed: int = 0) -> Any:
+  def Build(params: hyperparams.Params, seed: int = 0) -> base_layer.BaseLayer:
     return params.Copy().Instantiate(variable_factory=weights.RandomValues(seed))
 
-  def Twin(self, params: hyperparams.Params) -> Any:
+  def Twin(self, params: hyperparams.Params) -> base_layer.BaseLayer:
     """A layer of other params with the same weights."""
     twin = self.Build(params)
     for theirs, mine in zip(twin.vars.Flatten(), self.layer.vars.Flatten(), strict=True):
       theirs.assign(tf.cast(mine, theirs.dtype))
     return twin
 
+  def InTrainingMode(self) -> 'Subject':
+    """The same layer and inputs. Each run then draws the same seeds, and moves no variable."""
+    twin = copy.copy(self)
+    twin.do_eval = False
+    twin.outputs, twin.reports = twin.RunWithReports()
+    twin.is_repeatable = _AreEqual(twin.Run(), twin.outputs)
+    return twin
+
   def Run(
     self,
-    changed: Mapping[str, Any] | None = None,
-    layer: Any = None,
+    changed: Mapping[str, tf.Tensor] | None = None,
+    layer: base_layer.BaseLayer | None = None,
     theta: NestedMap | None = None,
-  ) -> Any:
-    """The outputs in eval mode, with some inputs, the layer or its theta replaced."""
+  ) -> Tensors:
+    """The outputs, with some inputs, the layer or its theta replaced."""
+    return self.RunWithReports(changed, layer, theta)[0]
+
+  def RunWithReports(
+    self,
+    changed: Mapping[str, tf.Tensor] | None = None,
+    layer: base_layer.BaseLayer | None = None,
+    theta: NestedMap | None = None,
+  ) -> tuple[Tensors, Outputs]:
+    """Like `Run`, and also gives the summaries and the auxiliary losses."""
     layer = layer or self.layer
     inputs = self.inputs.TransformWithKey(dict(changed or {}).get)
-    arguments: list[Any] = []
+    arguments: list[Tensors] = []
     for name, parameter in list(self._signature.parameters.items())[1:]:
       if name in inputs:
         arguments += inputs[name] if parameter.kind is parameter.VAR_POSITIONAL else [inputs[name]]
-    with step_context.Open(do_eval=True):
-      return getattr(layer, self.method)(layer.theta if theta is None else theta, *arguments)
+    reports, seed = Outputs(), None if self.do_eval else seeds.Pair('training')
+    with step_context.Open(
+      do_eval=self.do_eval, seed=seed, draws=collections.Counter(), outputs=reports, updates=[]
+    ):
+      outputs = getattr(layer, self.method)(layer.theta if theta is None else theta, *arguments)
+    return outputs, reports
+
+  def RequireRepeatable(self) -> None:
+    if not self.is_repeatable:
+      raise Inapplicable('it draws random numbers that do not come from DrawSeed')
 
   def PaddingsOf(self, path: str) -> np.ndarray | None:
     """The [B, T] mask of the padded positions of an input: `aux_vec` goes with `aux_paddings`."""
@@ -115,16 +152,21 @@ class Subject:
     )
 
 
+def _AreEqual(a: Tensors, b: Tensors) -> bool:
+  pairs = zip(Floats(a), Floats(b), strict=True)
+  return all(np.array_equal(x, y, equal_nan=True) for x, y in pairs)
+
+
 def Leading(mask: np.ndarray, rank: int) -> np.ndarray:
   """`mask` with axes added at the end, to broadcast against an array of that rank."""
   return mask.reshape(mask.shape + (1,) * (rank - mask.ndim))
 
 
-def Floats(outputs: Any) -> list[tf.Tensor]:
+def Floats(outputs: Tensors) -> list[tf.Tensor]:
   return [x for x in tf.nest.flatten(outputs) if tf.is_tensor(x) and x.dtype.is_floating]
 
 
-def Main(outputs: Any) -> np.ndarray:
+def Main(outputs: Tensors) -> np.ndarray:
   """The first output or, of a map, the first that is a sequence of vectors."""
   first = outputs[0] if isinstance(outputs, tuple | list) else outputs
   leaves = Floats(first) or tf.nest.flatten(first)
@@ -132,7 +174,7 @@ def Main(outputs: Any) -> np.ndarray:
 
 
 def RequireClose(
-  got: Any, want: Any, what: str, where: np.ndarray | None = None, tolerance: float = 1e-4
+  got: Tensors, want: Tensors, what: str, where: np.ndarray | None = None, tolerance: float = 1e-4
 ) -> None:
   """Compares two structures, if need be only `where` their leading axes say."""
   for i, (a, b) in enumerate(zip(tf.nest.flatten(got), tf.nest.flatten(want), strict=True)):

@@ -137,7 +137,7 @@ def test_a_broken_layer_is_caught_by_its_property(name, cls, message):
 
 
 def test_every_property_has_a_broken_layer():
-  assert {name for name, *_ in BROKEN} == properties.PROPERTIES.keys()
+  assert {name for name, *_ in BROKEN} | {'reports'} == properties.PROPERTIES.keys()
 
 
 def test_an_unknown_exemption_is_refused():
@@ -163,3 +163,45 @@ class LingvoStyleTest(test_utils.TestCase):
       layer = layers.DropoutLayer.Params().Set(name='d', keep_prob=0.1).Instantiate()
       total = self.evaluate(tf.reduce_sum(layer.FPropDefaultTheta(tf.ones([10]))))
     test_utils.CompareToGoldenSingleFloat(self, 10.0, total)
+
+
+class Balanced(base_layer.BaseLayer):
+  """Reports, in training mode only, the auxiliary loss that it is given."""
+
+  @classmethod
+  def Params(cls):
+    p = super().Params()
+    p.Define('loss', 'sound', 'Which loss.')
+    return p
+
+  def FProp(self, theta, inputs, paddings):
+    real = py_utils.ApplyPadding(paddings[..., None], inputs)
+    losses = {
+      'sound': lambda: tf.reduce_sum(real**2),
+      'padded': lambda: tf.reduce_sum(inputs**2),
+      'steep': lambda: tf.reduce_sum(tf.sqrt(real - tf.stop_gradient(real))),
+      'vector': lambda: tf.reduce_sum(real**2, axis=[1, 2]),
+    }
+    if not self.do_eval:
+      py_utils.AddAuxLoss(losses[self.params.loss]())
+    return real
+
+
+PADDED = tf.random.normal([2, 3, 4], seed=0), tf.constant([[0.0, 0, 0], [0, 0, 1]])
+
+
+@pytest.mark.parametrize(
+  'loss, fault', [('padded', 'padding'), ('steep', 'gradients'), ('vector', 'reports')]
+)
+def test_an_auxiliary_loss_is_checked_in_training_mode(loss, fault):
+  with pytest.raises(test_utils.LayerCheckError) as caught:
+    test_utils.CheckLayer(Balanced.Params().Set(loss=loss), *PADDED, exempt=['xla'])
+  assert caught.value.failures[fault].startswith('in training mode')
+  assert loss == 'vector' or list(caught.value.failures) == [fault]
+
+
+def test_it_says_what_it_skipped(capsys):
+  report = test_utils.CheckLayer(Balanced.Params(), *PADDED, exempt=['xla'])
+  assert {'training', 'reports', 'padding'} <= set(report.passed)
+  assert list(report.skipped) == ['xla', 'causality', 'extend_step', 'fprop_meta']
+  assert 'Skipped causality: it is not causal.' in capsys.readouterr().out

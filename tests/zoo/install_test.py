@@ -2,10 +2,13 @@
 
 import os
 import pathlib
+import re
 import subprocess
 import sys
+import sysconfig
 
 import pytest
+import tensorflow as tf
 
 pytestmark = pytest.mark.slow
 
@@ -29,10 +32,8 @@ def _Run(*command, **options):
   return done.stdout
 
 
-@pytest.mark.parametrize('route', ['wheel', 'git'])
-def test_an_install_trains_beside_a_users_own_core_and_tasks(tmp_path, route):
-  import sysconfig
-
+def _Install(tmp_path, route):
+  """Makes `tmp_path`/venv, and returns the environment in which its commands come first."""
   if not (ROOT / '.git').exists():
     pytest.skip('This installs from a git checkout.')
   package = f'git+{ROOT.as_uri()}'
@@ -46,14 +47,38 @@ def test_an_install_trains_beside_a_users_own_core_and_tasks(tmp_path, route):
   (packages,) = tmp_path.glob('venv/lib/*/site-packages')
   (packages / 'dependencies.pth').write_text(sysconfig.get_path('purelib'))
 
+  environment = {name: value for name, value in os.environ.items() if name != 'PYTHONPATH'}
+  return environment | {'PATH': f'{tmp_path}/venv/bin:{os.environ["PATH"]}'}
+
+
+@pytest.mark.parametrize('route', ['wheel', 'git'])
+def test_an_install_trains_beside_a_users_own_core_and_tasks(tmp_path, route):
+  environment = _Install(tmp_path, route)
+  (packages,) = tmp_path.glob('venv/lib/*/site-packages')
   project = tmp_path / 'project'
   (project / 'core').mkdir(parents=True)
   (project / 'core/sizes.py').write_text('WIDTH = 16\n')
   (project / 'tasks.py').write_text(OWN_MODEL)
-  environment = {name: value for name, value in os.environ.items() if name != 'PYTHONPATH'}
   for key in ('mt.demo.Dates', 'tasks.Mine'):
     flags = f'--model={key}', '--model_params_override=train.max_steps:3;Dev.corpus.size:8'
     assert 'exact_match' in _Run(
       tmp_path / 'venv/bin/zoo-trainer', *flags, cwd=project, env=environment
     )
   assert (packages / 'zoo/core/base_layer.py').exists() and not (packages / 'core').exists()
+
+
+def test_the_manuals_own_family_trains_resumes_predicts_and_exports_from_a_wheel(tmp_path):
+  environment, project = _Install(tmp_path, 'wheel'), tmp_path / 'project'
+  page = (ROOT / 'docs/families.md').read_text()
+  project.mkdir()
+  (project / 'strokes.py').write_text(re.search(r'```python\n(.*?)```', page, re.DOTALL)[1])
+  _, trained, predicted, exported = (
+    _Run('bash', '-c', f'{command} 2>&1', cwd=project, env=environment)
+    for command in re.search(r'```sh\n(.*?)```', page, re.DOTALL)[1].splitlines()
+  )
+  assert 'Resuming from step 100' in trained
+  assert float(re.search(r'^accuracy: (.*)', trained, re.MULTILINE)[1]) > 0.95
+  assert predicted.splitlines()[-1].startswith('zigzag\t') and 'Wrote export' in exported
+  serve = tf.saved_model.load(str(project / 'export')).signatures['serving_default']
+  line = tf.tile(tf.linspace(0.0, 1.0, 11)[None, :, None], [1, 1, 2])
+  assert serve(points=line, points_paddings=tf.zeros([1, 11]))['label'].numpy() == [b'line']
