@@ -11,6 +11,7 @@ Summary = tf.compat.v1.Summary
 # What `ComputeLoss` reports: the mean and the weight of each metric.
 Metrics = dict[str, tuple[tf.Tensor, tf.Tensor | float]]
 _CELL_PIXELS, _PICTURE_PIXELS = 12, 1200
+_MOST_CLASSES_SHOWN = 2000
 
 
 class BaseMetric:
@@ -29,7 +30,7 @@ class BaseMetric:
     """What the log should say once about this metric."""
     return ''
 
-  def Summary(self, name: str) -> Any:
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
     value = self.value
     return Summary(value=[] if value is None else [Summary.Value(tag=name, simple_value=value)])
 
@@ -98,7 +99,7 @@ class Samples(BaseMetric):
   def rows(self) -> list[tuple[str, ...]]:
     return [texts for _, texts in self._rows]
 
-  def Summary(self, name: str) -> Any:
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
     return _Verbatim(name, '\n\n'.join(map('\n'.join, self.rows)))
 
 
@@ -111,21 +112,28 @@ class Heatmap(BaseMetric):
   def Update(self, matrix: np.ndarray) -> None:
     self._matrix = matrix
 
-  def Summary(self, name: str) -> Any:
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
     return Summary() if self._matrix is None else _Picture(name, self._matrix)
 
 
 class Confusion(BaseMetric):
-  """How often each true class (a row) got each answer (a column), as a picture and as numbers."""
+  """How often each true class (a row) got each answer (a column), as a picture and as numbers.
+
+  With more than 2,000 classes it counts and shows nothing.
+  """
 
   def __init__(self, names: Sequence[str]) -> None:
     self._names = names
-    self.counts = np.zeros((len(names), len(names)), np.int64)
+    size = len(names) if len(names) <= _MOST_CLASSES_SHOWN else 0
+    self.counts = np.zeros((size, size), np.int64)
 
   def Update(self, references: np.ndarray, hypotheses: np.ndarray) -> None:
-    np.add.at(self.counts, (references, hypotheses), 1)
+    if self.counts.size:
+      np.add.at(self.counts, (references, hypotheses), 1)
 
-  def Summary(self, name: str) -> Any:
+  def Summary(self, name: str) -> tf.compat.v1.Summary:
+    if not self.counts.size:
+      return Summary()
     shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
     width = len(str(self.counts.max()))
     table = '\n'.join(
@@ -137,7 +145,7 @@ class Confusion(BaseMetric):
     return summary
 
 
-def _Verbatim(name: str, text: str) -> Any:
+def _Verbatim(name: str, text: str) -> tf.compat.v1.Summary:
   # Indented lines are a code block, in which TensorBoard reads no Markdown or HTML.
   indented = '\n'.join(f'    {line}' for line in text.splitlines())
   value = Summary.Value(tag=name, tensor=tf.make_tensor_proto(indented))
@@ -145,7 +153,7 @@ def _Verbatim(name: str, text: str) -> Any:
   return Summary(value=[value])
 
 
-def _Picture(name: str, matrix: np.ndarray) -> Any:
+def _Picture(name: str, matrix: np.ndarray) -> tf.compat.v1.Summary:
   shades = np.nan_to_num(255 * matrix / max(matrix.max(), 1e-9)).astype(np.uint8)
   zoom = np.clip(_PICTURE_PIXELS // max(matrix.shape), 1, _CELL_PIXELS)
   pixels = shades.repeat(zoom, 0).repeat(zoom, 1)

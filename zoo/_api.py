@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import overload
 
 from zoo import _runs, model_registry, pretrained
-from zoo.core import codec_task, data
+from zoo.core import codec_task, errors
 from zoo.core.codec_task import Prediction, engine
 from zoo.core.config import overrides as overrides_lib
+from zoo.core.data import given
 from zoo.core.runners import loop
 from zoo.core.runners.logdir import Logdir
 from zoo.core.system import progress
@@ -46,7 +47,11 @@ class Predictor:
   """
 
   def __init__(
-    self, source: _runs.Folder, *, overrides: overrides_lib.Overrides = None, **options: Any
+    self,
+    source: _runs.Folder,
+    *,
+    overrides: overrides_lib.Overrides = None,
+    **options: _runs.Option,
   ) -> None:
     """Loads a model.
 
@@ -63,31 +68,37 @@ class Predictor:
       task = _runs.Find(name, None, changes, None, to_train=False).LoadTask()
     else:
       task = pretrained.Load(name, changes)
+      _RequireTrained(name, task.import_report.fresh)
     self._engine = engine.Engine(task)
 
   @property
   def task(self) -> codec_task.CodecTask:
     return self._engine.task
 
-  def __call__(self, inputs: str | Iterable[Input]) -> Any:
+  @overload
+  def __call__(self, inputs: str) -> str: ...  # type: ignore[overload-overlap]
+  @overload
+  def __call__(self, inputs: Iterable[Input]) -> list[str]: ...
+  def __call__(self, inputs: str | Iterable[Input]) -> str | list[str]:
     """The best output for each input, as text; or, given one string, for that one."""
     if isinstance(inputs, str):
       return self([inputs])[0]
-    return [predictions[0].text for predictions in self.Predict(inputs)]
+    return [
+      predictions[0].text
+      for predictions in self._engine.Predict(given.Records(inputs, self.task.codec))
+    ]
 
   def Predict(self, inputs: Iterable[Input]) -> list[list[Prediction]]:
     """For each input, its predictions with their scores, best first."""
-    return self._engine.Predict(_Records(inputs))
+    return list(map(list, self._engine.Predict(given.Records(inputs, self.task.codec))))
 
   def Score(self, examples: Iterable[Sequence[str]]) -> list[float | None]:
     """The log-probability of the last text of each example, given the others."""
-    return self._engine.Score(_Records(examples))
+    return self._engine.Score(given.Records(examples, self.task.codec))
 
 
-def _Records(inputs: Iterable[Input]) -> list[data.Record]:
-  if isinstance(inputs, str):
-    raise TypeError('Expected a list of inputs, not one string.')
-  return [
-    data.Record(tuple(each) if isinstance(each, list | tuple) else (each,), 'The input', number)
-    for number, each in enumerate(inputs, 1)
-  ]
+def _RequireTrained(name: str, fresh: Sequence[str]) -> None:
+  if fresh:
+    raise errors.BadValueError(
+      f'{name} has no weights for {fresh[0]}, so its answers would be random. Fine-tune it first.'
+    )

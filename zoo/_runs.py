@@ -1,9 +1,9 @@
 """Finding the run that a model, a logdir and some overrides name."""
 
+import logging
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import attrs
 
@@ -11,13 +11,16 @@ from zoo import model_registry
 from zoo.core import base_model_params, errors
 from zoo.core.config import literals
 from zoo.core.config.overrides import Override
-from zoo.core.runners import experiment
+from zoo.core.runners import config_changes, experiment
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
 
+_log = logging.getLogger(__name__)
+
 Model = str | type[base_model_params.SingleTaskModelParams]
 Folder = str | os.PathLike[str]
+Option = str | float | Sequence[str] | None
 
 
 def Find(
@@ -46,6 +49,8 @@ def Find(
     )
   if saved is None or (model and to_train):
     found = _Registered(model or '', overrides)
+    if saved and model and folder.checkpoints.Steps():
+      found = _DespiteNewRecipe(found, model, saved, str(folder.config), overrides)
   elif saved['rebuilds']:
     found = Experiment.FromJson(saved, str(folder.config)).With(overrides)
   else:
@@ -65,6 +70,26 @@ def Find(
   return Run(found, folder, str(given.resolve()))
 
 
+def _DespiteNewRecipe(
+  found: Experiment, model: Model, saved: experiment.Saved, place: str, given: Sequence[Override]
+) -> Experiment:
+  """The saved config in place of `found`, if a recipe of ours no longer gives the run's model."""
+  cls = model_registry.GetClass(model) if isinstance(model, str) else model
+  if not (saved['rebuilds'] and saved['model'] == found.key and _IsOurs(cls)):
+    return found
+  stored = Experiment.FromJson(saved, place)
+  if config_changes.Refused(stored.ToJson(), found) and config_changes.Refused(
+    stored.ToJson(), _Registered(model, stored.overrides)
+  ):
+    _log.info('%s has changed since this run began. The run keeps its saved config.', found.key)
+    return stored.With([each for each in given if str(each) not in map(str, stored.overrides)])
+  return found
+
+
+def _IsOurs(cls: type[base_model_params.SingleTaskModelParams]) -> bool:
+  return cls.__module__.startswith('zoo.')
+
+
 def _WithNewDatasets(found: Experiment, model: Model) -> Experiment:
   """Adds the data sets that the class has gained since the run was saved."""
   cls = model_registry.GetClass(model) if isinstance(model, str) else model
@@ -78,7 +103,7 @@ def _Registered(model: Model, overrides: Sequence[Override]) -> Experiment:
   )
 
 
-def DecodingOverrides(options: Mapping[str, Any], prefix: str = '') -> list[Override]:
+def DecodingOverrides(options: Mapping[str, Option], prefix: str = '') -> list[Override]:
   """The overrides that short forms such as `beam_size` stand for. None means not given."""
   searches = {
     'BeamSearch': ('beam_size', 'length_penalty'),

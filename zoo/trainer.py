@@ -15,6 +15,7 @@ from absl import flags
 
 import zoo
 from zoo.core import errors
+from zoo.core.runners import interrupts
 from zoo.core.system import process, progress
 
 MODES = (
@@ -98,16 +99,23 @@ def Main(argv: Sequence[str] | None = None) -> int:
     print('paramzoo', zoo.__version__)
     return 0
   try:
-    with progress.ShowMessages():
+    with progress.ShowMessages(), interrupts.PromptCtrlC():
       return _Run(arguments)
   except (errors.UserError, flags.Error) as error:
-    print(error, file=sys.stderr)
+    print(errors.Printable(str(error)), file=sys.stderr)
     return 1
   except KeyboardInterrupt:
     return 128 + signal.SIGINT
   except BrokenPipeError:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 128 + signal.SIGPIPE
+  except OSError as error:
+    if not error.strerror:
+      raise
+    print(
+      errors.Printable(f'{error.filename or "zoo-trainer"}: {error.strerror}.'), file=sys.stderr
+    )
+    return 1
 
 
 def _Run(arguments: list[str]) -> int:

@@ -1,7 +1,6 @@
 """One checkpoint: TensorFlow's index and data files, with our state as one more tensor."""
 
 import contextlib
-import errno
 import json
 import pathlib
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core import errors
+from zoo.core.system import files
 
 FORMAT_VERSION = 1
 _STEP, _STATE, _VERSION = 'global_step', 'paramzoo/state', 'paramzoo/format_version'
@@ -36,14 +36,17 @@ def Write(
   try:
     with tf.device('CPU:0'):
       tf.raw_ops.SaveV2(
-        prefix=str(prefix),
+        prefix=_ForTensorFlow(prefix),
         tensor_names=list(everything),
         shape_and_slices=[''] * len(everything),
         tensors=[tf.convert_to_tensor(each) for each in everything.values()],
       )
   except tf.errors.OpError as error:
-    cause = error.message.partition(' [Op:')[0].rpartition('; ')[2]
-    raise OSError(errno.ENOSPC, cause, str(prefix)) from None
+    raise files.AsOsError(error.message, prefix) from None
+
+
+def _ForTensorFlow(prefix: pathlib.Path) -> str:
+  return str(files.ForTensorFlow(prefix.parent) / prefix.name)
 
 
 class Reader:
@@ -56,7 +59,7 @@ class Reader:
   def __init__(self, prefix: pathlib.Path) -> None:
     self.prefix = prefix
     with self._Reading():
-      self._reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+      self._reader = tf.compat.v1.train.NewCheckpointReader(_ForTensorFlow(prefix))
       listed = self._reader.get_variable_to_shape_map()
     self._names = set(listed)
     self.shapes = {
@@ -81,6 +84,11 @@ class Reader:
     """Empty for a checkpoint that another program wrote."""
     with self._Reading():
       return dict(json.loads(self.Get(_STATE).tobytes())) if _STATE in self._names else {}
+
+  @property
+  def digest(self) -> str:
+    """Identifies its tensors, whose checksums the index holds."""
+    return files.Digest(pathlib.Path(f'{self.prefix}.index').read_bytes())
 
   def Verified(self) -> Self:
     """Returns itself, having read every tensor."""

@@ -1,6 +1,7 @@
 """Running a trained task on raw input."""
 
 import itertools
+import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -39,14 +40,18 @@ class Engine:
   def Predict(self, records: Sequence[data.Record]) -> list[list[Prediction]]:
     """The predictions for each record, best first. A blank record gets one empty prediction."""
     results = self._Run(records, data.Purpose.PREDICT, self.task.Decode, self.task.ReadOut)
-    return [self.task.Combine(each) if each else [Prediction('')] for each in results]
+    found = [self.task.Combine(each) if each else [Prediction('')] for each in results]
+    _RequireFinite(records, [each[0].score if each else None for each in found])
+    return found
 
   def Score(self, records: Sequence[data.Record]) -> list[float | None]:
     """The log-probability of each record's answer; None for a blank record."""
     results = self._Run(
       records, data.Purpose.EVAL, lambda batch: self.task.Score(self.task.theta, batch), list
     )
-    return [float(sum(each)) if each else None for each in results]
+    scores = [float(sum(each)) if each else None for each in results]
+    _RequireFinite(records, scores)
+    return scores
 
   def _Run(
     self,
@@ -88,6 +93,15 @@ class Engine:
     for i, result in sorted(itertools.chain.from_iterable(batches), key=lambda pair: pair[0]):
       results[owners[i]].append(result)
     return results
+
+
+def _RequireFinite(records: Sequence[data.Record], scores: Sequence[float | None]) -> None:
+  for record, score in zip(records, scores, strict=True):
+    if score is not None and not math.isfinite(score):
+      raise errors.BadValueError(
+        f'{record.place}, gets a score of {score}, so the answer means nothing. Check the weights, '
+        'and for a 16-bit fprop_dtype try float32.'
+      )
 
 
 def _Size(value: np.ndarray, axis: int) -> int:

@@ -1,13 +1,16 @@
 """Readouts: from the arrays that decoding gives to predictions and lines of text."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import attrs
 import numpy as np
 
 from zoo.core import errors
+
+_MANY_LABELS = 1000
 
 
 @attrs.frozen
@@ -44,17 +47,43 @@ class Readout:
     return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
 
 
+class _Ranking(Sequence[Prediction]):
+  """The labels of one row, the likeliest first. Each is made only when it is asked for."""
+
+  def __init__(self, names: Sequence[str], probabilities: np.ndarray) -> None:
+    self._names, self._probabilities = names, probabilities
+
+  def __len__(self) -> int:
+    return len(self._probabilities)
+
+  @overload
+  def __getitem__(self, index: int) -> Prediction: ...
+  @overload
+  def __getitem__(self, index: slice) -> list[Prediction]: ...
+  def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
+    if isinstance(index, slice):
+      return list(map(self._Label, self._order[index].tolist()))
+    return self._Label(int(self._order[index] if index else self._probabilities.argmax()))
+
+  @functools.cached_property
+  def _order(self) -> np.ndarray:
+    return np.argsort(-self._probabilities, kind='stable')
+
+  def _Label(self, i: int) -> Prediction:
+    return Prediction(self._names[i], float(self._probabilities[i]), i)
+
+
 @attrs.frozen
 class LabelReadout(Readout):
   """Gives every label, the likeliest first. Each one's value is its id."""
 
   names: Sequence[str]
 
-  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    return [
-      [Prediction(self.names[i], float(row[i]), int(i)) for i in np.argsort(-row, kind='stable')]
-      for row in decode_out['probabilities']
-    ]
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[Sequence[Prediction]]:
+    rows = decode_out['probabilities']
+    if len(self.names) > _MANY_LABELS:
+      return [_Ranking(self.names, row) for row in rows]
+    return [list(_Ranking(self.names, row)) for row in rows]
 
 
 @attrs.frozen

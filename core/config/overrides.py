@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import pathlib
+import re
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,12 @@ import numpy as np
 from zoo.core import errors
 from zoo.core.config import checks, literals, symbols, text, tree
 from zoo.core.config.params import Configurable, InstantiableParams
+
+# A quote opens a string only where a value or an item starts, and a value may start with #.
+_COMMENT = re.compile(
+  rf'(?P<quoted>[:,\[({{][ \t]*(?:{literals.QUOTED.pattern}))|(?:^[ \t]*|(?<=[^:\s])[ \t]+)#.*',
+  re.MULTILINE,
+)
 
 
 @attrs.frozen
@@ -50,9 +57,10 @@ def _AsText(value: Any) -> str:
 
 def ParseFile(path: str) -> list[Override]:
   try:
-    return Parse(pathlib.Path(path).read_text(encoding='utf-8-sig'), path)
+    content = pathlib.Path(path).expanduser().read_text(encoding='utf-8-sig')
   except (OSError, UnicodeDecodeError) as error:
     raise errors.BadValueError(f'Cannot read the override file {path}: {error}') from None
+  return Parse(_COMMENT.sub(lambda match: match['quoted'] or '', content), path)
 
 
 def Apply(params: tree.Tree, key: str, override: Override) -> None:

@@ -12,11 +12,16 @@ from zoo.core.system import cache, files
 
 
 class TrainingData(NamedTuple):
-  """What assets are learned from. `key` changes whenever the records or their use may have."""
+  """What assets are learned from. `key` changes whenever the records or their use may have.
+
+  Attributes:
+    held_out: The records of the training files that serve as Dev.
+  """
 
   records: Callable[[], Iterator[Record]]
   data_dir: str
   key: str
+  held_out: Callable[[], Iterator[Record]] = lambda: iter(())
 
 
 class Asset(hyperparams.Configurable):

@@ -3,7 +3,7 @@
 import abc
 import enum
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Codec(hyperparams.Configurable):
 
   A subclass defines `Encode` and `SampleRecords`, and declares its fields in `ExampleSchema`.
   """
+
+  # Those of `TokenFields` that the model learns to write. Unknown tokens in them get a warning.
+  TARGET_FIELDS: ClassVar[tuple[str, ...]] = ()
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

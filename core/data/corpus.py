@@ -14,11 +14,11 @@ import numpy as np
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.data import legacy, lines
+from zoo.core.data import globs, legacy, lines, notes
 from zoo.core.system import cache, files
 
 FilePattern = str | Sequence[str]
-_HELD_OUT_NAMES = ('dev', 'test')
+BLANK_ROWS = 'Blank rows'
 
 
 class Record(NamedTuple):
@@ -92,7 +92,7 @@ class Corpus(hyperparams.Configurable):
   """A source of records.
 
   File names are relative to the data folder. They may hold `{split}` and glob patterns, and
-  `name.gz` stands in for a missing `name`.
+  `name.gz` or the name in another letter case stands in for a missing `name`.
   """
 
   @classmethod
@@ -117,6 +117,7 @@ class Corpus(hyperparams.Configurable):
       "Of its text files, as Python's `open` names it, such as cp1252 or utf-16.",
       validator=checks.That(lines.IsEncoding, 'the name of a text encoding'),
     )
+    p.Define('exclude', [], 'Names or globs of files that its own globs must leave out.')
     legacy.Define(p)
     return p
 
@@ -132,14 +133,16 @@ class Corpus(hyperparams.Configurable):
     """Every row but those that are blank in all fields."""
     tag = self.params.tag
     for record in self._Read(location):
-      if not record.is_blank:
-        if tag and record.fields[0].strip():
-          record = record._replace(fields=(f'{tag} {record.fields[0]}', *record.fields[1:]))
+      if record.is_blank:
+        notes.Note(BLANK_ROWS, record.place)
+      elif tag and record.fields[0].strip():
+        yield record._replace(fields=(f'{tag} {record.fields[0]}', *record.fields[1:]))
+      else:
         yield record
 
   def ReadLines(self, path: pathlib.Path) -> Iterator[str]:
     """The lines of a text file in this corpus's encoding, without their ends."""
-    return lines.Read(path, self.params.encoding, tree.Join(tree.PathOf(self.params), 'encoding'))
+    return lines.Read(path, self.params.encoding, self._Param('encoding'))
 
   def IsAbsent(self, location: Location) -> bool:
     """Whether this corpus is made of files of which none exists."""
@@ -170,6 +173,10 @@ class Corpus(hyperparams.Configurable):
       found += paths
     return found
 
+  def _Param(self, name: str) -> str:
+    """The key by which an override sets one of its params."""
+    return tree.Join(tree.PathOf(self.params), name)
+
   def _Advice(self, location: Location) -> str:
     if not location.data_dir:
       return 'Pass its folder as --data_dir.'
@@ -177,31 +184,38 @@ class Corpus(hyperparams.Configurable):
     advice = f'--data_dir holds: {", ".join(there) or "(nothing)":.200}. Rename your files'
     if 'files' not in self.params:
       return f'{advice}.'
-    return f'{advice}, or name them in {tree.Join(tree.PathOf(self.params), "files")}.'
+    return f'{advice}, or name them in {self._Param("files")}.'
 
   def _Matches(self, name: str, location: Location) -> tuple[pathlib.Path, list[pathlib.Path]]:
     name = os.path.expanduser(name.replace('{split}', location.split))
     folder = pathlib.Path(location.data_dir)
     if not location.data_dir and self.params.download is not None:
       folder = self.params.download.Instantiate().Fetch(name)
-    for candidate in (name, f'{name}.gz'):
-      matches = (
-        [candidate] if (folder / candidate).exists() else glob.glob(candidate, root_dir=folder)
-      )
-      if matches:
-        matches = matches if matches == [candidate] else _OfSplit(matches, location.split)
-        return folder / name, [folder / match for match in sorted(matches)]
+    for candidate in self._Candidates(name):
+      if (folder / candidate).exists():
+        return folder / name, [folder / candidate]
+      if matches := sorted(glob.glob(candidate, root_dir=folder)):
+        return folder / name, [folder / each for each in self._OfSplit(matches, location.split)]
     return folder / name, []
 
+  def _Candidates(self, name: str) -> list[str]:
+    """The globs to try for a name, until one matches."""
+    exact = [name, f'{name}.gz']
+    return exact if self.params.legacy_reading else [*exact, *map(globs.InAnyCase, exact)]
 
-def _OfSplit(matches: list[str], split: str) -> list[str]:
-  """Keeps a glob such as `*.csv` from mixing `dev.csv` and `test.csv` into the training data."""
-  stems = [os.path.basename(match).partition('.')[0].lower() for match in matches]
-  if split in _HELD_OUT_NAMES and split in stems:
-    return [match for match, stem in zip(matches, stems, strict=True) if stem == split]
-  return [
-    match for match, stem in zip(matches, stems, strict=True) if stem not in _HELD_OUT_NAMES
-  ] or matches
+  def _OfSplit(self, matches: list[str], split: str) -> list[str]:
+    """Keeps a glob such as `*.csv` from mixing `dev.csv` and `test.csv` into the training data."""
+    p = self.params
+    allowed = [each for each in matches if not globs.IsExcluded(each, _Names(p.exclude))]
+    kept = globs.OfSplit(allowed, split)
+    for name in sorted(set(matches) - set(kept)):
+      notes.Note('Files that the glob matches, but that are left out', name)
+    if len(kept) > 1 and split not in globs.HELD_OUT_NAMES:
+      param = self._Param('exclude')
+      for name in filter(globs.LooksHeldOut, kept):
+        what = f'Files named like Dev or Test data that are read too, unless {param} names them'
+        notes.Count(what, name, warn=True)
+    return kept
 
 
 def _Names(pattern: FilePattern) -> Sequence[str]:
@@ -244,13 +258,28 @@ class AlignedText(Corpus):
       raise errors.BadValueError(
         f'{self.params.files} match {counts} files. Each field needs as many.'
       )
-    for paths in zip(*sides, strict=True):
-      name = str(paths[0])
+    for paths in self._Paired(sides):
+      name, number = str(paths[0]), 0
       for number, row in enumerate(itertools.zip_longest(*map(self.ReadLines, paths)), 1):
         if None not in row:
           yield Record(row, name, number)
         elif any(field and field.strip() for field in row):
           raise _UnequalLengths(paths, [sum(1 for _ in self.ReadLines(x)) for x in paths])
+      for path in paths[1:] if number else paths:
+        notes.Count('Read beside those' if number else 'Empty files', str(path), number)
+
+  def _Paired(self, sides: list[list[pathlib.Path]]) -> list[tuple[pathlib.Path, ...]]:
+    """Pairs the files of globs by what their names share, and those of lists by their order."""
+    in_order = list(zip(*sides, strict=True))
+    if len(in_order) == 1 or not all(isinstance(each, str) for each in self.params.files):
+      return in_order
+    by_name = globs.PairedByName(sides)
+    if by_name == in_order or (by_name and not self.params.legacy_reading):
+      return by_name
+    what = 'Files that are paired in sorted order, though their names differ. Rename or list them'
+    for paths in in_order:
+      notes.Note(what, ' with '.join(map(str, paths)), warn=True)
+    return in_order
 
 
 def _UnequalLengths(paths: Sequence[pathlib.Path], counts: list[int]) -> errors.BadValueError:

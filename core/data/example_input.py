@@ -15,7 +15,7 @@ import numpy as np
 from zoo.core import errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator, Batch
 from zoo.core.config import checks, code_digest
-from zoo.core.data import legacy, notes, order, store
+from zoo.core.data import account, legacy, notes, order, store
 from zoo.core.data.assets import TrainingData
 from zoo.core.data.batching import Planned, TokenBuckets
 from zoo.core.data.codec import Codec, Purpose, TimeAxes
@@ -129,7 +129,7 @@ class ExampleInput(BaseInputGenerator):
   def PrepareCodec(self) -> None:
     """Makes the codec's assets from this input's records."""
     key = files.Digest(self.codec.Settings(), *map(self._Key, range(len(self.corpora))))
-    self.codec.Prepare(TrainingData(self.Records, self.params.data_dir, key))
+    self.codec.Prepare(TrainingData(self.Records, self.params.data_dir, key, self._HeldOut))
 
   def Load(self, purpose: Purpose) -> Examples:
     """The examples, which are encoded into the cache the first time."""
@@ -147,18 +147,24 @@ class ExampleInput(BaseInputGenerator):
         raise errors.BadValueError(
           f'{what} {p.split} data has no usable examples. Dropped: {dropped or "none"}.'
         )
+      noted = account.Of(stores)
       if purpose is Purpose.TRAIN:
+        notes.Log(noted | account.UnusedClasses(self.codec, noted), f'{p.split}: ')
         _log.info(
           'Training on %s examples. Dropped: %s.', f'{sum(examples.sizes):,}', dropped or 'none'
         )
-      for each in stores:
-        notes.Log(each.summary.read_notes | each.summary.encode_notes)
+      else:
+        notes.Log(noted, 'held out: ' if p.holdout == 'only' else f'{p.split}: ')
       self._examples[purpose] = examples
     return self._examples[purpose]
 
   def Check(self, training: bool) -> str:
     stores = self.Load(Purpose.TRAIN if training else Purpose.EVAL).stores
     return files.Digest(*(each.summary.digest for each in stores))
+
+  def Files(self) -> list[str]:
+    """Where the examples for evaluation are from."""
+    return list(account.RecordsByFile(self.Load(Purpose.EVAL).stores))
 
   def TrainingBatches(
     self, seed: int, position: Sequence[int] | None = None, static_shapes: bool = False
@@ -228,21 +234,27 @@ class ExampleInput(BaseInputGenerator):
     return repr((corpus.Fingerprint(self.location), self.location.split, holdout, code))
 
   def _RecordsOf(self, index: int) -> Iterator[Record]:
+    if self.params.holdout is None or index > 0:
+      return self.corpora[index].Records(self.location)
+    return self._PartOfFirstCorpus(held_out=self.params.holdout == 'only')
+
+  def _HeldOut(self) -> Iterator[Record]:
+    return self._PartOfFirstCorpus(held_out=True) if self.params.holdout == 'exclude' else iter(())
+
+  def _PartOfFirstCorpus(self, held_out: bool) -> Iterator[Record]:
     p = self.params
-    records = self.corpora[index].Records(self.location)
-    if p.holdout is None or index > 0:
-      yield from records
-      return
     held: set[bytes] = set()
-    for record in records:
+    for record in self.corpora[0].Records(self.location):
       first = record.fields[0]
       key = (
         ' '.join(first.split()).encode() if isinstance(first, str) else np.asarray(first).tobytes()
       )
       if len(held) < p.holdout_max and zlib.crc32(key) < p.holdout_fraction * 2**32:
         held.add(key)
-      if (key in held) == (p.holdout == 'only'):
+      if (key in held) == held_out:
         yield record
+      elif not held_out:
+        notes.Note('Records held out for Dev')
 
 
 def ShareRecords(a: ExampleInput, b: ExampleInput) -> bool:

@@ -2,15 +2,20 @@
 
 import functools
 import io
+import itertools
+import logging
+import re
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Self
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks
-from zoo.core.data import lines
+from zoo.core.data import lines, notes
 from zoo.core.data.assets import Asset, TrainingData
 from zoo.core.data.corpus import OneLine, Record
 
+_log = logging.getLogger(__name__)
+CLASSES = 'Classes'
 _PLACEHOLDERS = ['0', '1']
 
 
@@ -45,6 +50,7 @@ class LabelSet(Asset):
     label = OneLine(label)
     found = self._ids.get(label, self._other_spellings.get(label.casefold()))
     if found is not None:
+      notes.Count(CLASSES, self._names[found])
       return found
     if not label:
       raise errors.BadValueError(f'{place}, has no label. Give it one, or remove it.')
@@ -59,9 +65,14 @@ class LabelSet(Asset):
       f"{place}, has the label {label!r}, which Train never had. Train's labels are: {known:.300}."
     )
 
-  def Prepare(self, training: TrainingData, pick: Callable[[Record], Iterable[Any]]) -> None:
+  def Prepare(self, training: TrainingData, pick: Callable[[Record], Iterable[str]]) -> None:
     if not self.params.names:
-      super().Prepare(training, pick)
+      # A rare class may fall wholly into the part that is held out.
+      whole = training._replace(
+        records=lambda: itertools.chain(training.records(), training.held_out())
+      )
+      super().Prepare(whole, pick)
+      self._WarnOfEqualNumbers()
     self.Check()
 
   def Check(self) -> None:
@@ -70,6 +81,17 @@ class LabelSet(Asset):
         f'There must be two or more labels, all different, but there are: {self.names!s:.300}. '
         'Check which column holds them.'
       )
+
+  def _WarnOfEqualNumbers(self) -> None:
+    spellings: dict[float, str] = {}
+    for name in filter(re.compile(r'[-+]?\d+(\.0*)?').fullmatch, self.names):
+      if (other := spellings.setdefault(float(name), name)) != name:
+        _log.warning(
+          'The labels %r and %r are taken as two classes. If they are one, spell them alike.',
+          other,
+          name,
+        )
+        return
 
   def _Learn(self, values: Iterable[str]) -> bytes:
     names = sorted(set(map(OneLine, values)) - {''})

@@ -3,20 +3,28 @@
 import contextlib
 import contextvars
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import attrs
 
+from zoo.core import errors
+
 _log = logging.getLogger(__name__)
+_LISTED = 30
 
 
 @attrs.define
 class Tally:
-  """How often something was noted, where first, and whether it deserves a warning."""
+  """How often something was noted, where first, and whether it deserves a warning.
+
+  Attributes:
+    kinds: How often each kind of it was, for what `Count` counts.
+  """
 
   count: int = 0
   place: str = ''
   warn: bool = False
+  kinds: dict[str, int] = attrs.Factory(dict)
 
 
 Notes = dict[str, Tally]
@@ -40,6 +48,15 @@ def Note(what: str, place: str = '', count: int = 1, *, warn: bool = False) -> N
     notes.setdefault(what, Tally(0, place, warn)).count += count
 
 
+def Count(what: str, kind: str, count: int = 1, *, warn: bool = False) -> None:
+  """Counts things by their kind, such as classes by their name."""
+  notes = _current.get()
+  if notes is not None:
+    tally = notes.get(what) or notes.setdefault(what, Tally(warn=warn))
+    tally.count += count
+    tally.kinds[kind] = tally.kinds.get(kind, 0) + count
+
+
 @contextlib.contextmanager
 def Collecting(notes: Notes) -> Iterator[Notes]:
   token = _current.set(notes)
@@ -49,8 +66,20 @@ def Collecting(notes: Notes) -> Iterator[Notes]:
     _current.reset(token)
 
 
+def Listing(counts: Mapping[str, int]) -> str:
+  """`a (3), b (2)`, and of a long list only the two ends."""
+  items = [f'{name} ({count:,})' for name, count in counts.items()]
+  if len(items) > _LISTED:
+    items[_LISTED // 2 : -_LISTED // 2] = [f'[{len(items) - _LISTED:,} more]']
+  return ', '.join(items)
+
+
 def Line(what: str, tally: Tally) -> str:
-  return f'{what}: {tally.count:,}' + (f' (first: {tally.place})' if tally.place else '')
+  if tally.kinds:
+    text = Listing(dict(sorted(tally.kinds.items(), key=lambda item: -item[1])))
+  else:
+    text = f'{tally.count:,}' + (f' (first: {tally.place})' if tally.place else '')
+  return errors.Printable(f'{what}: {text}')
 
 
 def Log(notes: Notes, prefix: str = '') -> None:

@@ -57,6 +57,9 @@ class Summary:
   ranks: dict[str, int] = attrs.Factory(dict)
   checks: dict[str, list[int]] = attrs.Factory(dict)
 
+  def Origin(self, source: int, line: int) -> Record:
+    return Record((), self.sources[source], int(line))
+
   @property
   def digest(self) -> str:
     """Depends only on the content of the examples."""
@@ -106,8 +109,7 @@ class Store:
 
   def Origin(self, index: int) -> Record:
     """The file and line of an example, as a record without fields."""
-    source, line = self._values[_ORIGIN][2 * index : 2 * index + 2]
-    return Record((), self.summary.sources[source], int(line))
+    return self.summary.Origin(*self._values[_ORIGIN][2 * index : 2 * index + 2])
 
   def _Field(self, name: str, index: int) -> np.ndarray | str:
     values = self._values[name][self._starts[name][index] : self._starts[name][index + 1]]
@@ -216,7 +218,23 @@ def _AppendExamples(
   fields = codec.ExampleSchema()
   for name, values in by_name.items():
     what = f'The field {name} of {type(codec).__name__}'
-    _AppendColumn(folder, summary, name, columns.Flatten(values, fields.get(name), what), what)
+    column = columns.Flatten(values, fields.get(name), what)
+    _AppendColumn(folder, summary, name, column, what)
+    if name in codec.TokenFields():
+      _NoteUnknownTokens(codec, name, column, [summary.Origin(*x) for x in by_name[_ORIGIN]])
+
+
+def _NoteUnknownTokens(
+  codec: Codec, field: str, column: columns.Column, origins: Sequence[Record]
+) -> None:
+  special = codec.TokenFields()[field].special
+  unknown = np.flatnonzero(column.values == special.unk)
+  if len(unknown) and special.unk not in (special.pad, special.bos, special.eos):
+    first = np.searchsorted(np.cumsum(column.shapes.prod(axis=1)), unknown[0], side='right')
+    is_target = field in codec.TARGET_FIELDS
+    what = f'Tokens in {field} that are unknown to the vocabulary'
+    cost = ', so the model cannot learn to write them' if is_target else ''
+    notes.Note(what + cost, origins[first].place, len(unknown), warn=is_target)
 
 
 def _AppendColumn(

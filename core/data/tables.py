@@ -1,23 +1,19 @@
-"""Corpora with named columns: CSV, TSV and JSON Lines."""
+"""Corpora with named columns: CSV, TSV, Excel and JSON Lines."""
 
 import abc
-import collections
-import csv
 import itertools
 import json
 import pathlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 from zoo.core import errors, hyperparams
-from zoo.core.config import checks, tree
-from zoo.core.data import lines
-from zoo.core.data.corpus import Corpus, FilePattern, Location, Record
+from zoo.core.config import checks
+from zoo.core.data import notes, rows
+from zoo.core.data.corpus import BLANK_ROWS, Corpus, FilePattern, Location, Record
 
-_DELIMITERS = '\t,;|'
-_HEADER_SEARCH_LINES = 20
-_HEADER_CHARACTERS = 100_000  # Within the csv module's limit on a cell.
+_Json: TypeAlias = str | float | list['_Json'] | dict[str, '_Json'] | None
 
 
 class _Columns(Corpus):
@@ -42,7 +38,11 @@ class _Columns(Corpus):
 
   def _Read(self, location: Location) -> Iterator[Record]:
     for path in self.Find(self.params.files, location):
-      yield from self._ReadFile(path)
+      records = self._ReadFile(path)
+      if first := next(records, None):
+        yield from itertools.chain([first], records)
+      else:
+        notes.Count('Files without rows', str(path), 0)
 
   @abc.abstractmethod
   def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
@@ -53,105 +53,87 @@ class _Columns(Corpus):
     picked = []
     for column in self.params.columns:
       found = [i for i, name in enumerate(names) if name == column]
-      found = found or [i for i, name in enumerate(names) if _Fold(name) == _Fold(column)]
+      found = found or [i for i, name in enumerate(names) if rows.Fold(name) == rows.Fold(column)]
       if len(found) != 1:
         raise errors.BadValueError(
           f'{place} has {len(found) or "no"} columns named {column!r}. Its columns are: '
           f'{", ".join(names):.300}. '
-          f'Set {tree.Join(tree.PathOf(self.params), "columns")} to match.'
+          f'Set {self._Param("columns")} to match.'
         )
       picked += found
     return picked
 
 
-def _Fold(name: Any) -> str:
-  return str(name).strip().casefold()
-
-
 class Table(_Columns):
-  """CSV or TSV. The header tells the separator, and lines above it are skipped.
+  """CSV, TSV or an Excel workbook. The header tells the separator, and rows above it are skipped.
 
-  Quotes follow CSV's rules, but are text in a tab-separated file whose header has none. If
-  `columns` are numbers, from 0, there is no header, and only a `*.csv` is split at commas.
+  If `columns` are numbers, from 0, there is no header, and only a `*.csv` is split at commas.
   """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    return super().Params().Set(files='{split}.[ct]sv')
+    p = super().Params().Set(files='{split}.[ct]sv')
+    p.Define(
+      'separator',
+      None,
+      'The character between cells; None to tell it from the header.',
+      validator=checks.That(lambda x: isinstance(x, str) and len(x) == 1, 'one character'),
+    )
+    p.Define(
+      'quotes',
+      None,
+      "Whether quotes follow CSV's rules. None for yes, but in a TSV whose header has none.",
+      validator=checks.OneOf((True, False)),
+    )
+    p.Define('sheet', '', 'The sheet of a workbook that has several.')
+    return p
+
+  def _Candidates(self, name: str) -> list[str]:
+    candidates = super()._Candidates(name)
+    if name.endswith('.[ct]sv') and not self.params.legacy_reading:
+      candidates += super()._Candidates(name.removesuffix('[ct]sv') + 'xlsx')
+    return candidates
 
   def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
-    if all(isinstance(column, int) for column in self.params.columns):
-      delimiter, skipped, header = ',' if '.csv' in path.suffixes else '\t', 0, None
-      picked, has_quotes = self.params.columns, delimiter != '\t'
+    p = self.params
+    has_header = not all(isinstance(column, int) for column in p.columns)
+    names = set(map(rows.Fold, p.columns)) if has_header else set()
+    if '.xlsx' in path.name.lower():
+      sheet = rows.OfWorkbook(path, p.sheet, names, self._Param('sheet'))
     else:
-      delimiter, skipped, header = self._FindHeader(path)
-      picked = self._Pick(header, str(path))
-      header_line = next(itertools.islice(lines.Read(path), skipped - 1, None))
-      has_quotes = delimiter != '\t' or header_line.startswith('"')
-    width = len(header) if header else None
-    for number, cells in _Rows(path, delimiter, skipped, has_quotes):
-      if not any(map(str.strip, cells)) or cells == header:
+      text = rows.Text(path, lambda: self.ReadLines(path), self._Param('quotes'))
+      sheet = text.Rows(names, p.separator, p.quotes)
+    header = next(sheet.rows).cells if has_header else []
+    picked = self._Pick(header, str(path)) if has_header else p.columns
+    usual = 0
+    for number, cells in sheet.rows:
+      place = f'{path}, line {number}'
+      if not any(map(str.strip, cells)):
+        notes.Note(BLANK_ROWS, place)
         continue
-      width = width or len(cells)
+      if has_header and self._IsHeader(cells, header):
+        notes.Note('Further headers', place)
+        header, picked, usual = cells, self._Pick(cells, f'{place},'), 0
+        continue
+      usual = usual or len(cells)
+      width = len(header) or usual
       if len(cells) <= max(picked) or any(map(str.strip, cells[width:])):
         raise errors.BadValueError(
-          f'{path}, line {number}, has {len(cells)} cells where {max(width, max(picked) + 1)} are '
-          f'expected. Is there a stray or missing {delimiter!r}?'
+          f'{place}, has {len(cells)} cells where {max(width, max(picked) + 1)} are expected. '
+          f'{sheet.advice}'
+        )
+      if len(cells) != usual:
+        notes.Note(
+          f'Rows with more or fewer cells than the first. {sheet.advice}', place, warn=True
         )
       yield Record(tuple(cells[i] for i in picked), str(path), number)
 
-  def _FindHeader(self, path: pathlib.Path) -> tuple[str, int, list[str]]:
-    """The separator, line number and cells of the first line that names the most columns."""
-    wanted = set(map(_Fold, self.params.columns))
-    top = itertools.islice(lines.Read(path), _HEADER_SEARCH_LINES)
-    candidates = [
-      (delimiter, number, _HeaderCells(line, delimiter))
-      for number, line in enumerate(top, 1)
-      for delimiter in _DELIMITERS
-      if line.strip()
-    ]
-    if not candidates:
-      raise errors.BadValueError(f'{path} is empty.')
-    widths = collections.Counter((delimiter, len(cells)) for delimiter, _, cells in candidates)
-
-    def Rank(candidate: tuple[str, int, list[str]]) -> tuple[int, ...]:
-      """If no line names a column, the message should list the header's cells, not a title's."""
-      delimiter, number, cells = candidate
-      rows_alike = widths[delimiter, len(cells)] if sum(map(bool, cells)) > 1 else 0
-      named = len(wanted & set(map(_Fold, cells)))
-      return named, bool(rows_alike) if named else rows_alike, -number, len(cells)
-
-    return max(candidates, key=Rank)
-
-
-def _HeaderCells(line: str, delimiter: str) -> list[str]:
-  [cells] = csv.reader([line.replace('\r', ' ')[:_HEADER_CHARACTERS]], delimiter=delimiter)
-  return [cell.strip().strip('"') for cell in cells]
-
-
-def _Rows(
-  path: pathlib.Path, delimiter: str, skipped: int, has_quotes: bool
-) -> Iterator[tuple[int, list[str]]]:
-  """The first line number and the cells of each row."""
-  rest = itertools.islice(lines.Read(path), skipped, None)
-  if not has_quotes:
-    yield from enumerate((line.split('\t') for line in rest), skipped + 1)
-    return
-  reader = csv.reader(
-    (line.replace('\r', ' ') + '\n' for line in rest),
-    delimiter=delimiter,
-    skipinitialspace=True,
-    strict=True,
-  )
-  number = skipped + 1
-  try:
-    for cells in reader:
-      yield number, cells
-      number = skipped + reader.line_num + 1
-  except csv.Error as error:
-    raise errors.BadValueError(
-      f'{path}, line {number}, is not valid CSV: {error}. Check its quotes.'
-    ) from None
+  def _IsHeader(self, cells: list[str], header: list[str]) -> bool:
+    """Joined files repeat their header, perhaps in another order or letter case."""
+    if cells == header or self.params.legacy_reading:
+      return cells == header
+    wanted, folded = set(map(rows.Fold, self.params.columns)), set(map(rows.Fold, cells))
+    return wanted <= folded and (len(wanted) > 1 or folded == set(map(rows.Fold, header)))
 
 
 class JsonLines(_Columns):
@@ -162,8 +144,9 @@ class JsonLines(_Columns):
     return super().Params().Set(files='{split}.jsonl')
 
   def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
-    for number, line in enumerate(lines.Read(path), 1):
+    for number, line in enumerate(self.ReadLines(path), 1):
       if not line.strip():
+        notes.Note(BLANK_ROWS, f'{path}, line {number}')
         continue
       place = f'{path}, line {number},'
       try:
@@ -181,7 +164,7 @@ class JsonLines(_Columns):
       )
 
 
-def _Cells(row: dict[str, Any], prefix: str = '') -> Iterator[tuple[str, Any]]:
+def _Cells(row: dict[str, _Json], prefix: str = '') -> Iterator[tuple[str, _Json]]:
   for name, value in row.items():
     if isinstance(value, dict):
       yield from _Cells(value, f'{prefix}{name}.')
@@ -189,7 +172,7 @@ def _Cells(row: dict[str, Any], prefix: str = '') -> Iterator[tuple[str, Any]]:
       yield prefix + name, value
 
 
-def _Text(value: Any, place: str) -> str:
+def _Text(value: _Json, place: str) -> str:
   if isinstance(value, list) or (isinstance(value, str) and re.search('[\ud800-\udfff]', value)):
     raise errors.BadValueError(f'{place} holds {value!r:.60} where text or a number is expected.')
   return '' if value is None else value if isinstance(value, str) else json.dumps(value)

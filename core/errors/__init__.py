@@ -5,14 +5,20 @@ Each also has the built-in type that Lingvo raises in its place, so ported `exce
 
 import difflib
 import importlib
+import re
 import types
 from collections.abc import Iterable
 
 PORTING_PAGE = 'docs/porting.md'
+# Control characters but tab and LF, and the bytes of a file name that are not UTF-8.
+_UNPRINTABLE = re.compile('[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]')
 
 
 class UserError(Exception):
   """A mistake whose message names the place, the cause and the mend."""
+
+  def __str__(self) -> str:
+    return Printable(super().__str__())
 
 
 class BadValueError(UserError, ValueError):
@@ -29,6 +35,11 @@ class NotFoundError(UserError, LookupError):
 
 class NotSupportedError(UserError, NotImplementedError):
   """A request for something that this library does not do."""
+
+
+def Printable(text: str) -> str:
+  """Spells out, as Python does, the characters that a terminal would take for commands."""
+  return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def Suggest(name: str, known: Iterable[str]) -> str:

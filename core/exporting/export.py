@@ -3,7 +3,6 @@
 import os
 import pathlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -23,24 +22,25 @@ def Export(
   task: base_model.BaseTask,
   write: Writer,
   output: str | os.PathLike[str],
-  samples_path: str | None = None,
-  **facts: Any,
+  samples_path: str | pathlib.Path | None = None,
+  **facts: str | int,
 ) -> list[str]:
   """Returns what to tell the user. That and `facts` are also kept in the folder's manifest.
 
   Args:
-    task: base_model.BaseTask adapters that it has are merged into its weights.
+    task: Any adapters that it has are merged into its weights.
     write: The format.
     output: A new or empty folder, or an earlier export.
     samples_path: Lines as for `--mode=predict`, on which to compare; None for made-up ones.
     **facts: Such as the model's name and step.
   """
   samples = _Samples(task, samples_path)
-  with folder.Staged(output, facts) as path:
+  manifest: folder.Facts = dict(facts)
+  with folder.Staged(output, manifest) as path:
     findings = write(_Plain(task), path, samples)
     checking.Require(findings)
-    facts['report'] = [each.text for each in findings]
-  return facts['report']
+    report = manifest['report'] = [each.text for each in findings]
+  return report
 
 
 def _Plain(task: base_model.BaseTask) -> base_model.BaseTask:
@@ -59,12 +59,14 @@ def _Plain(task: base_model.BaseTask) -> base_model.BaseTask:
   return twin
 
 
-def _Samples(task: base_model.BaseTask, path: str | None) -> list[data.Record]:
+def _Samples(task: base_model.BaseTask, path: str | pathlib.Path | None) -> list[data.Record]:
   codec = task.codec if isinstance(task, codec_task.CodecTask) else None
   if not path:
     return codec.SampleInputs() if codec else []
   samples = [
-    data.Record(codec.ParseLine(line, data.Purpose.PREDICT) if codec else (line,), path, number)
+    data.Record(
+      codec.ParseLine(line, data.Purpose.PREDICT) if codec else (line,), str(path), number
+    )
     for number, line in enumerate(lines.Read(pathlib.Path(path)), 1)
   ]
   if all(each.is_blank for each in samples):

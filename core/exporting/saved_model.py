@@ -16,6 +16,7 @@ from zoo.core.data import uncached
 from zoo.core.exporting import checking, folder
 from zoo.core.graph import step_context
 from zoo.core.serving import signatures
+from zoo.core.system import files
 
 _Concrete: TypeAlias = tf.types.experimental.ConcreteFunction
 _TEXT_OP = re.compile('Sentencepiece|RegexSplit|Wordpiece')
@@ -45,7 +46,7 @@ def Export(
   notes = list(served.notes)
   if any(map(_TEXT_OP.search, ops)):
     notes.append('To load it in Python, import tensorflow_text first.')
-  loaded = tf.saved_model.load(str(path))
+  loaded = tf.saved_model.load(str(files.ForTensorFlow(path)))
   findings = list(map(checking.Finding, notes))
   for name, live in traced.items():
     exported = loaded.signatures[name]
@@ -92,7 +93,7 @@ def _Save(
   root.weights, root.resources = task.vars.Flatten(), resources
   options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
   try:
-    tf.saved_model.save(root, str(path), traced, options)
+    tf.saved_model.save(root, str(files.ForTensorFlow(path)), traced, options)
   except AssertionError as error:
     if 'untracked' not in str(error):
       raise

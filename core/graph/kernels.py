@@ -4,7 +4,7 @@ Each is held to a plain reference by `kernels_test.py`. The gradients are first-
 """
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -12,6 +12,8 @@ from zoo.core.graph import shapes
 
 _DROPOUT_COLUMNS = 512
 _TOP_K_BLOCKS = sorted(range(24, 400), key=lambda size: abs(size - 128))
+
+_WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor | tuple[tf.Tensor, ...]]]
 
 
 def Widen(x: tf.Tensor) -> tf.Tensor:
@@ -28,8 +30,38 @@ def Affine(
   y = tf.matmul(tf.reshape(x, [-1, w.shape[int(transpose_w)]]), w, transpose_b=transpose_w)
   if b is not None:
     # The extra axis keeps the sum from being fused with the product: that kernel is slower.
-    y = tf.nn.bias_add(tf.expand_dims(y, 0), b)
+    y = AddBias(tf.expand_dims(y, 0), b)
   return tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
+
+
+def AddBias(x: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+  """Adds a vector along the last axis."""
+  return _Adding(tf.nn.bias_add, x, b)
+
+
+def Add(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+  """`x + y`, where `y` broadcasts to the shape of `x`."""
+  return _Adding(tf.add, x, y)
+
+
+def _Adding(add: Callable[..., tf.Tensor], x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+  """TensorFlow would sum the gradient of a 16-bit `y` in 16 bits, in which 256 + 1 is 256."""
+
+  @tf.custom_gradient
+  def Run(x: tf.Tensor, y: tf.Tensor) -> _WithGradient:
+    def Gradient(dz: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+      _, axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(dz), s1=tf.shape(y))
+      return dz, tf.cast(tf.reshape(tf.reduce_sum(Widen(dz), axes), tf.shape(y)), y.dtype)
+
+    return add(x, y), Gradient
+
+  return add(x, y) if x.dtype.size >= 4 else Run(x, tf.convert_to_tensor(y))
+
+
+def Scale(x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+  """`x * factor` in at least float32, so that the factor's gradient is summed in that too."""
+  wide = Widen(x)
+  return tf.cast(wide * tf.cast(factor, wide.dtype), x.dtype)
 
 
 def ProductWithTable(x: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
@@ -39,7 +71,7 @@ def ProductWithTable(x: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
 
 def Gelu(x: tf.Tensor) -> tf.Tensor:
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> Any:
+  def Run(x: tf.Tensor) -> _WithGradient:
     cdf = 0.5 * tf.math.erf(x * math.sqrt(0.5)) + 0.5
     return x * cdf, lambda dy: dy * (cdf + x * tf.exp(-0.5 * x * x - 0.5 * math.log(2 * math.pi)))
 
@@ -48,7 +80,7 @@ def Gelu(x: tf.Tensor) -> tf.Tensor:
 
 def Swish(x: tf.Tensor) -> tf.Tensor:
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> Any:
+  def Run(x: tf.Tensor) -> _WithGradient:
     gate = tf.sigmoid(x)
     y = x * gate
     return y, lambda dy: dy * (gate + tf.raw_ops.SigmoidGrad(y=gate, dy=x))
@@ -60,8 +92,11 @@ def Lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
   """Rows of `table`, with a dense gradient: summing it with a tied softmax's is then cheap."""
 
   @tf.custom_gradient
-  def Run(table: tf.Tensor) -> Any:
-    return tf.gather(table, ids), lambda dy: tf.math.unsorted_segment_sum(dy, ids, table.shape[0])
+  def Run(table: tf.Tensor) -> _WithGradient:
+    def Gradient(dy: tf.Tensor) -> tf.Tensor:
+      return tf.cast(tf.math.unsorted_segment_sum(Widen(dy), ids, table.shape[0]), dy.dtype)
+
+    return tf.gather(table, ids), Gradient
 
   return Run(tf.convert_to_tensor(table))
 
@@ -73,12 +108,12 @@ def Normalize(x: tf.Tensor, scale: tf.Tensor, epsilon: float, center: bool) -> t
     return tf.reduce_mean(values, axis=-1, keepdims=True)
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor, scale: tf.Tensor) -> Any:
+  def Run(x: tf.Tensor, scale: tf.Tensor) -> _WithGradient:
     centered = x - Mean(x) if center else x
     inverse = tf.math.rsqrt(Mean(tf.square(centered)) + epsilon)
     unit = centered * inverse
 
-    def Gradient(dy: tf.Tensor) -> Any:
+    def Gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
       d_unit = dy * scale
       dx = d_unit - unit * Mean(d_unit * unit)
       d_scale = tf.reduce_sum(dy * unit, axis=list(range(x.shape.rank - 1)))
@@ -105,13 +140,18 @@ def Rotate(x: tf.Tensor, angles: tf.Tensor) -> tf.Tensor:
     return tf.reshape(turned, shapes.GetShape(x))
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> Any:
+  def Run(x: tf.Tensor) -> _WithGradient:
     return Turn(x, sin), lambda dy: Turn(dy, -sin)
 
   return Run(x)
 
 
-def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = None) -> tf.Tensor:
+def Dropout(
+  x: tf.Tensor,
+  keep_prob: float,
+  seed: tf.Tensor,
+  noise_shape: tf.Tensor | Sequence[int] | None = None,
+) -> tf.Tensor:
   """Dropout that draws one random word for each row and column, not for each element.
 
   An element's number is the product of the two modulo 2^32. Multiplying by an odd word is a
@@ -128,7 +168,7 @@ def Dropout(x: tf.Tensor, keep_prob: float, seed: tf.Tensor, noise_shape: Any = 
   keep = tf.reshape(numbers[:size], shape) <= int(keep_prob * tf.uint32.max)
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> Any:
+  def Run(x: tf.Tensor) -> _WithGradient:
     def Masked(y: tf.Tensor) -> tf.Tensor:
       # Waiting for `y` keeps only the bools in memory until the backward pass.
       with tf.control_dependencies([y]):
@@ -154,7 +194,7 @@ def CrossEntropy(
     return tf.gather(values, columns, batch_dims=1)
 
   @tf.custom_gradient
-  def Run(logits: tf.Tensor) -> Any:
+  def Run(logits: tf.Tensor) -> _WithGradient:
     shortfall = At(logits, best) - (1 - smoothing) * At(logits, labels)
     if smoothing:
       shortfall -= smoothing * tf.reduce_mean(logits, axis=-1)

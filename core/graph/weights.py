@@ -11,6 +11,7 @@ from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import seeds
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import files
 
 SKIP_LP_REGULARIZATION = '__lingvo_skip_lp_regularization'
 _UNSET_SCALE = 1.000001
@@ -194,3 +195,8 @@ def ByName(variables: NestedMap) -> dict[str, tf.Variable]:
 def IsRegularized(variable: tf.Variable) -> bool:
   """Whether L1 and L2 penalties apply."""
   return not hasattr(variable, 'zoo_spec') or variable.zoo_spec.regularized
+
+
+def Digest(variables: Iterable[tf.Variable]) -> str:
+  """Identifies their values."""
+  return files.Digest(*(files.Digest(each.numpy().tobytes()) for each in variables))

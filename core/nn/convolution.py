@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from zoo.core import activations, base_layer, errors, hyperparams
 from zoo.core.config import checks
-from zoo.core.graph import weights
+from zoo.core.graph import kernels, weights
 from zoo.core.graph.paddings import ApplyPadding
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn.normalization import BatchNormLayer
@@ -82,7 +82,7 @@ class Conv2DLayer(base_layer.BaseLayer):
       dilations=list(p.dilation_rate),
     )
     if p.bias:
-      x = tf.nn.bias_add(x, theta.b)
+      x = kernels.AddBias(x, theta.b)
     if p.batch_norm:
       x = self.bn.FProp(theta.bn, x, frame_paddings)
     x = activations.Apply(p.activation, x)

@@ -4,7 +4,6 @@ import tensorflow as tf
 
 from zoo.core import base_layer
 from zoo.core.graph import weights
-from zoo.core.system import files
 
 
 class Freezer(base_layer.BaseLayer):
@@ -39,5 +38,5 @@ def AddedNames(model: base_layer.BaseLayer) -> set[str]:
 
 def Digest(model: base_layer.BaseLayer) -> str:
   """Identifies the values of the frozen variables; empty if there are none."""
-  each = [files.Digest(var.numpy().tobytes()) for var in Frozen(model).values()]
-  return files.Digest(*each) if each else ''
+  variables = Frozen(model)
+  return weights.Digest(variables.values()) if variables else ''

@@ -13,7 +13,7 @@ from zoo.core.runners.experiment import Experiment
 # Beside these, a float may change, as a rate does, unless its `Define` says that it is fixed.
 _MAY_CHANGE = re.compile(
   r'(?!task\b)|task\.(train|eval|decode|pretrained)\b'
-  r'|.*\.(fprop_dtype|recompute|low_precision\w*|\w*dropout_prob|path)$'
+  r'|.*\.(fprop_dtype|recompute|low_precision\w*|\w*dropout_prob|path|legacy_reading)$'
 )
 
 
@@ -53,15 +53,27 @@ def _Leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
       yield key, value
 
 
-def Check(saved: Mapping[str, Any], experiment: Experiment, logdir: pathlib.Path) -> list[Change]:
-  """The changes from the saved config, unless one of them makes it another model."""
-  config = experiment.ToJson()
+def Between(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Change]:
+  """The differences of two configs, in the params that both have."""
+  old, new = Leaves(before), Leaves(after)
+  shared = sorted(old.keys() & new.keys())
+  return [Change(key, old[key], new[key]) for key in shared if old[key] != new[key]]
+
+
+def Refused(saved: Mapping[str, Any], experiment: Experiment) -> list[Change]:
+  """The changes from the saved config that make it another model."""
   fixed = {
     tree.Join(path, name)
     for path, node in tree.Subtrees(experiment.task, 'task')
     for name, entry in tree.Entries(node).items()
     if entry.fixed
   }
+  return [each for each in Between(saved, experiment.ToJson()) if not each.IsAllowed(fixed)]
+
+
+def Check(saved: Mapping[str, Any], experiment: Experiment, logdir: pathlib.Path) -> list[Change]:
+  """The changes from the saved config, unless one of them makes it another model."""
+  config = experiment.ToJson()
   mend = (
     'To go on with the saved config, give --logdir alone. To train this one, use a new --logdir, '
     'with train.init_from to keep the weights.'
@@ -70,16 +82,10 @@ def Check(saved: Mapping[str, Any], experiment: Experiment, logdir: pathlib.Path
     raise errors.BadValueError(
       f'{logdir} holds a run of {saved["model"]}, not {config["model"]}. {mend}'
     )
-  old, new = Leaves(saved), Leaves(config)
-  changes = [
-    Change(key, old[key], new[key])
-    for key in sorted(old.keys() & new.keys())
-    if old[key] != new[key]
-  ]
-  if refused := [f'  {change}' for change in changes if not change.IsAllowed(fixed)]:
+  if refused := [f'  {change}' for change in Refused(saved, experiment)]:
     raise errors.BadValueError(
       '\n'.join(
         [f'These changes would make the run in {logdir} another model:', *refused[:12], mend]
       )
     )
-  return changes
+  return Between(saved, config)

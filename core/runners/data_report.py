@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo.core import data, errors
-from zoo.core.data import example_input, notes, order
+from zoo.core.data import account, example_input, notes, order
 from zoo.core.data.codec import Purpose
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
@@ -52,9 +52,7 @@ def _Describe(name: str, source: data.ExampleInput, purpose: Purpose) -> list[st
   lines = [f'{name}: {len(lengths):,} {"pairs" if len(fields) > 1 else "examples"}']
   dropped = [f'{count:,} {reason}' for reason, count in examples.dropped.items()]
   lines += [f'  dropped: {each}' for each in dropped or ['0']]
-  for each in examples.stores:
-    noted = each.summary.read_notes | each.summary.encode_notes
-    lines += [f'  {notes.Line(*item)}' for item in noted.items()]
+  lines += [f'  {notes.Line(*item)}' for item in account.Of(examples.stores).items()]
   for field, tokenizer in source.codec.TokenFields().items():
     values = [each.Values(field) for each in examples.stores]
     unknown = sum(np.count_nonzero(each == tokenizer.special.unk) for each in values)

@@ -3,20 +3,24 @@
 import abc
 import functools
 import logging
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import tensorflow as tf
 
-from zoo.core import base_input_generator, base_model, metrics
+from zoo.core import base_input_generator, base_model, data, metrics
+from zoo.core.graph import weights
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import freezing
 from zoo.core.runners import journal
-from zoo.core.runners.logdir import Logdir
+from zoo.core.runners.run import Run
 from zoo.core.system import files, process
 from zoo.core.training import inference, shards, step, sums
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
+_Pair = tuple[int | str | bytes, str | bytes]
 
 
 def Describe(scores: Mapping[str, float]) -> str:
@@ -28,7 +32,11 @@ def Describe(scores: Mapping[str, float]) -> str:
 
 
 class Job(abc.ABC):
-  """Scores a task on a data set, and writes the scores to its own folder of the logdir."""
+  """Scores a task on a data set, and writes the scores to its own folder of the logdir.
+
+  Attributes:
+    not_finite: The metrics that the last pass left out, as they were NaN or infinite.
+  """
 
   KIND: ClassVar[str]
 
@@ -37,15 +45,16 @@ class Job(abc.ABC):
     task: base_model.BaseTask,
     source: base_input_generator.BaseInputGenerator,
     dataset: str,
-    logdir: Logdir,
+    run: Run,
     cluster: Cluster,
     owner: str,
     lanes: int | None = None,
   ) -> None:
     self._lanes = lanes
     self.name = f'{self.KIND}_{dataset.lower()}'
-    self.events = journal.Events(logdir.path / self.name, owner)
-    self._task, self._source, self._logdir, self._cluster = task, source, logdir, cluster
+    self.events = journal.Events(run.logdir.path / self.name, owner)
+    self._task, self._source, self._run, self._cluster = task, source, run, cluster
+    self.not_finite: list[str] = []
 
   def __call__(self, between_batches: Callable[[], None] = lambda: None) -> dict[str, float]:
     """Scores the task's weights as they are, under the step of its clock."""
@@ -56,10 +65,24 @@ class Job(abc.ABC):
         yield batch.features
 
     scores, summaries = self._Score(Batches)
+    self.not_finite = [name for name, score in scores.items() if not math.isfinite(score)]
+    scores = {name: score for name, score in scores.items() if name not in self.not_finite}
     if self._cluster.is_chief:
-      self._logdir.WriteScores(self.name, int(self._task.clock.step), scores)
-      self.events.Write(int(self._task.clock.step), summaries)
+      self._Write(int(self._task.clock.step), scores, summaries)
     return scores
+
+  def _Write(self, step: int, scores: dict[str, float], summaries: list[metrics.Summary]) -> None:
+    if self.not_finite:
+      _log.warning('At step %d these are not finite: %s.', step, ', '.join(self.not_finite))
+    source = self._source
+    origin: dict[str, str | list[str]] = {
+      'weights': weights.Digest(freezing.Unfrozen(self._task).values()),
+      'data': source.Check(training=False),
+      'files': source.Files() if isinstance(source, data.ExampleInput) else [],
+      'overrides': list(map(str, self._run.experiment.overrides)),
+    }
+    self._run.logdir.WriteScores(self.name, step, scores, origin)
+    self.events.Write(step, summaries)
 
   @property
   @abc.abstractmethod
@@ -119,6 +142,7 @@ class Decoder(Job):
   KIND = 'decoder'
   samples: Sequence[tuple[str, ...]] = ()
   _has_noted = False
+  _outputs = ''
 
   @property
   def first_step(self) -> int:
@@ -130,6 +154,11 @@ class Decoder(Job):
       for name, metric in self._task.CreateDecoderMetrics().items()
       if not isinstance(metric, metrics.Samples | metrics.Heatmap | metrics.Confusion)
     ]
+
+  def _Write(self, step: int, scores: dict[str, float], summaries: list[metrics.Summary]) -> None:
+    super()._Write(step, scores, summaries)
+    if self._outputs:
+      files.WriteWhole(self._run.logdir.path / self.name / f'decoder_out_{step:09d}', self._outputs)
 
   @functools.cached_property
   def _decode(self) -> inference.EvalFunction[dict[str, tf.Tensor]]:
@@ -147,16 +176,12 @@ class Decoder(Job):
       else p.decoder_samples_per_summary
     )
     measured = self._task.CreateDecoderMetrics()
-    pairs: list[tuple[Any, Any]] = []
+    pairs: list[_Pair] = []
     lanes = process.NumLanes() if self._task.params.train.split_across_cores else 1
     decode = functools.partial(self._decode, clock=self._task.clock)
     for out in shards.MapInLanes(decode, batches(limit), lanes):
       pairs += self._task.PostProcessDecodeOut(out, measured) or ()
-    if pairs:
-      files.WriteWhole(
-        self._logdir.path / self.name / f'decoder_out_{self._task.clock.step:09d}',
-        _PairsAsText(pairs),
-      )
+    self._outputs = _PairsAsText(pairs)
     scores = {
       name: float(value) for name, metric in measured.items() if (value := metric.value) is not None
     }
@@ -169,12 +194,12 @@ class Decoder(Job):
     return scores, [metric.Summary(name) for name, metric in measured.items()]
 
 
-def _PairsAsText(pairs: list[tuple[Any, Any]]) -> str:
+def _PairsAsText(pairs: list[_Pair]) -> str:
   """One `key<TAB>value` line for each pair. Keys that are numbers are put in order."""
   if all(isinstance(key, int) for key, _ in pairs):
     pairs = sorted(pairs, key=lambda pair: pair[0])
 
-  def Text(x: Any) -> str:
+  def Text(x: int | str | bytes) -> str:
     return (x.decode(errors='replace') if isinstance(x, bytes) else str(x)).replace('\n', '\\n')
 
   return ''.join(f'{Text(key)}\t{Text(value)}\n' for key, value in pairs)

@@ -16,6 +16,10 @@ FORMAT_VERSION = 1
 _LIMIT_KEYS = {f'task.train.{name}': name for name in options.LIMITS}
 
 
+# The content of `control/params.json`.
+Saved = dict[str, Any]
+
+
 @attrs.frozen
 class Experiment:
   """What is to be trained, on what.
@@ -114,7 +118,7 @@ class Experiment:
     """The model bound to one data set."""
     return self.model.Copy().Set(input=self.datasets[self.DatasetName(dataset)].Copy())
 
-  def ToJson(self) -> dict[str, Any]:
+  def ToJson(self) -> Saved:
     """`rebuilds` says whether the JSON is enough, or the registered class must be asked again."""
     return {
       'format_version': FORMAT_VERSION,
@@ -126,13 +130,13 @@ class Experiment:
     }
 
   @classmethod
-  def FromJson(cls, saved: dict[str, Any], place: str) -> 'Experiment':
+  def FromJson(cls, saved: Saved, place: str) -> 'Experiment':
     model = base_model.SingleTaskModel.Params(json_form.FromJson(saved['task'], place))
     datasets = {name: json_form.FromJson(each, place) for name, each in saved['datasets'].items()}
     return cls(model.Set(model=saved['model']), datasets, SavedOverrides(saved, place)).With([])
 
 
-def SavedOverrides(saved: dict[str, Any], place: str) -> list[Override]:
+def SavedOverrides(saved: Saved, place: str) -> list[Override]:
   return [Override(key, value, place) for key, value in saved['overrides']]
 
 

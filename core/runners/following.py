@@ -4,17 +4,19 @@ import contextlib
 import itertools
 import logging
 import math
+import re
 import time
 from collections.abc import Iterator
 
 from zoo.core import base_model, errors
 from zoo.core.checkpoints import bundle
-from zoo.core.runners import evaluation
+from zoo.core.runners import config_changes, evaluation
 from zoo.core.runners.run import Run
 from zoo.core.system import files
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
+_DECIDES_DEV_SCORES = re.compile(r'Dev\b|task\.(decode\b|eval\..*samples_per_summary)')
 _POLL_SECONDS = 1.0
 # How long a trainer may be gone, as while it is restarted, before its followers end too.
 _PATIENCE_SECONDS = 15.0
@@ -27,7 +29,13 @@ def ScoreOnce(
   dataset = run.experiment.DatasetName(dataset)
   task = run.LoadTask(step)
   with _Job(run, task, kind, dataset) as job:
-    return job()
+    scores = job()
+  if job.not_finite:
+    raise errors.BadValueError(
+      f'These scores on {dataset} are not finite: {", ".join(job.not_finite)}. Check the weights, '
+      'and for a 16-bit fprop_dtype try float32.'
+    )
+  return scores
 
 
 def Follow(
@@ -65,9 +73,24 @@ def _Job(
     raise errors.NotSupportedError(
       f'{type(task).__name__} does not define Decode or DecodeWithTheta.'
     )
-  job = kind(task, run.Input(task, dataset), dataset, run.logdir, Cluster(), 'follower')
+  variant = _Variant(run) if dataset == 'Dev' else ''
+  job = kind(task, run.Input(task, dataset), dataset + variant, run, Cluster(), 'follower')
+  if variant:
+    _log.info("This is not the run's own Dev score, so it goes to %s.", run.logdir.path / job.name)
   with files.Writing(run.logdir.path), contextlib.closing(job.events):
     yield job
+
+
+def _Variant(run: Run) -> str:
+  """A suffix for scores that are not as the trainer would get them; empty for those that are."""
+  saved, p = run.logdir.ReadConfig(), run.experiment.task.eval
+  if saved is None:
+    return ''
+  every = config_changes.Between(saved, run.experiment.ToJson())
+  changes = [str(each) for each in every if _DECIDES_DEV_SCORES.match(each.key)]
+  changes += [run.data_dir] if run.data_dir != saved['data_dir'] else []
+  changes += filter(None, [p.load_checkpoint_from, 'average' if p.weights == 'average' else ''])
+  return f'_{files.Digest(*changes)[:8]}' if changes else ''
 
 
 def _NewCheckpoints(run: Run, every: bool) -> Iterator[bundle.Reader]:

@@ -1,14 +1,12 @@
 """The logs of a run, which a resume cuts back so that each step appears once."""
 
 import contextlib
-import errno
 import json
 import math
 import os
 import pathlib
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import tensorflow as tf
 
@@ -25,23 +23,22 @@ class Events:
 
   def __init__(self, folder: pathlib.Path, owner: str) -> None:
     self._folder, self._owner = folder, owner
-    self._writer: Any = None
+    self._writer: tf.io.TFRecordWriter | None = None
     self._count = 0
 
-  def Write(self, step: int, summaries: Iterable[Any]) -> None:
+  def Write(self, step: int, summaries: Iterable[metrics.Summary]) -> None:
     summary = metrics.Summary(value=[value for each in summaries for value in each.value])
     try:
-      if self._count % _EVENTS_A_FILE == 0:
+      if self._writer is None or self._count % _EVENTS_A_FILE == 0:
         self.close()
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._writer = tf.io.TFRecordWriter(
-          str(self._folder / f'events.out.tfevents.{time.time():.6f}.{self._owner}')
-        )
-        self._Append(file_version='brain.Event:2')
-      self._Append(step=step, summary=summary)
+        name = f'events.out.tfevents.{time.time():.6f}.{self._owner}'
+        self._writer = tf.io.TFRecordWriter(str(files.ForTensorFlow(self._folder) / name))
+        _Append(self._writer, tf.compat.v1.Event(file_version='brain.Event:2'))
+      _Append(self._writer, tf.compat.v1.Event(step=step, summary=summary))
       self._writer.flush()
     except tf.errors.OpError as error:
-      raise OSError(errno.ENOSPC, error.message.rpartition('; ')[2], str(self._folder)) from None
+      raise files.AsOsError(error.message, self._folder) from None
     self._count += 1
 
   def Rewind(self, step: int) -> None:
@@ -49,7 +46,8 @@ class Events:
     for path in sorted(self._folder.glob(f'events.out.tfevents.*.{self._owner}'), reverse=True):
       size = kept = 0
       with contextlib.suppress(tf.errors.DataLossError):
-        for record in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        records = tf.data.TFRecordDataset(str(files.ForTensorFlow(path.parent) / path.name))
+        for record in records.as_numpy_iterator():
           event = tf.compat.v1.Event.FromString(record)
           if event.step > step:
             break
@@ -65,17 +63,19 @@ class Events:
         self._writer.close()
     self._writer, self._count = None, 0
 
-  def _Append(self, **fields: Any) -> None:
-    self._writer.write(tf.compat.v1.Event(wall_time=time.time(), **fields).SerializeToString())
+
+def _Append(writer: tf.io.TFRecordWriter, event: tf.compat.v1.Event) -> None:
+  event.wall_time = time.time()
+  writer.write(event.SerializeToString())
 
 
-def Scalars(values: Mapping[str, float]) -> Any:
+def Scalars(values: Mapping[str, float]) -> metrics.Summary:
   return metrics.Summary(
     value=[metrics.Summary.Value(tag=name, simple_value=x) for name, x in values.items()]
   )
 
 
-def WriteHparams(folder: pathlib.Path, values: Mapping[str, Any]) -> None:
+def WriteHparams(folder: pathlib.Path, values: Mapping[str, str | float]) -> None:
   """Lists a run in TensorBoard's HParams tab, with the scalars of the folders inside `folder`."""
   from tensorboard.plugins.hparams import summary_v2
 
@@ -91,13 +91,13 @@ class MetricsFile:
   def __init__(self, path: pathlib.Path) -> None:
     self._path = path
 
-  def Write(self, row: Mapping[str, Any]) -> None:
+  def Write(self, row: Mapping[str, float]) -> None:
     self._path.parent.mkdir(parents=True, exist_ok=True)
     finite = {name: x if math.isfinite(x) else None for name, x in row.items()}
     with self._path.open('a') as stream:
       stream.write(json.dumps(finite) + '\n')
 
-  def Rows(self) -> list[dict[str, Any]]:
+  def Rows(self) -> list[dict[str, float]]:
     """All but a last line that is still being written."""
     text = self._path.read_text() if self._path.exists() else ''
     return list(map(json.loads, text.split('\n')[:-1]))
@@ -106,7 +106,7 @@ class MetricsFile:
     if self._path.exists():
       files.Sync(self._path)
 
-  def Rewind(self, step: int) -> dict[str, Any]:
+  def Rewind(self, step: int) -> dict[str, float]:
     """Removes the rows after `step`, reading from the end, and returns the last that stays."""
     if not self._path.exists():
       return {}

@@ -3,70 +3,63 @@
 import contextlib
 import itertools
 import logging
-import os
 import pathlib
 import queue
 import re
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from zoo.core import data
+from zoo.core import data, errors
 from zoo.core.codec_task.engine import Engine
 from zoo.core.data import lines
+from zoo.core.graph import weights
 from zoo.core.system import files, progress
+from zoo.core.system.output import Output
 
 _log = logging.getLogger(__name__)
+_TABLE_NAME = re.compile(r'\.(csv|tsv|jsonl)(\.gz)?$', re.IGNORECASE)
 _CHUNK_LINES = 1024
 # A chunk is closed when no more input comes for this long.
 _QUIET_SECONDS = 0.05
 
+_Line = tuple[int, str]
 
-def Run(
-  engine: Engine,
-  purpose: data.Purpose,
-  input_path: str | None,
-  output_path: str | None,
-  identity: str,
-) -> None:
+
+def Run(engine: Engine, purpose: data.Purpose, path: pathlib.Path | None, output: Output) -> None:
   """Answers a file or standard input.
 
-  From file to file, the output is renamed into place when it is whole, and a run that was killed
-  goes on where it was if the input and `identity`, which stands for the model, are the same.
+  From file to file, a run that was killed goes on where it was, if the input, the weights and the
+  params are the same.
   """
-  numbered = enumerate(lines.Read(pathlib.Path(input_path)) if input_path else _StandardInput(), 1)
-  name = input_path or 'Standard input'
-
-  def Answers(numbered: Iterator[tuple[int, str]]) -> Iterator[list[str]]:
-    return (_Answer(engine, purpose, name, chunk) for chunk in _Chunks(numbered))
-
-  if not output_path:
-    terminal = _Terminal(sys.stdout.buffer)
-    streams = sys.stdout.isatty() and purpose is data.Purpose.PREDICT
+  name = str(path or 'Standard input')
+  if path and (table := _TABLE_NAME.search(path.name)):
+    _log.warning(
+      '%s is read as plain lines, not as a %s table: a header gets an answer too, and a cell of '
+      'two lines gets two. Give a file with one input on each line.',
+      path,
+      table[1].upper(),
+    )
+  numbered = enumerate(lines.Read(path) if path else _StandardInput(), 1)
+  key = _Identity(engine, purpose, path) if path and path.is_file() and output.path else ''
+  with output.Open(key) as (stream, done):
+    terminal = _Terminal(stream)
+    streams = stream.isatty() and purpose is data.Purpose.PREDICT
     if streams and (streaming := engine.task.Streaming(terminal.Show)):
       with streaming:
         for each in numbered:
           terminal.Finish(*_Answer(engine, purpose, name, [each]))
     else:
-      _Write(Answers(numbered), sys.stdout.buffer)
-    return
-  target = partial = pathlib.Path(output_path)
-  with files.Writing(target.parent):
-    done = 0
-    if (
-      input_path
-      and pathlib.Path(input_path).is_file()
-      and (target.is_file() or not target.exists())
-    ):
-      stamp = files.Digest(files.Stamp(pathlib.Path(input_path)), identity, purpose.value)[:12]
-      partial = target.with_name(f'{target.name}.{stamp}.partial')
-      done = _KeepWholeLines(partial)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with partial.open('ab' if done else 'wb') as stream:
-      _Write(Answers(itertools.islice(numbered, done, None)), stream, done)
-    if partial != target:
-      partial.replace(target)
+      chunks = _Chunks(itertools.islice(numbered, done, None))
+      _Write((_Answer(engine, purpose, name, chunk) for chunk in chunks), stream, done)
+
+
+def _Identity(engine: Engine, purpose: data.Purpose, path: pathlib.Path) -> str:
+  """Of all that decides the answers."""
+  task = engine.task
+  model = weights.Digest(task.vars.Flatten()), task.params.ToText(), task.codec.Fingerprint()
+  return files.Digest(files.Stamp(path), purpose.value, str(task.clock.step), *model)
 
 
 def _StandardInput() -> Iterator[str]:
@@ -75,26 +68,18 @@ def _StandardInput() -> Iterator[str]:
     yield from lines.FromStream(stream, 'Standard input')
 
 
-def _KeepWholeLines(partial: pathlib.Path) -> int:
-  if not partial.exists():
-    return 0
-  count = size = 0
-  with partial.open('rb') as stream:
-    for line in itertools.takewhile(lambda line: line.endswith(b'\n'), stream):
-      count, size = count + 1, size + len(line)
-  os.truncate(partial, size)
-  _log.info('Going on after line %d of %s.', count, partial)
-  return count
-
-
 def _Write(chunks: Iterator[list[str]], stream: BinaryIO, done: int = 0) -> None:
   with progress.Counter('Answered', 'lines', done) as counter:
     for chunk in chunks:
-      shown = chunk if stream.isatty() else [re.sub(r'\r\n|[\r\n]', r'\\n', x) for x in chunk]
+      shown = map(errors.Printable if stream.isatty() else _AsOneLine, chunk)
       stream.write(''.join(line + '\n' for line in shown).encode())
       stream.flush()
       if not stream.isatty():
         counter.Add(len(chunk))
+
+
+def _AsOneLine(text: str) -> str:
+  return re.sub(r'\r\n|[\r\n]', r'\\n', text)
 
 
 class _Terminal:
@@ -104,7 +89,7 @@ class _Terminal:
     self._stream, self._shown = stream, 0
 
   def Show(self, text: str) -> None:
-    self._stream.write(text[self._shown :].encode())
+    self._stream.write(errors.Printable(text[self._shown :]).encode())
     self._stream.flush()
     self._shown = max(self._shown, len(text))
 
@@ -113,9 +98,7 @@ class _Terminal:
     self._shown = 0
 
 
-def _Answer(
-  engine: Engine, purpose: data.Purpose, name: str, chunk: list[tuple[int, str]]
-) -> list[str]:
+def _Answer(engine: Engine, purpose: data.Purpose, name: str, chunk: list[_Line]) -> list[str]:
   records = [
     data.Record(engine.task.codec.ParseLine(line, purpose), name, number) for number, line in chunk
   ]
@@ -125,9 +108,9 @@ def _Answer(
   return ['' if score is None else f'{score:.6f}' for score in engine.Score(records)]
 
 
-def _Chunks(items: Iterator[Any]) -> Iterator[list[Any]]:
+def _Chunks(items: Iterator[_Line]) -> Iterator[list[_Line]]:
   """Groups whatever has arrived, so that a file is batched and a person is answered at once."""
-  arrived: queue.Queue[Any] = queue.Queue(_CHUNK_LINES)
+  arrived: queue.Queue[_Line | Exception] = queue.Queue(_CHUNK_LINES)
 
   def Read() -> None:
     try:
@@ -143,10 +126,10 @@ def _Chunks(items: Iterator[Any]) -> Iterator[list[Any]]:
     with contextlib.suppress(queue.Empty):
       while len(chunk) < _CHUNK_LINES and not isinstance(chunk[-1], Exception):
         chunk.append(arrived.get(timeout=_QUIET_SECONDS))
-    end = chunk.pop() if isinstance(chunk[-1], Exception) else None
-    if chunk:
-      yield chunk
+    if whole := [each for each in chunk if not isinstance(each, Exception)]:
+      yield whole
+    end = chunk[-1]
     if isinstance(end, StopIteration):
       return
-    if end:
+    if isinstance(end, Exception):
       raise end

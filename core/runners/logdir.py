@@ -1,20 +1,22 @@
 """The layout of a logdir, and its lock."""
 
 import contextlib
+import itertools
 import json
+import logging
 import os
 import pathlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-
-import filelock
 
 from zoo.core import errors
 from zoo.core.checkpoints import bundle, directory
 from zoo.core.runners import experiment
 from zoo.core.runners.run_state import RunState
-from zoo.core.system import files
+from zoo.core.system import files, locks
 
+_log = logging.getLogger(__name__)
 _CONFIG_TYPES = {
   'format_version': int,
   'model': str,
@@ -26,6 +28,15 @@ _CONFIG_TYPES = {
 }
 # Long enough to outlast an evaler that is only looking at the lock.
 _LOCK_WAIT_SECONDS = 2
+_RESULT_OF_A_STEP = re.compile(r'(?:score-|decoder_out_|ckpt-)(\d{8,})(\..*)?')
+_REPLACED_BY_A_NEW_RUN = (
+  'control/assets/*',
+  'control/params.txt',
+  'control/model_analysis.txt',
+  'train/metrics.jsonl',
+  'train/trainer_params.txt',
+  'frozen/ckpt-*',
+)
 
 
 class Logdir:
@@ -42,6 +53,10 @@ class Logdir:
     self.average = directory.Directory(self.path / 'average')
     self.frozen = directory.Directory(self.path / 'frozen')
     self._lock = self.control / 'trainer.lock'
+
+  @property
+  def model_folders(self) -> list[pathlib.Path]:
+    return [self.control, self.train, self.average.path, self.frozen.path]
 
   def ReadConfig(self) -> dict[str, Any] | None:
     """The content of `control/params.json`, if there is one."""
@@ -65,34 +80,33 @@ class Logdir:
       )
     return saved
 
+  def RequireOwn(self) -> None:
+    """Refuses a folder in which a first start would replace files that no trainer wrote."""
+    if self.config.exists() or self._lock.exists() or self.checkpoints.Steps():
+      return
+    for path in itertools.chain.from_iterable(map(self.path.glob, _REPLACED_BY_A_NEW_RUN)):
+      raise errors.BadValueError(
+        f'{self.path} holds no run, and a new one would replace {path}. Move that, or use another '
+        '--logdir.'
+      )
+
   @contextlib.contextmanager
   def Locked(self) -> Iterator[None]:
-    """Holds the trainer's lock, which the system frees when its process dies."""
+    """Holds the trainer's lock."""
+    self.RequireOwn()
     self.control.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(self._lock)
-    try:
-      lock.acquire(timeout=_LOCK_WAIT_SECONDS)
-    except filelock.Timeout:
-      raise errors.UserError(
-        f'Another trainer is running in {self.path}. Stop it, or use another --logdir.'
-      ) from None
-    try:
+    with locks.Holding(self._lock, _LOCK_WAIT_SECONDS) as is_held:
+      if not is_held:
+        raise errors.UserError(
+          f'Another trainer is running in {self.path}. Stop it, or use another --logdir.'
+        )
       yield
-    finally:
-      lock.release()
 
   def HasTrainer(self) -> bool:
-    try:
-      with (
-        filelock.FileLock(self._lock, timeout=0)
-        if self._lock.exists()
-        else contextlib.nullcontext()
-      ):
-        return False
-    except filelock.Timeout:
-      return True
-    except OSError:  # The logdir is read-only.
+    if not (self._lock.exists() and os.access(self._lock, os.W_OK)):
       return False
+    with locks.Holding(self._lock, timeout=0) as is_held:
+      return not is_held
 
   def BestSteps(self, newest: bundle.Reader) -> list[int]:
     """The checkpoints that the `newest` ranks best and that are still there, best first."""
@@ -112,6 +126,36 @@ class Logdir:
     lines = [line for path in paths if path.exists() for line in path.read_text().splitlines()]
     return {name: float(value) for name, _, value in (line.rpartition(': ') for line in lines)}
 
-  def WriteScores(self, job: str, step: int, scores: Mapping[str, float]) -> None:
-    text = ''.join(f'{name}: {value:.9g}\n' for name, value in sorted(scores.items()))
-    files.WriteWhole(self.path / job / f'score-{step:08d}.txt', text)
+  def WriteScores(
+    self, job: str, step: int, scores: Mapping[str, float], origin: Mapping[str, str | list[str]]
+  ) -> None:
+    """Writes scores with their `origin`, and sets aside any of that step that had another."""
+    path = self.path / job / f'score-{step:08d}.txt'
+    record, content = path.with_suffix('.json'), json.dumps(origin, indent=1) + '\n'
+    if path.exists() and not (record.exists() and record.read_text() == content):
+      earlier = [path, record, path.with_name(f'decoder_out_{step:09d}')]
+      self._SetAside([each for each in earlier if each.exists()], 'The earlier scores of this step')
+    files.WriteWhole(record, content)
+    files.WriteWhole(path, ''.join(f'{name}: {x:.9g}\n' for name, x in sorted(scores.items())))
+
+  def SetAsideAfter(self, step: int) -> None:
+    """Moves away the scores and averages of later steps, whose checkpoints are gone."""
+    folders = [*self.path.glob('eval_*'), *self.path.glob('decoder_*'), self.average.path]
+    stale = [
+      path
+      for folder in folders
+      for path in folder.glob('*')
+      if (match := _RESULT_OF_A_STEP.fullmatch(path.name)) and int(match[1]) > step
+    ]
+    if stale and not step:
+      stale += [path for folder in folders for path in folder.glob('events.*.follower')]
+    if stale:
+      self._SetAside(stale, f'Results from after step {step}, where this run starts,')
+
+  def _SetAside(self, paths: Sequence[pathlib.Path], what: str) -> None:
+    numbered = (self.path / 'superseded' / str(number) for number in itertools.count(1))
+    folder = next(each for each in numbered if not each.exists())
+    for path in paths:
+      (folder / path.parent.name).mkdir(parents=True, exist_ok=True)
+      path.rename(folder / path.parent.name / path.name)
+    _log.info('%s are now in %s.', what, folder)

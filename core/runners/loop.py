@@ -49,12 +49,14 @@ class Result:
     step: Its last step.
     scores: Its last Dev scores, from evaluation and decoding.
     samples: Some Dev inputs with their outputs.
+    not_finite: The metrics that were left out of the last scores, as they were NaN or infinite.
   """
 
   logdir: pathlib.Path
   step: int
   scores: dict[str, float]
   samples: Sequence[tuple[str, ...]] = ()
+  not_finite: Sequence[str] = ()
 
 
 def Train(run: run_lib.Run, cluster: Cluster, profile: bool = False) -> Result:
@@ -67,18 +69,19 @@ def Train(run: run_lib.Run, cluster: Cluster, profile: bool = False) -> Result:
     reader = startup.FindResumePoint(run, cluster)
     notes = [str(change) for change in startup.CheckChanges(run)] if reader else []
     state = RunState.FromJson(reader.step, reader.state) if reader else None
-    samples: Sequence[tuple[str, ...]] = ()
+    loop = None
     if state and state.IsDone(p) and not state.owes_evaluation:
       _SayFinished(run, state.step, notes)
     else:
       loop = _Loop(run, cluster, reader, notes)
       loop.Run(profile)
-      state, samples = loop.state, loop.samples
+      state = loop.state
     if cluster.is_chief and p.average_last and state.step not in logdir.average.Steps():
       steps = sorted({*state.averaged_steps, state.step} & set(logdir.checkpoints.Steps()))
       averaging.AverageSteps(logdir, steps[-p.average_last :], logdir.checkpoints.Open(state.step))
     cluster.FromChief()
-  return Result(logdir.path, state.step, logdir.ReadScores('dev', state.evaluated_step), samples)
+  result = Result(logdir.path, state.step, logdir.ReadScores('dev', state.evaluated_step))
+  return attrs.evolve(result, samples=loop.samples, not_finite=loop.not_finite) if loop else result
 
 
 def _SayFinished(run: run_lib.Run, step_number: int, changes: list[str]) -> None:
@@ -110,7 +113,7 @@ class _Loop:
     self._stopper = self._p.early_stop.Instantiate()
     kinds = [evaluation.Evaler, *([evaluation.Decoder] if self._task.can_decode else [])]
     self._jobs = [
-      kind(self._task, inputs['Dev'], 'Dev', run.logdir, cluster, 'trainer', self.state.lanes)
+      kind(self._task, inputs['Dev'], 'Dev', run, cluster, 'trainer', self.state.lanes)
       for kind in kinds
       if 'Dev' in inputs
     ]
@@ -131,6 +134,7 @@ class _Loop:
       )
     if cluster.is_chief:
       startup.WriteControl(run, self._task, notes, self.state.step)
+      run.logdir.SetAsideAfter(reader.step if reader else 0)
       sources.Pin(run.logdir, self._task, is_new=reader is None)
     count = sum(math.prod(var.shape) for var in self._task.vars.Flatten())
     _log.info(
@@ -143,6 +147,10 @@ class _Loop:
   @property
   def samples(self) -> Sequence[tuple[str, ...]]:
     return [row for job in self._jobs if isinstance(job, evaluation.Decoder) for row in job.samples]
+
+  @property
+  def not_finite(self) -> Sequence[str]:
+    return [name for job in self._jobs for name in job.not_finite]
 
   def Run(self, profile: bool) -> None:
     state, p = self.state, self._p
@@ -167,7 +175,9 @@ class _Loop:
       profiler = stack.enter_context(contextlib.ExitStack())
       for taken in itertools.takewhile(lambda _: not state.IsDone(p), itertools.count()):
         if profile and taken == _PROFILED_STEPS.start:
-          profiler.enter_context(tf.profiler.experimental.Profile(str(self._run.logdir.train)))
+          profiler.enter_context(
+            tf.profiler.experimental.Profile(str(files.ForTensorFlow(self._run.logdir.train)))
+          )
         self._Advance(train_step, *next(prefetched))
         if taken == _PROFILED_STEPS[-1]:
           profiler.close()

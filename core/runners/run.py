@@ -7,7 +7,7 @@ from zoo.core import base_layer, codec_task, data, errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.base_model import BaseTask
 from zoo.core.checkpoints import bundle, directory, restore
-from zoo.core.data import example_input
+from zoo.core.data import example_input, legacy
 from zoo.core.graph import structures, weights
 from zoo.core.nn import freezing
 from zoo.core.runners import sources
@@ -26,9 +26,11 @@ class Run:
     self.has_codec = issubclass(experiment.task.cls, codec_task.CodecTask)
     self.pretrained = experiment.task.pretrained if self.has_codec else None
     self.seed = experiment.task.random_seed or 0
+    saved = logdir.ReadConfig()
+    self.is_legacy = bool(saved and saved.get(legacy.PARAM, True) and logdir.checkpoints.Steps())
 
   def TaskParams(self) -> hyperparams.Params:
-    p = self.experiment.task.Copy()
+    p = self._ReadingAsAtFirst(self.experiment.task)
     if self.has_codec:
       structures.SetEverywhere(p, 'assets_dir', str(self.logdir.assets))
     elif 'Train' in self.experiment.datasets:
@@ -74,7 +76,7 @@ class Run:
     return bound
 
   def _Bound(self, name: str) -> hyperparams.Params:
-    p = self.experiment.datasets[name].Copy()
+    p = self._ReadingAsAtFirst(self.experiment.datasets[name])
     if (
       self.data_dir
       and 'data_dir' in p
@@ -82,6 +84,12 @@ class Run:
     ):
       p.data_dir = self.data_dir
     return p
+
+  def _ReadingAsAtFirst(self, params: hyperparams.Params) -> hyperparams.Params:
+    """A copy that reads data by the rules with which the run began."""
+    if self.is_legacy and not self.experiment.HasOverride(rf'.*\b{legacy.PARAM}$'):
+      return structures.SetEverywhere(params.Copy(), legacy.PARAM, True)
+    return params.Copy()
 
   def NewTask(self) -> BaseTask:
     """The task as a new run starts it: random or pretrained, then warm-started."""

@@ -10,6 +10,7 @@ import tensorflow as tf
 from zoo.core import base_model, errors
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.checkpoints import bundle, restore
+from zoo.core.data import legacy
 from zoo.core.graph import seeds, weights
 from zoo.core.nn import freezing
 from zoo.core.runners import config_changes, inspection, journal, sources
@@ -115,17 +116,16 @@ def WriteControl(
 ) -> None:
   """Writes `control/`, and adds `notes` on what has changed to its record."""
   control, experiment = run.logdir.control, run.experiment
+  place = {'data_dir': run.data_dir, legacy.PARAM: run.is_legacy}
+  files.WriteWhole(run.logdir.config, json.dumps(experiment.ToJson() | place, indent=1))
   if notes:
     record = control / 'changes.txt'
-    before = record.read_text(encoding='utf-8') if record.exists() else ''
+    before = record.read_text('utf-8', 'surrogateescape') if record.exists() else ''
     files.WriteWhole(record, before + ''.join(f'step {step_number}: {note}\n' for note in notes))
   text = experiment.ModelParams('Train').ToText()
   files.WriteWhole(control / 'params.txt', text)
   files.WriteWhole(run.logdir.train / 'trainer_params.txt', text)
   files.WriteWhole(control / 'model_analysis.txt', inspection.ListVariables(task))
-  files.WriteWhole(
-    run.logdir.config, json.dumps(experiment.ToJson() | {'data_dir': run.data_dir}, indent=1)
-  )
   journal.WriteHparams(run.logdir.path, _Hparams(experiment))
 
 
@@ -136,7 +136,7 @@ def _Hparams(experiment: Experiment) -> dict[str, str | float]:
     try:
       values[each.key] = float(each.value)
     except ValueError:
-      values[each.key] = each.value
+      values[each.key] = errors.Printable(each.value)
   return values
 
 
@@ -148,6 +148,7 @@ def RunController(run: run_lib.Run) -> None:
   ):
     CheckChanges(run)
     return
+  run.logdir.RequireOwn()
   with files.Writing(run.logdir.path):
     WriteControl(run, outline)
 

@@ -9,11 +9,10 @@ import pathlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 
-import filelock
 import platformdirs
 
 from zoo.core import errors
-from zoo.core.system import files
+from zoo.core.system import files, locks
 
 _log = logging.getLogger(__name__)
 _LIMIT_VARIABLE, _DEFAULT_GIGABYTES = 'ZOO_CACHE_LIMIT_GB', 20
@@ -23,12 +22,25 @@ _TRIMMED = ('examples', 'assets', 'digests')
 
 def Directory() -> pathlib.Path:
   """Where downloads and encoded data go. It can be deleted at any time."""
-  return pathlib.Path(os.environ.get('ZOO_CACHE_DIR') or platformdirs.user_cache_dir('paramzoo'))
+  given = os.environ.get('ZOO_CACHE_DIR') or platformdirs.user_cache_dir('paramzoo')
+  return pathlib.Path(given).expanduser()
+
+
+def _Folder(kind: str) -> pathlib.Path:
+  folder = Directory() / kind
+  try:
+    folder.mkdir(parents=True, exist_ok=True)
+  except OSError as error:
+    raise errors.BadValueError(
+      f'Cannot write to the cache in {Directory()}: {error.strerror}. Set ZOO_CACHE_DIR to a '
+      'folder that can be written.'
+    ) from None
+  return folder
 
 
 def Remembered(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
   """What `make` gave for this key before, or else gives now. A damaged entry is made again."""
-  entry = Directory() / kind / key
+  entry = _Folder(kind) / key
   with contextlib.suppress(OSError):
     checksum, _, content = entry.read_bytes().partition(b'\n')
     if checksum == files.Digest(content).encode():
@@ -67,19 +79,17 @@ def _NameAndContent(path: pathlib.Path) -> bytes:
 @contextlib.contextmanager
 def Holding(kind: str, key: str) -> Iterator[pathlib.Path]:
   """Yields an entry's folder, which no other process may change, and then trims the cache."""
-  limit, folder = _Limit(), Directory() / kind / key
-  with files.Writing(folder):
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with _Lock(folder):
-      folder.mkdir(exist_ok=True)
-      yield folder
-      os.utime(folder)
-      _Trim(limit, keep=folder)
+  limit, folder = _Limit(), _Folder(kind) / key
+  with files.Writing(folder), locks.Holding(_LockFile(folder)):
+    folder.mkdir(exist_ok=True)
+    yield folder
+    os.utime(folder)
+    _Trim(limit, keep=folder)
 
 
-def _Lock(entry: pathlib.Path) -> filelock.BaseFileLock:
+def _LockFile(entry: pathlib.Path) -> pathlib.Path:
   # Lock files cannot be removed safely, so entries share a bounded number of them.
-  return filelock.FileLock(entry.with_name(f'{entry.name[:2]}.lock'))
+  return entry.with_name(f'{entry.name[:2]}.lock')
 
 
 def _Limit() -> float:
@@ -120,9 +130,7 @@ def _Remove(entry: pathlib.Path) -> bool:
   if not entry.is_dir():
     entry.unlink(missing_ok=True)
     return True
-  try:
-    with _Lock(entry).acquire(timeout=0):
+  with locks.Holding(_LockFile(entry), timeout=0) as is_held:
+    if is_held:
       shutil.rmtree(entry, ignore_errors=True)
-  except filelock.Timeout:
-    return False
-  return True
+  return is_held

@@ -9,6 +9,8 @@ from typing import Self
 
 import tqdm
 
+from zoo.core import errors
+
 _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 10
 
@@ -16,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 10
 class _AboveTheBar(logging.Handler):
   def emit(self, record: logging.LogRecord) -> None:
     prefix = 'Warning: ' if record.levelno == logging.WARNING else ''
-    tqdm.tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+    tqdm.tqdm.write(prefix + errors.Printable(record.getMessage()), file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -33,6 +35,11 @@ def ShowMessages() -> Iterator[None]:
     logger.removeHandler(handler)
     logger.setLevel(before[0])
     logger.propagate = before[1]
+
+
+def Print(*lines: object, end: str = '\n') -> None:
+  """Writes a report, which may quote users' text, to standard output."""
+  print(errors.Printable('\n'.join(map(str, lines))), end=end, flush=True)
 
 
 class Status:

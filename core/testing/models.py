@@ -1,6 +1,5 @@
 """Checking that a registered model works from end to end."""
 
-import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -60,10 +59,10 @@ def CheckModel(
       for name, params in experiment.datasets.items():
         if issubclass(params.cls, data.ExampleInput):
           params.Set(corpus=_Samples.Params().Set(rows=rows), split=name)
-    scores = loop.Train(run, Cluster()).scores
+    result = loop.Train(run, Cluster())
     if run.ChooseCheckpoint(1).state['skipped_steps']:  # type: ignore[union-attr]
       raise AssertionError(f'The first step of {model_class.__name__} is not finite.')
-    if broken := [name for name, value in scores.items() if math.isnan(value)]:
-      raise AssertionError(f'{model_class.__name__} scores NaN in {", ".join(broken)}.')
+    if result.not_finite:
+      raise AssertionError(f'{model_class.__name__} scores NaN in {", ".join(result.not_finite)}.')
     run.LoadTask()
-  return scores
+  return result.scores

@@ -73,4 +73,4 @@ class PerDimScaleLayer(base_layer.BaseLayer):
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     learned = tf.nn.softplus(kernels.Widen(theta.per_dim_scale))
     scale = learned / (math.log(2) * self.params.dim**0.5)
-    return self._CastToFPropDtype(inputs) * self._CastToFPropDtype(scale)
+    return kernels.Scale(self._CastToFPropDtype(inputs), scale)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from zoo.core import errors, hyperparams, layers, nn
 from zoo.core.config import checks, tree
-from zoo.core.graph import shapes
+from zoo.core.graph import kernels, shapes
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import masks, stack
 
@@ -177,7 +177,8 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
     p = self.params
     x = self._CastToFPropDtype(inputs)
     if p.position_tpl is not None:
-      x += self._CastToFPropDtype(self.position.FPropWithPosition(theta.position, positions))
+      added = self.position.FPropWithPosition(theta.position, positions)
+      x = kernels.Add(x, self._CastToFPropDtype(added))
     if p.input_norm_tpl is not None:
       x = self.input_norm.FProp(theta.input_norm, x)
     return self.input_dropout.FProp(theta.input_dropout, x)

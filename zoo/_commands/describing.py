@@ -2,11 +2,8 @@
 
 from zoo import model_registry
 from zoo._commands.request import Request
-from zoo.core.runners import (
-  data_report,
-  inspection,
-)
-from zoo.core.system import files
+from zoo.core.runners import data_report, inspection
+from zoo.core.system import files, progress
 
 
 def ListModels(request: Request) -> None:
@@ -21,7 +18,7 @@ def ListModels(request: Request) -> None:
 
 def InspectModel(request: Request) -> None:
   outline = request.FindConfig().Outline()
-  print(inspection.CostsByLayer(outline), inspection.ListVariables(outline), sep='\n', end='')
+  progress.Print(inspection.CostsByLayer(outline), inspection.ListVariables(outline), end='')
 
 
 def InspectParams(request: Request) -> None:
@@ -29,7 +26,7 @@ def InspectParams(request: Request) -> None:
   run.Outline()
   experiment = run.experiment
   texts = {name: experiment.ModelParams(name).ToText() for name in experiment.datasets}
-  print(texts.get('Train') or experiment.model.ToText(), end='')
+  progress.Print(texts.get('Train') or experiment.model.ToText(), end='')
   if request.logdir:
     with files.Writing(run.logdir.path):
       for name, text in texts.items():
@@ -43,4 +40,4 @@ def InspectDatasets(request: Request) -> None:
 
 
 def CheckData(request: Request) -> None:
-  print(data_report.Report(request.FindConfig()), end='')
+  progress.Print(data_report.Report(request.FindConfig()), end='')

@@ -10,7 +10,7 @@ from zoo._commands.request import Request
 from zoo.core import errors
 from zoo.core.runners import evaluation, following, interrupts, loop, startup
 from zoo.core.runners.run import Run
-from zoo.core.system import process
+from zoo.core.system import process, progress
 from zoo.core.training import cluster
 
 _log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def RunJobs(request: Request) -> int | None:
       _PrintScores(following.ScoreOnce(run, _SCORERS[kind], dataset, int(step) if step else None))
       continue
     for number, scores in following.Follow(run, _SCORERS[kind], followed):
-      print(f'step {number}: {evaluation.Describe(scores)}', flush=True)
+      progress.Print(f'step {number}: {evaluation.Describe(scores)}')
   return None
 
 
@@ -82,13 +82,8 @@ def _TrainAndReport(request: Request, run: Run) -> int | None:
   _PrintScores(result.scores)
   if result.samples:
     width = min(50, max(len(source) for source, *_ in result.samples))
-    print(
-      '',
-      *(f'  {source:{width}}  ->  {output}' for source, output, *_ in result.samples),
-      '',
-      sep='\n',
-      flush=True,
-    )
+    rows = [f'  {source:{width}}  ->  {output}' for source, output, *_ in result.samples]
+    progress.Print('', *rows, '')
     _log.info('To try more, type lines into: %s --mode=predict', command)
   return None
 
@@ -96,4 +91,4 @@ def _TrainAndReport(request: Request, run: Run) -> int | None:
 def _PrintScores(scores: Mapping[str, float]) -> None:
   for name, value in sorted(scores.items()):
     if name != 'num_samples_in_batch':
-      print(f'{name}: {value:.6g}', flush=True)
+      progress.Print(f'{name}: {value:.6g}')

@@ -1,7 +1,7 @@
 """What the command line asks for."""
 
+import pathlib
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 
@@ -37,7 +37,7 @@ class Request:
   worker_gpus: int | None
   saver_max_to_keep: int | None
   profile_steps: bool
-  short_forms: dict[str, Any]
+  short_forms: dict[str, _runs.Option]
   folders: list[str]
 
   @classmethod
@@ -63,6 +63,18 @@ class Request:
       changes.append(overrides.Override('task.random_seed', str(seed), '--seed'))
     changes += [*_runs.DecodingOverrides(short_forms, '--'), *more]
     return _runs.Find(self.model, self.logdir, changes, self.data_dir, to_train)
+
+  def InputPath(self) -> pathlib.Path | None:
+    """None for standard input."""
+    path = pathlib.Path(self.input).expanduser() if self.input and self.input != '-' else None
+    if path and not path.exists():
+      raise errors.NotFoundError(f'There is no file {self.input}. Check --input.')
+    return path
+
+  def FilesRead(self, run: Run) -> list[pathlib.Path]:
+    """The files and folders that the model comes from."""
+    names = [self.model_params_file_override, run.pretrained.source if run.pretrained else None]
+    return [*run.logdir.model_folders, *(pathlib.Path(x).expanduser() for x in names if x)]
 
   def FindConfig(self) -> Run:
     """For the modes that describe a model: `--model` means the class as it is now."""

@@ -8,11 +8,10 @@ import attrs
 from zoo._commands import jobs
 from zoo._commands.request import Request
 from zoo.core import errors
-from zoo.core.runners import (
-  interrupts,
-)
+from zoo.core.runners import interrupts
 from zoo.core.runners.studies import comparison, curves, sweep
-from zoo.core.system import files
+from zoo.core.system import progress
+from zoo.core.system.output import Output
 
 _log = logging.getLogger(__name__)
 
@@ -50,9 +49,13 @@ def Compare(request: Request) -> None:
 
 def _Report(request: Request, folders: list[str]) -> None:
   compared = comparison.Comparison(folders, request.metrics)
-  print(compared.Table(), end='')
-  with files.Writing(pathlib.Path()):
-    if request.output:
-      files.WriteWhole(pathlib.Path(request.output), compared.Csv())
-    if request.plot:
-      curves.Draw(compared, pathlib.Path(request.plot))
+  table, picture = Output(request.output), Output(request.plot, '--plot')
+  logdirs = [logdir for group in compared.groups for logdir in group.logdirs]
+  for output in filter(lambda output: output.path, (table, picture)):
+    output.Spare(folder for logdir in logdirs for folder in logdir.model_folders)
+  if request.output != '-':
+    progress.Print(compared.Table(), end='')
+  if request.output:
+    table.Write(compared.Csv().encode(errors='surrogateescape'))
+  if request.plot:
+    picture.Write(curves.Draw(compared, pathlib.Path(request.plot)))

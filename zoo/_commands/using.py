@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 import sys
 
 from zoo import pretrained
@@ -10,8 +9,11 @@ from zoo._commands.request import Request
 from zoo.core import data, errors
 from zoo.core.codec_task import engine
 from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, saved_model
+from zoo.core.graph import weights
+from zoo.core.nn import freezing
 from zoo.core.runners import averaging, line_jobs
-from zoo.core.system import process
+from zoo.core.system import process, progress
+from zoo.core.system.output import Output
 from zoo.core.training import cluster
 
 _log = logging.getLogger(__name__)
@@ -19,23 +21,15 @@ _log = logging.getLogger(__name__)
 
 def AnswerLines(request: Request) -> None:
   run = request.FindRun()
-  if request.input and not os.path.exists(request.input):
-    raise errors.NotFoundError(f'There is no file {request.input}. Check --input.')
-  if request.output and os.path.isdir(request.output):
-    raise errors.BadValueError(f'--output={request.output} is a folder. Name a file.')
+  path, output = request.InputPath(), Output(request.output)
+  output.Spare([path or 0, *request.FilesRead(run)])
   with process.Silenced():
     cluster.UseOneDevice(request.Devices(run))
   task = run.LoadTask()
   purpose = data.Purpose.PREDICT if request.mode == 'predict' else data.Purpose.EVAL
-  if not request.input and sys.stdin.isatty():
+  if not path and sys.stdin.isatty():
     _log.info('Type a line and press Enter. Ctrl-D ends.')
-  line_jobs.Run(
-    engine.Engine(task),
-    purpose,
-    request.input,
-    request.output,
-    f'{task.clock.step} {task.params.ToText()}',
-  )
+  line_jobs.Run(engine.Engine(task), purpose, path, output)
 
 
 def Average(request: Request) -> None:
@@ -43,7 +37,7 @@ def Average(request: Request) -> None:
     raise errors.BadValueError('Give --last or --best, not both.')
   run = request.FindRun()
   count = request.best or request.last or min(5, len(run.logdir.checkpoints.Steps()))
-  print(averaging.Average(run.logdir, count, best=bool(request.best)))
+  progress.Print(averaging.Average(run.logdir, count, best=bool(request.best)))
   _log.info('To use these weights, add --weights=average.')
 
 
@@ -59,13 +53,20 @@ def Export(request: Request) -> None:
       hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load
     ),
   }
+  if request.output == '-':
+    raise errors.BadValueError('An export is a folder, so it cannot go to standard output.')
   run = request.FindRun()
   output = request.output or run.logdir.path / 'inference_graphs'
   folder.RequireReplaceable(output)
   with process.Silenced():
     cluster.UseOneDevice(['CPU:0'])
   task = run.LoadTask()
-  facts = {'model': run.experiment.key, 'step': task.clock.step, 'format': request.format}
+  facts: dict[str, str | int] = {
+    'model': run.experiment.key,
+    'step': int(task.clock.step),
+    'weights': weights.Digest(freezing.Unfrozen(task).values()),
+    'format': request.format,
+  }
   with process.Silenced():
-    report = export.Export(task, writers[request.format], output, request.input, **facts)
-  print(f'Wrote {output}.', *report, sep='\n')
+    report = export.Export(task, writers[request.format], output, request.InputPath(), **facts)
+  progress.Print(f'Wrote {output}.', *report)

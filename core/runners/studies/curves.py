@@ -3,13 +3,11 @@
 import io
 import pathlib
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from zoo.core import errors
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.studies.comparison import Comparison
-from zoo.core.system import files
 
 _PANEL_INCHES = (5, 3.6)
 _MOST_METRICS = 3
@@ -18,8 +16,8 @@ _COLOURS, _DASHES = 10, ('-', '--', ':', '-.')
 _Curve = dict[int, float]
 
 
-def Draw(comparison: Comparison, path: pathlib.Path) -> None:
-  """Writes the training loss and the first Dev metrics: a line a run, and a colour a group."""
+def Draw(comparison: Comparison, path: pathlib.Path) -> bytes:
+  """The training loss and the first Dev metrics, in the format that `path` names."""
   panels = dict(_Panels(comparison))
   figure = errors.ImportExtra('matplotlib.figure', 'plot').Figure(
     figsize=(_PANEL_INCHES[0] * len(panels), _PANEL_INCHES[1] + 0.1 * len(comparison.groups)),
@@ -28,7 +26,7 @@ def Draw(comparison: Comparison, path: pathlib.Path) -> None:
   kind = path.suffix[1:].lower()
   if kind not in figure.canvas.get_supported_filetypes():
     raise errors.BadValueError(f'The name of a picture ends in .png, .svg or .pdf, unlike {path}.')
-  lines: dict[str, Any] = {}
+  lines = {}
   for column, (title, read) in enumerate(panels.items(), 1):
     axes = figure.add_subplot(1, len(panels), column, xlabel='step')
     axes.set_title(title, parse_math=False)
@@ -43,7 +41,7 @@ def Draw(comparison: Comparison, path: pathlib.Path) -> None:
     text.set_parse_math(False)
   picture = io.BytesIO()
   figure.savefig(picture, format=kind)
-  files.WriteWhole(path, picture.getvalue())
+  return picture.getvalue()
 
 
 def _Panels(comparison: Comparison) -> Iterator[tuple[str, Callable[[Logdir], _Curve]]]:
@@ -54,7 +52,7 @@ def _Panels(comparison: Comparison) -> Iterator[tuple[str, Callable[[Logdir], _C
 
 def _TrainingLoss(logdir: Logdir) -> _Curve:
   rows = journal.MetricsFile(logdir.metrics).Rows()
-  return {row['step']: row['loss'] for row in rows if row.get('loss') is not None}
+  return {int(row['step']): row['loss'] for row in rows if row.get('loss') is not None}
 
 
 def _DevScores(logdir: Logdir, name: str) -> _Curve:

@@ -1,0 +1,49 @@
+"""Records from what a program gives: lists, arrays, tensors and the columns of a data frame."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from zoo.core import errors
+from zoo.core.data.codec import Codec
+from zoo.core.data.corpus import Record
+
+
+def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
+  """Each input is one field, or a list or a tuple of them."""
+  if isinstance(inputs, str):
+    raise TypeError('Expected a list of inputs, not one string.')
+  if isinstance(inputs, Mapping) or hasattr(inputs, 'columns'):  # Iterating would give the names.
+    raise errors.BadValueError(
+      f'Expected a list of inputs, not a {type(inputs).__name__}. Give one column, or zip several.'
+    )
+  sample = codec.SampleInputs()[0].fields
+  texts = len(sample) if all(isinstance(field, str) for field in sample) else 0
+  records = []
+  for number, item in enumerate(inputs, 1):
+    item = np.asarray(item)[()] if isinstance(item, tf.Tensor) else item
+    is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
+    fields = item if is_row or isinstance(item, list | tuple) else [item]
+    place = f'The input, line {number}'
+    checked = (_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]
+    records.append(Record(tuple(checked), 'The input', number))
+  return records
+
+
+def _Field(value: npt.ArrayLike | None, is_text: bool, place: str) -> npt.ArrayLike:
+  value = np.asarray(value)[()] if isinstance(value, tf.Tensor) else value
+  is_nan = isinstance(value, numbers.Real) and math.isnan(value)
+  if value is None or is_nan or type(value).__name__ == 'NAType':
+    raise errors.BadValueError(f"{place}, is {value}. Remove it, or put '' in its place.")
+  if is_text and isinstance(value, numbers.Number | list | tuple | dict):
+    raise errors.BadValueError(f'{place}, holds {value!r:.60} where text is expected.')
+  if is_text and isinstance(value, bytes):
+    try:
+      return value.decode()
+    except UnicodeDecodeError:
+      raise errors.BadValueError(f'{place}, holds bytes that are not UTF-8 text.') from None
+  return value
