@@ -3,13 +3,14 @@
 import abc
 import functools
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
 from zoo.tasks.bert import codec, heads, scoring, serving
@@ -54,7 +55,7 @@ class _SentenceCodec(codec.BertCodec):
     return [self._Fitted(*texts) | ({'labels': self._Label(record)} if answer else {})]
 
   @abc.abstractmethod
-  def _Label(self, record: data.Record) -> Any:
+  def _Label(self, record: data.Record) -> list[int] | np.ndarray:
     """The record's last field, as a field of an example."""
 
 
@@ -70,6 +71,9 @@ class ClassifierCodec(_SentenceCodec):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.labels = self._CreateAsset('labels', self.params.labels)
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'labels': codec.INTEGER}
 
   def Prepare(self, training: data.TrainingData) -> None:
     self.labels.Prepare(training, lambda record: record.fields[-1:])
@@ -87,6 +91,9 @@ class ClassifierCodec(_SentenceCodec):
 
 class RegressorCodec(_SentenceCodec):
   """A batch has [B] floats as `labels`."""
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'labels': codec.FLOAT}
 
   def SampleRecords(self) -> list[data.Record]:
     return codec.Samples(
@@ -112,6 +119,8 @@ def Number(record: data.Record) -> np.ndarray:
 
 class _SentenceTask(BertTask):
   """A linear head on the pooler."""
+
+  codec: _SentenceCodec
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -139,6 +148,7 @@ class _SentenceTask(BertTask):
 class Classifier(_SentenceTask, codec_task.ClassifyingTask):
   """Gives a text, or a pair of texts, one of the labels in `label_names`."""
 
+  codec: ClassifierCodec
   LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod

@@ -3,17 +3,24 @@
 import abc
 import logging
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.bert import tokenizer
 
 _log = logging.getLogger(__name__)
 _SHORTEST_LIMIT = 8
+
+# The kinds of field. An example holds a number as a list of one, and a batch as a [B] vector.
+PER_TOKEN = data.Field(np.int32, [None])
+INTEGER = data.Field(np.int32, [1])
+FLOAT = data.Field(np.float32, [1])
+TEXT = data.Field(str)
 
 
 class BertCodec(data.Codec):
@@ -23,8 +30,6 @@ class BertCodec(data.Codec):
   record), `num_windows` and `line`; for evaluation also `text` and `reference`.
   """
 
-  # The fields with a value for each token. The others hold a string or one number.
-  TOKEN_FIELDS: ClassVar[tuple[str, ...]] = ('segment_ids',)
   # The param that decides what is cut.
   LIMIT_PARAM: ClassVar[str] = 'max_length'
 
@@ -44,7 +49,20 @@ class BertCodec(data.Codec):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.tokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
+    self.tokenizer: tokenizer.BertTokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {
+      **dict.fromkeys(['ids', 'segment_ids'], PER_TOKEN),
+      **dict.fromkeys(['truncated', 'window', 'num_windows', 'line'], INTEGER),
+      **dict.fromkeys(['text', 'reference'], TEXT),
+    }
+
+  def BatchSchema(self) -> schema.Schema:
+    return {'paddings': schema.PADDINGS} | {
+      name: data.Field(field.dtype) if field.shape == (1,) else field
+      for name, field in self.ExampleSchema().items()
+    }
 
   @property
   def length_fields(self) -> tuple[str, ...]:
@@ -82,9 +100,10 @@ class BertCodec(data.Codec):
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     batch = data.Pad([each['ids'] for each in examples], self.tokenizer.special.pad)
+    per_token = {name for name, field in self.ExampleSchema().items() if field == PER_TOKEN}
     for name in sorted(examples[0].keys() - set(self.length_fields)):
       column = [each[name] for each in examples]
-      if name in self.TOKEN_FIELDS:
+      if name in per_token:
         batch[name] = data.Pad(column).ids
       elif isinstance(column[0], str):
         batch[name] = np.array(column, object)
@@ -117,7 +136,7 @@ class BertCodec(data.Codec):
     return {'ids': framed.ids, 'segment_ids': framed.segment_ids, 'truncated': [int(kept != rows)]}
 
 
-def Fields(record: data.Record, names: Sequence[str]) -> tuple[Any, ...]:
+def Fields(record: data.Record, names: Sequence[str]) -> tuple[str, ...]:
   """The fields of a record, which must have one for each of `names`."""
   count = len(record.fields)
   if count != len(names):

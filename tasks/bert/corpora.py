@@ -7,13 +7,15 @@ import pathlib
 import re
 import zlib
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self, TypeAlias, TypeVar
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks, tree
 from zoo.core.data import lines
 from zoo.core.data.corpus import FilePattern
 
+_Value: TypeAlias = str | float | list['_Value'] | dict[str, '_Value'] | None
+_Kind = TypeVar('_Kind', str, int, list)
 _NOT_A_WORD = re.compile(r'-DOCSTART-|#\s*\w[\w. ]*=')
 _INDEX = checks.That(lambda x: isinstance(x, int), 'a whole number')
 
@@ -161,10 +163,10 @@ class Squad(_Files):
 class _Node:
   """A part of a JSON file that knows its place."""
 
-  def __init__(self, value: Any, file: str, path: str = '') -> None:
+  def __init__(self, value: _Value, file: str, path: str = '') -> None:
     self._value, self._file, self._path = value, file, path
 
-  def Get(self, key: str, kind: type) -> Any:
+  def Get(self, key: str, kind: type[_Kind]) -> _Kind:
     found = self._value.get(key) if isinstance(self._value, dict) else None
     if not isinstance(found, kind) or (kind is str and re.search('[\ud800-\udfff]', str(found))):
       keys = ', '.join(self._value) if isinstance(self._value, dict) else ''

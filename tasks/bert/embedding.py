@@ -9,7 +9,7 @@ import tensorflow as tf
 from zoo.core import base_model, codec_task, data, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
-from zoo.core.graph import kernels
+from zoo.core.graph import kernels, schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
 from zoo.tasks.bert import classification, codec, heads, serving
@@ -21,6 +21,16 @@ class EmbedderCodec(codec.BertCodec):
 
   The batch then also has `other.{ids,paddings}`, and [B] floats as `labels`.
   """
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'other_ids': codec.PER_TOKEN, 'labels': codec.FLOAT}
+
+  def BatchSchema(self) -> schema.Schema:
+    return {
+      **super().BatchSchema(),
+      'other.ids': codec.PER_TOKEN,
+      'other.paddings': schema.PADDINGS,
+    }
 
   @property
   def length_fields(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A model of the BERT family as Transformers would have it."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import attrs
 
@@ -10,6 +11,7 @@ from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.tasks.bert import recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
+from zoo.tasks.bert.codec import BertCodec
 from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats.base import SIZE_KEYS
 from zoo.tasks.bert.formats.hugging_face import DISTILBERT_SIZE_KEYS, NAMES_BY_MODEL_TYPE, POOLINGS
@@ -18,6 +20,7 @@ from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.tagging import Tagger
 from zoo.tasks.bert.task import BertTask
 
+_Json: TypeAlias = str | float | Sequence['_Json'] | Mapping[str, '_Json'] | None
 _DESIGNS = {'bert': 'Bert', 'distilbert': 'DistilBert', 'roberta': 'Roberta'}
 _HEADS: dict[type[BertTask], str] = {
   Classifier: 'ForSequenceClassification',
@@ -30,8 +33,8 @@ _HEADS: dict[type[BertTask], str] = {
 _POOLINGS = {ours: theirs for theirs, ours in POOLINGS.items()}
 
 
-def Describe(task: Any) -> engine.HubModel | None:
-  """None for another family's task."""
+def Describe(task: BertTask) -> engine.HubModel | None:
+  """Returns None for a task that Transformers has no head for."""
   task_class = next((each for each in _HEADS if isinstance(task, each)), None)
   if task_class is None:
     return None
@@ -51,7 +54,7 @@ def Describe(task: Any) -> engine.HubModel | None:
   return engine.HubModel(tensor_names.Rules(task, names), files)
 
 
-def _NearestShape(task: Any) -> tuple[str, recipes.Shape]:
+def _NearestShape(task: BertTask) -> tuple[str, recipes.Shape]:
   shape = recipes.Shape.Of(task.params)
   shape = attrs.evolve(
     shape,
@@ -66,7 +69,7 @@ def _NearestShape(task: Any) -> tuple[str, recipes.Shape]:
   return 'roberta', attrs.evolve(shape, position_offset=task.codec.tokenizer.special.pad + 1)
 
 
-def _Config(task: Any, kind: str, shape: recipes.Shape) -> dict[str, Any]:
+def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, _Json]:
   is_distilled = kind == 'distilbert'
   keys = DISTILBERT_SIZE_KEYS if is_distilled else SIZE_KEYS
   config = {theirs: getattr(shape, ours) for ours, theirs in keys.items()}
@@ -80,12 +83,12 @@ def _Config(task: Any, kind: str, shape: recipes.Shape) -> dict[str, Any]:
     config |= {'type_vocab_size': shape.num_segments, 'layer_norm_eps': shape.epsilon}
   labels = ['value'] if isinstance(task, Regressor) else getattr(task, 'label_names', None)
   if labels:
-    config['id2label'] = dict(enumerate(labels))
+    config['id2label'] = {str(i): label for i, label in enumerate(labels)}
     config['label2id'] = {label: i for i, label in enumerate(labels)}
   return config
 
 
-def _TokenizerFiles(codec: Any, shape: recipes.Shape) -> dict[str, Any]:
+def _TokenizerFiles(codec: BertCodec, shape: recipes.Shape) -> dict[str, _Json]:
   own = codec.tokenizer
   segments = ['token_type_ids'] if shape.num_segments > 1 else []
   return hugging_face.TokenizerFiles(
@@ -99,7 +102,7 @@ def _TokenizerFiles(codec: Any, shape: recipes.Shape) -> dict[str, Any]:
   )
 
 
-def _PoolingFiles(p: hyperparams.Params, shape: recipes.Shape) -> dict[str, Any]:
+def _PoolingFiles(p: hyperparams.Params, shape: recipes.Shape) -> dict[str, _Json]:
   """In the form of Sentence Transformers."""
   if p.pooling not in _POOLINGS:
     raise errors.NotSupportedError(

@@ -1,7 +1,7 @@
 """Starting BERT's tasks from pretrained weights."""
 
 import functools
-from typing import Any, Self
+from typing import Self
 
 import attrs
 
@@ -53,7 +53,7 @@ class Importer(engine.Importer):
 
   @classmethod
   def Describe(cls, task: base_model.BaseTask) -> engine.HubModel | None:
-    return exporter.Describe(task)
+    return exporter.Describe(task) if isinstance(task, BertTask) else None
 
   def Configure(self, task_params: hyperparams.Params) -> None:
     shape = self.format.ReadShape()
@@ -63,7 +63,7 @@ class Importer(engine.Importer):
     if self._KeepsHead(task_params.cls):
       self.format.ConfigureHead(task_params)
 
-  def LayoutFor(self, task: Any) -> engine.Layout:
+  def LayoutFor(self, task: BertTask) -> engine.Layout:
     layout = self.format.AllRules(task)
 
     def IsAbsent(part: str) -> bool:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ import tensorflow as tf
 from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.bert import codec, heads
 from zoo.tasks.bert.task import BertTask
@@ -50,6 +51,19 @@ class MaskingCodec(codec.BertCodec):
     super().__init__(params)
     if self.params.random_prob + self.params.same_prob > 1:
       raise errors.BadValueError('task.codec.random_prob and same_prob add up to more than 1.')
+
+  def ExampleSchema(self) -> schema.Schema:
+    sequences = ['ids', 'segment_ids', 'text_ids', 'masked_positions']
+    return {**dict.fromkeys(sequences, codec.PER_TOKEN), 'middle': codec.INTEGER}
+
+  def BatchSchema(self) -> schema.Schema:
+    sequences = ['ids', 'segment_ids', 'masked_positions', 'masked_labels']
+    return {
+      **dict.fromkeys(sequences, codec.PER_TOKEN),
+      'paddings': schema.PADDINGS,
+      'masked_weights': data.Field(np.float32, [None]),
+      'swapped': data.Field(np.int32),
+    }
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     rows = [each if 'masked_positions' in each else self._Masked(each, rng) for each in examples]
@@ -110,10 +124,10 @@ class MaskingCodec(codec.BertCodec):
       )
     return {'ids': framed.ids, 'segment_ids': framed.segment_ids, 'masked_positions': positions}
 
-  def _Masked(self, example: data.Example, rng: np.random.Generator | None) -> dict[str, Any]:
+  def _Masked(self, example: data.Example, rng: np.random.Generator | None) -> data.Example:
     p, text = self.params, np.asarray(example['text_ids'], np.int32)
     rng = rng or np.random.default_rng(zlib.crc32(text.tobytes()))
-    row: dict[str, Any] = {}
+    row: data.Example = {}
     parts = [text]
     if p.sentence_pairs:
       row['swapped'] = rng.random() < 0.5

@@ -10,6 +10,7 @@ import tensorflow as tf
 from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.bert import codec, heads, scoring
 from zoo.tasks.bert.task import BertTask
@@ -25,7 +26,6 @@ class QuestionCodec(codec.BertCodec):
   the answer, or 0 if the window does not hold all of it.
   """
 
-  TOKEN_FIELDS = ('segment_ids', 'char_starts', 'char_stops')
   LIMIT_PARAM = 'max_question_length'
 
   @classmethod
@@ -45,6 +45,14 @@ class QuestionCodec(codec.BertCodec):
     )
     p.Define('allow_no_answer', False, 'Questions may have no answer, as in SQuAD 2.0.')
     return p
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {
+      **super().ExampleSchema(),
+      **dict.fromkeys(['char_starts', 'char_stops'], codec.PER_TOKEN),
+      **dict.fromkeys(['first', 'last'], codec.INTEGER),
+      'passage': codec.TEXT,
+    }
 
   def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
     return tuple(line.split('\t', 1 if purpose is data.Purpose.PREDICT else -1))

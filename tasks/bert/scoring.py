@@ -8,16 +8,17 @@ import collections
 import re
 import string
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
+_Tags = Sequence[str]
 _NO_PUNCTUATION = str.maketrans('', '', string.punctuation)
 _ARTICLES = re.compile(r'\b(a|an|the)\b')
 _TAG = re.compile(r'([BIESLU])-(.+)')
 
 
-def Accuracy(references: Sequence[Any], hypotheses: Sequence[Any]) -> float:
+def Accuracy(references: Sequence[int], hypotheses: Sequence[int]) -> float:
   return float(np.mean([a == b for a, b in zip(references, hypotheses, strict=True)]))
 
 
@@ -45,8 +46,8 @@ def _Counts(references: Sequence[int], hypotheses: Sequence[int], size: int) -> 
   ]
 
 
-def Pearson(references: Any, hypotheses: Any) -> float:
-  a, b = (np.asarray(x, float) - np.mean(x) for x in (references, hypotheses))
+def Pearson(references: npt.ArrayLike, hypotheses: npt.ArrayLike) -> float:
+  a, b = (np.asarray(x, float) - np.asarray(x).mean() for x in (references, hypotheses))
   return _Ratio(a @ b, np.sqrt((a @ a) * (b @ b)))
 
 
@@ -79,7 +80,7 @@ def Entities(tags: Sequence[str]) -> list[tuple[str, int, int]]:
   return found
 
 
-def EntityPrecision(references: Sequence[Any], hypotheses: Sequence[Any]) -> float:
+def EntityPrecision(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
   """The share of given entities whose type and extent are right. Each item is a list of tags."""
   wanted, given = (
     {(i, entity) for i, tags in enumerate(side) for entity in Entities(tags)}
@@ -88,11 +89,11 @@ def EntityPrecision(references: Sequence[Any], hypotheses: Sequence[Any]) -> flo
   return _Ratio(len(wanted & given), len(given))
 
 
-def EntityRecall(references: Sequence[Any], hypotheses: Sequence[Any]) -> float:
+def EntityRecall(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
   return EntityPrecision(hypotheses, references)
 
 
-def EntityF1(references: Sequence[Any], hypotheses: Sequence[Any]) -> float:
+def EntityF1(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
   precision, recall = (fn(references, hypotheses) for fn in (EntityPrecision, EntityRecall))
   return _Ratio(2 * precision * recall, precision + recall)
 

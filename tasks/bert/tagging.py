@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
 from zoo.tasks.bert import codec, corpora, heads, scoring
@@ -28,8 +29,6 @@ class TaggerCodec(codec.BertCodec):
   long sentence is split between words, so every word is tagged.
   """
 
-  TOKEN_FIELDS = ('segment_ids', 'word_starts', 'labels')
-
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -39,6 +38,9 @@ class TaggerCodec(codec.BertCodec):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.labels = self._CreateAsset('labels', self.params.labels)
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'word_starts': codec.PER_TOKEN, 'labels': codec.PER_TOKEN}
 
   def Prepare(self, training: data.TrainingData) -> None:
     self.labels.Prepare(training, lambda record: _WORD.findall(record.fields[-1]))
@@ -118,6 +120,7 @@ class _TagReadout(codec_task.Readout):
 class Tagger(BertTask):
   """Gives each word one of the tags in `label_names`, and is scored on whole entities."""
 
+  codec: TaggerCodec
   LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod

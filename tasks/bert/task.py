@@ -1,7 +1,8 @@
 """What BERT's tasks share: the encoder, and the way from decoded windows to metrics."""
 
 import collections
-from typing import Any, Self, cast
+from collections.abc import Sequence
+from typing import Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +12,7 @@ from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
 from zoo.core.graph import weights
 from zoo.core.nested_map import NestedMap
+from zoo.tasks.bert.codec import BertCodec
 from zoo.tasks.bert.encoder import BertEncoder
 
 # Finds the names of the variables that a pretrained encoder may lack.
@@ -18,15 +20,20 @@ HEAD_VARIABLES = '/(pooler|head|pair_head)/'
 _BOOKKEEPING = ('example_id', 'window', 'num_windows', 'line', 'text', 'reference')
 _SAMPLE_WIDTH = 100
 
+_Result = TypeVar('_Result')
+_Answer: TypeAlias = float | str | Sequence[str]
 
-class _Records(metrics.BaseMetric):
+
+class _Records(metrics.BaseMetric, Generic[_Result]):
   """Counts records, and holds the results of each one's windows until all have come."""
 
   def __init__(self) -> None:
-    self._waiting: dict[int, dict[int, Any]] = collections.defaultdict(dict)
+    self._waiting: dict[int, dict[int, _Result]] = collections.defaultdict(dict)
     self._count = 0
 
-  def Add(self, example_id: int, window: int, num_windows: int, result: Any) -> list[Any] | None:
+  def Add(
+    self, example_id: int, window: int, num_windows: int, result: _Result
+  ) -> list[_Result] | None:
     """Returns the record's results, in order, if this was the last."""
     first = example_id - window
     self._waiting[first][window] = result
@@ -43,6 +50,7 @@ class _Records(metrics.BaseMetric):
 class BertTask(codec_task.CodecTask):
   """An encoder, on which a subclass puts a head."""
 
+  codec: BertCodec
   _NEW_VARIABLES = HEAD_VARIABLES
 
   @classmethod
@@ -109,6 +117,6 @@ class BertTask(codec_task.CodecTask):
     """The metrics over whole records, which are updated with `_Compared`."""
     return {}
 
-  def _Compared(self, reference: str, best: Prediction) -> tuple[Any, Any]:
+  def _Compared(self, reference: str, best: Prediction) -> tuple[_Answer, _Answer]:
     """A record's last field and its best prediction, as the metrics take them."""
     return reference, best.text

@@ -1,12 +1,34 @@
 """What other programs call BERT's tensors, and the rules that follow from that."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import attrs
 
 from zoo.core.importing.rules import Rule
+from zoo.core.importing.stacks import (
+  AttentionNames,
+  FeedForwardNames,
+  LinearRules,
+  NormRules,
+  StackNames,
+  StackRules,
+  Style,
+)
 from zoo.tasks.bert import classification, masked_lm, question_answering, tagging
+from zoo.tasks.bert.task import BertTask
+
+_TENSORFLOW = Style(kernel='.kernel', scale='.gamma', shift='.beta', outputs_first=False)
+_BERT_STACK = StackNames(
+  layer='encoder.layer.{}.',
+  self_attention=AttentionNames(
+    inputs=('attention.self.query', 'attention.self.key', 'attention.self.value'),
+    output='attention.output.dense',
+    norm='attention.output.LayerNorm',
+  ),
+  feed_forward=FeedForwardNames(
+    inner='intermediate.dense', outer='output.dense', norm='output.LayerNorm'
+  ),
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -15,25 +37,14 @@ class Names:
 
   Attributes:
     prefix: What the encoder's names start with, unless it was saved without a head.
-    layer: The start of a layer's names, after the prefix.
-    attention: Its query, key, value and output projections, and its norm.
-    feed_forward: Its two projections, and their norm.
+    stack: The names of its layers, after the prefix.
     pooler: The encoder's own pooler, after the prefix.
     class_pooler: The projection that a classifier has in place of that.
     masked_lm: The head's projection and norm, and its bias.
-    is_tensorflow: Whether names and axes are as in Google's release, rather than PyTorch's.
   """
 
   prefix: str = 'bert.'
-  layer: str = 'encoder.layer.{}.'
-  attention: tuple[str, ...] = (
-    'attention.self.query',
-    'attention.self.key',
-    'attention.self.value',
-    'attention.output.dense',
-    'attention.output.LayerNorm',
-  )
-  feed_forward: tuple[str, ...] = ('intermediate.dense', 'output.dense', 'output.LayerNorm')
+  stack: StackNames = _BERT_STACK
   pooler: str = 'pooler.dense'
   class_pooler: str = ''
   classifier: str = 'classifier'
@@ -42,14 +53,12 @@ class Names:
     'cls.predictions.transform.LayerNorm',
     'cls.predictions.bias',
   )
-  is_tensorflow: bool = False
 
 
 BERT = Names()
 GOOGLE = Names(
-  layer='encoder.layer_{}.',
+  stack=attrs.evolve(_BERT_STACK, layer='encoder.layer_{}.', style=_TENSORFLOW),
   masked_lm=(*BERT.masked_lm[:2], 'cls.predictions.output_bias'),
-  is_tensorflow=True,
 )
 ROBERTA = Names(
   prefix='roberta.',
@@ -59,9 +68,15 @@ ROBERTA = Names(
 )
 DISTILBERT = Names(
   prefix='distilbert.',
-  layer='transformer.layer.{}.',
-  attention=(*(f'attention.{x}_lin' for x in ('q', 'k', 'v', 'out')), 'sa_layer_norm'),
-  feed_forward=('ffn.lin1', 'ffn.lin2', 'output_layer_norm'),
+  stack=StackNames(
+    layer='transformer.layer.{}.',
+    self_attention=AttentionNames(
+      inputs=('attention.q_lin', 'attention.k_lin', 'attention.v_lin'),
+      output='attention.out_lin',
+      norm='sa_layer_norm',
+    ),
+    feed_forward=FeedForwardNames(inner='ffn.lin1', outer='ffn.lin2', norm='output_layer_norm'),
+  ),
   class_pooler='pre_classifier',
   masked_lm=('vocab_transform', 'vocab_layer_norm', 'vocab_projector.bias'),
 )
@@ -76,74 +91,46 @@ IGNORED = (
 )
 
 
-def Rules(task: Any, names: Names) -> list[Rule]:
-  """A rule for every variable of a task, heads included. All can run backwards."""
+def Rules(task: BertTask, names: Names) -> list[Rule]:
+  """Returns a rule for every variable of a task, heads included. All can run backwards."""
   rules = [*_Encoder(task, names), *_Heads(task, names)]
-  if names.is_tensorflow:
+  if names is GOOGLE:
     return [attrs.evolve(rule, sources=rule.sources[0].replace('.', '/')) for rule in rules]
   return rules
 
 
-def _Encoder(task: Any, names: Names) -> Iterator[Rule]:
-  p, start = task.encoder.params, f'{names.prefix}embeddings.'
-  tables = {'token_emb': 'word', 'trunk.position': 'position'}
-  for ours, theirs in (tables | ({'segment_emb': 'token_type'} if p.num_segments else {})).items():
-    suffix = '' if names.is_tensorflow else '.weight'
-    yield Rule(f'encoder.{ours}.wm', f'{start}{theirs}_embeddings{suffix}')
-  yield from _Norm('encoder.trunk.input_norm', f'{start}LayerNorm', names)
-  for i in range(p.trunk.stack.num_layers):
-    yield from _Layer(f'encoder.trunk.stack.x_layers[{i}]', names.layer.format(i), names)
+def _Encoder(task: BertTask, names: Names) -> Iterator[Rule]:
+  encoder, style, start = task.encoder, names.stack.style, f'{names.prefix}embeddings.'
+  suffix = '_embeddings' if names is GOOGLE else '_embeddings.weight'
+  yield Rule('encoder.token_emb.wm', f'{start}word{suffix}')
+  yield Rule('encoder.trunk.position.wm', f'{start}position{suffix}')
+  if encoder.params.num_segments:
+    yield Rule('encoder.segment_emb.wm', f'{start}token_type{suffix}')
+  yield from NormRules(encoder.trunk.input_norm, f'{start}LayerNorm', style)
+  stack = attrs.evolve(names.stack, layer=names.prefix + names.stack.layer)
+  yield from StackRules(encoder.trunk.stack, stack)
   if task.uses_pooler:
     own = names.class_pooler if _ClassifiesTexts(task) else ''
-    yield from _Dense('encoder.pooler', own or names.prefix + names.pooler, names)
+    yield from LinearRules(encoder.pooler, own or names.prefix + names.pooler, style)
 
 
-def _Layer(ours: str, layer: str, names: Names) -> Iterator[Rule]:
-  *inputs, output, norm = (names.prefix + layer + each for each in names.attention)
-  atten = f'{ours}.self_atten.atten'
-  for part, source in zip(('query', 'key', 'value'), inputs, strict=True):
-    yield _Matrix(f'{atten}.{part}', source, names, ('d', '(n h)'), 'd n h')
-    yield Rule(f'{atten}.{part}.b', f'{source}.bias', '(n h) -> n h')
-  yield _Matrix(f'{atten}.post', output, names, ('(n h)', 'd'), 'd n h')
-  yield Rule(f'{atten}.post.b', f'{output}.bias')
-  yield from _Norm(f'{ours}.self_atten.layer_norm', norm, names)
-  *projections, norm = (names.prefix + layer + each for each in names.feed_forward)
-  for i, source in enumerate(projections):
-    yield from _Dense(f'{ours}.fflayer.fflayer.fc[{i}]', source, names)
-  yield from _Norm(f'{ours}.fflayer.layer_norm', norm, names)
-
-
-def _Heads(task: Any, names: Names) -> Iterator[Rule]:
+def _Heads(task: BertTask, names: Names) -> Iterator[Rule]:
+  style = names.stack.style
   if isinstance(task, masked_lm.MaskedLm):
     transform, norm, bias = names.masked_lm
-    yield from _Dense('head.transform', transform, names)
-    yield from _Norm('head.layer_norm', norm, names)
+    yield from LinearRules(task.head.transform, transform, style)
+    yield from NormRules(task.head.layer_norm, norm, style)
     yield Rule('head.bias', bias)
     if task.uses_pooler:
-      w, b = ('output_weights', 'output_bias') if names.is_tensorflow else ('weight', 'bias')
-      yield Rule('pair_head.proj.w', f'cls.seq_relationship.{w}', 'o i -> i o')
-      yield Rule('pair_head.proj.b', f'cls.seq_relationship.{b}')
+      own = Style(kernel='.output_weights', bias='.output_bias') if names is GOOGLE else style
+      yield from LinearRules(task.pair_head.proj, 'cls.seq_relationship', own)
   elif isinstance(task, question_answering.QuestionAnswering):
-    yield from _Dense('head.proj', 'qa_outputs', names)
+    yield from LinearRules(task.head.proj, 'qa_outputs', style)
   elif isinstance(task, tagging.Tagger):
-    yield from _Dense('head.proj', 'classifier', names)
+    yield from LinearRules(task.head.proj, 'classifier', style)
   elif _ClassifiesTexts(task):
-    yield from _Dense('head.proj', names.classifier, names)
+    yield from LinearRules(task.head.proj, names.classifier, style)
 
 
-def _ClassifiesTexts(task: Any) -> bool:
+def _ClassifiesTexts(task: BertTask) -> bool:
   return isinstance(task, classification.Classifier | classification.Regressor)
-
-
-def _Matrix(ours: str, theirs: str, names: Names, in_and_out: tuple[str, str], axes: str) -> Rule:
-  name, order = ('kernel', in_and_out) if names.is_tensorflow else ('weight', in_and_out[::-1])
-  return Rule(f'{ours}.w', f'{theirs}.{name}', f'{" ".join(order)} -> {axes}')
-
-
-def _Dense(ours: str, theirs: str, names: Names) -> list[Rule]:
-  return [_Matrix(ours, theirs, names, ('i', 'o'), 'i o'), Rule(f'{ours}.b', f'{theirs}.bias')]
-
-
-def _Norm(ours: str, theirs: str, names: Names) -> list[Rule]:
-  scale, bias = ('gamma', 'beta') if names.is_tensorflow else ('weight', 'bias')
-  return [Rule(f'{ours}.scale', f'{theirs}.{scale}'), Rule(f'{ours}.bias', f'{theirs}.{bias}')]

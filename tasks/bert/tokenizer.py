@@ -3,12 +3,16 @@
 import functools
 import io
 import itertools
+import types
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import tree
 from zoo.core.data import lines
+
+if TYPE_CHECKING:
+  import tokenizers
 
 _WORD_START = '▁'
 _INSIDE = '##'
@@ -77,7 +81,7 @@ class WordPiece(BertTokenizer):
   def pieces(self) -> list[str]:
     return list(lines.FromStream(io.BytesIO(self.content), self.description))
 
-  def _Load(self, library: Any, content: bytes) -> Any:
+  def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
     p = self.params
     ids = {piece: i for i, piece in enumerate(self.pieces)}
     for token in (p.unk_token, p.bos_token, p.eos_token):
@@ -120,7 +124,9 @@ class WordPiece(BertTokenizer):
     p = self.params
     return [p.pad_token, p.unk_token, p.bos_token, p.eos_token, p.mask_token]
 
-  def _Splitting(self, library: Any, model: Any) -> Any:
+  def _Splitting(
+    self, library: types.ModuleType, model: 'tokenizers.models.Model'
+  ) -> 'tokenizers.Tokenizer':
     """A tokenizer that cleans text and splits it into words as BERT does."""
     p, backend = self.params, library.Tokenizer(model)
     backend.normalizer = library.normalizers.BertNormalizer(

@@ -1,5 +1,6 @@
 """Labelled pictures as batches."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.image import pictures
 
@@ -21,7 +23,7 @@ class ImageCodec(data.Codec):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('height', 28, 'Pictures are scaled and cut to H.', validator=checks.POSITIVE_INT)
-    p.Define('width', 28, 'And to W.', validator=checks.POSITIVE_INT)
+    p.Define('width', 28, 'Pictures are scaled and cut to W.', validator=checks.POSITIVE_INT)
     p.Define('channels', 1, '1 for grey, or 3 for colour.', validator=checks.OneOf((1, 3)))
     p.Define('labels', data.LabelSet.Params(), 'The classes.')
     p.Define(
@@ -39,9 +41,17 @@ class ImageCodec(data.Codec):
     self.shape = p.height, p.width, p.channels
     self.labels = self._CreateAsset('labels', p.labels)
 
-  @property
-  def length_fields(self) -> tuple[str, ...]:
-    return ()
+  def ExampleSchema(self) -> schema.Schema:
+    return {
+      'pixels': data.Field(np.uint8, [math.prod(self.shape)]),
+      'label': data.Field(np.int32, [1]),
+    }
+
+  def BatchSchema(self) -> schema.Schema:
+    fields = {'labels': data.Field(np.int32)}
+    if type(self).Augment is ImageCodec.Augment:  # Another may give floats, or another size.
+      fields['images'] = data.Field(np.uint8, self.shape)
+    return fields
 
   def Prepare(self, training: data.TrainingData) -> None:
     self.labels.Prepare(training, lambda record: record.fields[-1:])

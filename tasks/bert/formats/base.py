@@ -1,11 +1,12 @@
 """What the importer needs of a folder, and the config that Google and Hugging Face share."""
 
 import abc
+import pathlib
 import re
-from typing import Any
 
-from zoo.core import errors, hyperparams
+from zoo.core import hyperparams
 from zoo.core.data import lines
+from zoo.core.importing.configs import Config
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.core.importing.source import Source
@@ -20,14 +21,11 @@ SIZE_KEYS = {
   'num_heads': 'num_attention_heads',
   'max_positions': 'max_position_embeddings',
 }
-# The only value of each option that is implemented.
-_FIXED_OPTIONS = {
-  'position_embedding_type': 'absolute',
-  'is_decoder': False,
-  'add_cross_attention': False,
-  'tie_word_embeddings': True,
-  'pruned_heads': {},
-  'quantization_config': None,
+_DEFAULTS = {
+  'type_vocab_size': 2,
+  'layer_norm_eps': 1e-12,
+  'hidden_act': 'gelu',
+  'activation': 'gelu',
 }
 
 
@@ -51,7 +49,7 @@ class Format(abc.ABC):
     """With the path of the model's own file."""
 
   @abc.abstractmethod
-  def AllRules(self, task: Any) -> Layout:
+  def AllRules(self, task: BertTask) -> Layout:
     """A layout with a rule for every variable, be its tensor in the file or not."""
 
   @property
@@ -63,32 +61,32 @@ class Format(abc.ABC):
     """Writes what goes with the head, such as its labels, into the params of a `task_class`."""
 
 
-def ShapeFrom(
-  config: dict[str, Any], place: str, keys: dict[str, str], activation_key: str
-) -> Shape:
-  problems = [
-    f'{key} must be a whole number above 0, not {config.get(key)!r}'
-    for key in keys.values()
-    if not (isinstance(config.get(key), int) and config[key] > 0)
-  ]
-  problems += [
-    f'{key} is {config[key]!r}, but only {value!r} is implemented'
-    for key, value in _FIXED_OPTIONS.items()
-    if config.get(key) not in (None, value)
-  ]
-  activation = str(config.get(activation_key, 'gelu'))
-  if activation not in ACTIVATIONS:
-    problems.append(f'{activation_key} is {activation!r}, not one of {", ".join(ACTIVATIONS)}')
-  if problems:
-    raise errors.NotSupportedError('\n  '.join([f'{place} cannot be followed:', *problems]))
-  sizes: dict[str, Any] = {ours: config[theirs] for ours, theirs in keys.items()}
-  return Shape(
-    **sizes,
-    num_segments=config.get('type_vocab_size', 2),
-    activation=ACTIVATIONS[activation],
-    epsilon=config.get('layer_norm_eps', 1e-12),
+def ReadConfig(source: Source, name: str) -> Config:
+  return Config(source.Json(name), f'The {name} of {source.name}', _DEFAULTS)
+
+
+def ShapeFrom(config: Config, keys: dict[str, str], activation_key: str) -> Shape:
+  """Reads the sizes that `keys` name, and raises if the config has an option that we lack."""
+  config.RequireAmong(
+    {
+      'position_embedding_type': ['absolute'],
+      'is_decoder': [False],
+      'add_cross_attention': [False],
+      'tie_word_embeddings': [True],
+      'pruned_heads': [{}],
+      'quantization_config': [],
+    }
   )
+  shape = Shape(
+    num_segments=config.Size('type_vocab_size', least=0),
+    activation=config.Choice(activation_key, ACTIVATIONS),
+    pooler_activation='TANH',
+    epsilon=config.Number('layer_norm_eps'),
+    **{ours: config.Size(theirs) for ours, theirs in keys.items()},
+  )
+  config.Check()
+  return shape
 
 
-def IsUncased(vocabulary: Any) -> bool:
+def IsUncased(vocabulary: pathlib.Path) -> bool:
   return not any(re.fullmatch('[A-Z][a-z]*', piece) for piece in lines.Read(vocabulary))

@@ -1,7 +1,5 @@
 """Google's original release."""
 
-from typing import Any
-
 import attrs
 
 from zoo.core import hyperparams
@@ -11,6 +9,7 @@ from zoo.tasks.bert import tensor_names, tokenizer
 from zoo.tasks.bert.formats import base
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.recipes import Shape
+from zoo.tasks.bert.task import BertTask
 
 _CHECKPOINT = 'bert_model.ckpt'
 
@@ -22,10 +21,8 @@ class Google(base.Format):
   has_pair_head = True
 
   def ReadShape(self) -> Shape:
-    place = f'The bert_config.json of {self.source.name}'
-    shape = base.ShapeFrom(
-      self.source.Json('bert_config.json'), place, base.SIZE_KEYS, 'hidden_act'
-    )
+    config = base.ReadConfig(self.source, 'bert_config.json')
+    shape = base.ShapeFrom(config, base.SIZE_KEYS, 'hidden_act')
     # What Google's code calls gelu is the approximation by tanh.
     return (
       attrs.evolve(shape, activation='GELU_APPROXIMATE') if shape.activation == 'GELU' else shape
@@ -40,6 +37,6 @@ class Google(base.Format):
   def ConfigureHead(self, p: hyperparams.Params) -> None:
     """The pretraining heads have no settings."""
 
-  def AllRules(self, task: Any) -> Layout:
+  def AllRules(self, task: BertTask) -> Layout:
     reader = bundle.Reader(self.source.Require(f'{_CHECKPOINT}.index').with_suffix(''))
     return Layout(reader, tensor_names.Rules(task, tensor_names.GOOGLE), tensor_names.IGNORED)

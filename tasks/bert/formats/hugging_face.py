@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from typing import Any
 
 import attrs
 
@@ -76,12 +75,14 @@ class HuggingFace(base.Format):
     return self._head == 'PreTraining'
 
   def ReadShape(self) -> Shape:
-    config, place = self.config, f'The config.json of {self.source.name}'
+    config = base.ReadConfig(self.source, 'config.json')
     if self.names is tensor_names.DISTILBERT:
-      shape = base.ShapeFrom(config, place, DISTILBERT_SIZE_KEYS, 'activation')
+      shape = base.ShapeFrom(config, DISTILBERT_SIZE_KEYS, 'activation')
       return attrs.evolve(shape, num_segments=0, pooler_activation='RELU')
-    shape = base.ShapeFrom(config, place, base.SIZE_KEYS, 'hidden_act')
-    offset = config.get('pad_token_id', 1) + 1 if self.names is tensor_names.ROBERTA else 0
+    offset = 0
+    if self.names is tensor_names.ROBERTA:  # Its positions start after the id of padding.
+      offset = 1 + (config.Size('pad_token_id', least=0) if 'pad_token_id' in config else 1)
+    shape = base.ShapeFrom(config, base.SIZE_KEYS, 'hidden_act')
     return attrs.evolve(shape, position_offset=offset, max_positions=shape.max_positions - offset)
 
   def TokenizerParams(self) -> hyperparams.Params:
@@ -138,7 +139,7 @@ class HuggingFace(base.Format):
     if limit := self.source.Json('sentence_bert_config.json').get('max_seq_length'):
       p.codec.max_length = min(p.codec.max_length, limit)
 
-  def AllRules(self, task: Any) -> Layout:
+  def AllRules(self, task: BertTask) -> Layout:
     reader, names = readers.Safetensors(self.source), self.names
     if not any(name.startswith(names.prefix) for name in reader.shapes):
       names = attrs.evolve(names, prefix='')

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Any
+from typing import cast
 
 import attrs
 
@@ -30,8 +30,8 @@ class SavedRun(base.Format):
     return Run(Experiment.FromJson(logdir.ReadConfig() or {}, str(logdir.config)), logdir)
 
   @functools.cached_property
-  def _task(self) -> Any:
-    return base_layer.Outline(self._run.TaskParams())
+  def _task(self) -> BertTask:
+    return cast(BertTask, base_layer.Outline(self._run.TaskParams()))
 
   @property
   def task_class(self) -> type[BertTask]:
@@ -57,7 +57,7 @@ class SavedRun(base.Format):
     if issubclass(p.cls, Embedder):
       hyperparams.CopyFieldsSubsetTo(self._task.params, p, ['pooling', 'normalize'])
 
-  def AllRules(self, task: Any) -> Layout:
+  def AllRules(self, task: BertTask) -> Layout:
     reader = self._run.ChooseCheckpoint()
     if reader is None:
       raise errors.NotFoundError(f'{self.source.name} has no checkpoint yet.')
