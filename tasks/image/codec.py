@@ -33,6 +33,12 @@ class ImageCodec(data.Codec):
       validator=checks.NON_NEGATIVE_INT,
     )
     p.Define('flip', False, 'Training mirrors half of the pictures, left to right.')
+    p.Define(
+      'bit_depth',
+      16,
+      'How many bits the values of 16-bit pictures use, such as 12 for many scanners.',
+      validator=checks.OneOf(range(8, 17)),
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -89,6 +95,6 @@ class ImageCodec(data.Codec):
     if len(record.fields) != 1 + has_label:
       what = 'a picture and a label, with a tab between them' if has_label else 'only a picture'
       raise errors.BadValueError(f'{record.place}, must give {what}.')
-    pixels = pictures.ToPixels(record.fields[0], self.shape, record.place).ravel()
+    pixels = pictures.ToPixels(record.fields[0], self.shape, record.place, self.params.bit_depth)
     label = {'label': [self.labels.Id(record.fields[1], record.place)]} if has_label else {}
-    return {'pixels': pixels, **label}
+    return {'pixels': pixels.ravel(), **label}

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from zoo.core import data, errors, hyperparams
+from zoo.core.config import tree
+from zoo.core.data import notes
 from zoo.core.data.corpus import FilePattern
 from zoo.core.system import cache
-from zoo.tasks.image import idx, pictures
+from zoo.tasks.image import class_folders, idx, pictures
 
 
 class Idx(data.Corpus):
@@ -36,7 +38,11 @@ class Idx(data.Corpus):
 
 
 class Folders(data.Corpus):
-  """A folder for each class, named for it, with its pictures at any depth."""
+  """A folder for each class, named for it, with its pictures at any depth.
+
+  Where there is no folder of a split's own name, one such as `val` or `Training` serves. With none
+  for Train either, the folders of the classes are those of the data folder itself.
+  """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -45,29 +51,35 @@ class Folders(data.Corpus):
     return p
 
   def _Patterns(self, location: data.Location) -> list[FilePattern]:
-    return [self.params.folder]
+    p = self.params
+    is_usual = p.folder == '{split}' and location.data_dir and not p.legacy_reading
+    found = (
+      class_folders.OfSplit(pathlib.Path(location.data_dir), location.split) if is_usual else ''
+    )
+    return [found or p.folder]
 
   def _Stamps(self, location: data.Location) -> Iterable[str]:
-    paths, labels = zip(*self._Listed(location), strict=True)
-    return [cache.ContentDigest(paths), *labels]
+    with notes.Collecting({}) as noted:  # What is passed over is kept with the examples.
+      paths, labels = zip(*self._Listed(location), strict=True)
+    counts = [f'{what}: {tally.count}' for what, tally in noted.items()]
+    return [cache.ContentDigest(paths), *labels, *counts]
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     for path, label in self._Listed(location):
       yield data.Record((path.read_bytes(), label), str(path))
 
   def _Listed(self, location: data.Location) -> list[tuple[pathlib.Path, str]]:
-    """Each picture with its label. Hidden files, and those of other kinds, are passed over."""
-    listed, suffixes = [], pictures.Suffixes()
-    for root in self.Find(self.params.folder, location):
-      found = [
-        (path, folder.name)
-        for folder in sorted(root.glob('[!._]*'))
-        for path in sorted(folder.rglob('*'))
-        if path.suffix.lower() in suffixes and '/.' not in f'/{path.relative_to(root)}'
-      ]
+    """Lists each picture with its label."""
+    p, listed = self.params, []
+    [pattern] = self._Patterns(location)
+    for root in self.Find(pattern, location):
+      is_data_folder = pattern == '.' and p.folder != '.'
+      found = class_folders.Pictures(root, p.legacy_reading, beside_splits=is_data_folder)
       if not found:
         raise errors.NotFoundError(
-          f'{root} has no pictures in folders named for their classes, such as {root}/cat/1.jpg.'
+          f'{root} has no pictures in folders named for their classes, such as {root}/cat/1.jpg. '
+          f'Arrange them so, or name their folder in {tree.Join(tree.PathOf(p), "folder")}. The '
+          f'suffixes that are read are {" ".join(sorted(pictures.Suffixes()))}.'
         )
       listed += found
     return listed

@@ -6,13 +6,25 @@ import pathlib
 import warnings
 
 import numpy as np
-from PIL import Image, ImageOps
+import tensorflow as tf
+from PIL import ExifTags, Image, ImageOps
 
-from zoo.core import errors
+from zoo.core import data, errors
 
 Picture = np.ndarray | bytes | str | os.PathLike[str]
-_FORMATS = ('PNG', 'JPEG', 'BMP', 'GIF', 'WEBP', 'TIFF', 'PPM')
+_FORMATS = ('PNG', 'JPEG', 'BMP', 'GIF', 'WEBP', 'TIFF', 'PPM', 'AVIF')
 _MODES = {1: 'L', 3: 'RGB'}
+# What makes a picture upright, by its EXIF orientation.
+_TURNS = {
+  2: Image.Transpose.FLIP_LEFT_RIGHT,
+  3: Image.Transpose.ROTATE_180,
+  4: Image.Transpose.FLIP_TOP_BOTTOM,
+  5: Image.Transpose.TRANSPOSE,
+  6: Image.Transpose.ROTATE_270,
+  7: Image.Transpose.TRANSVERSE,
+  8: Image.Transpose.ROTATE_90,
+}
+_PNG_DEPTH_OFFSET = 24
 
 
 def Suffixes() -> set[str]:
@@ -20,13 +32,16 @@ def Suffixes() -> set[str]:
   return {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
 
 
-def ToPixels(picture: Picture, shape: tuple[int, int, int], place: str) -> np.ndarray:
+def ToPixels(
+  picture: Picture, shape: tuple[int, int, int], place: str, bit_depth: int = 16
+) -> np.ndarray:
   """The uint8 [H, W, C] middle of a picture, which is scaled to fill `shape`.
 
   Args:
     picture: uint8 pixels as [H, W] or [H, W, C], the content of a file, or its name.
     shape: The height, the width, and 1 or 3 channels.
     place: Where the picture came from, for a message.
+    bit_depth: How many bits the values of a 16-bit file use.
   """
   height, width, channels = shape
   if isinstance(picture, np.ndarray):
@@ -35,7 +50,9 @@ def ToPixels(picture: Picture, shape: tuple[int, int, int], place: str) -> np.nd
       return picture
     image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
   else:
-    image = _Decoded(picture, place)
+    image = _Decoded(picture, place, bit_depth)
+  if image.width * height != image.height * width:
+    data.Note('Pictures of another shape, which were cut to their middle', place)
   if image.has_transparency_data:
     image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))
   return np.asarray(ImageOps.fit(image.convert(_MODES[channels]), (width, height))).reshape(shape)
@@ -51,23 +68,62 @@ def _Checked(pixels: np.ndarray, place: str) -> np.ndarray:
   return stacked
 
 
-def _Decoded(file: bytes | str | os.PathLike[str], place: str) -> Image.Image:
-  """Upright, and with 8 bits a channel."""
-  source = io.BytesIO(file) if isinstance(file, bytes) else pathlib.Path(file).expanduser()
-  name = 'the picture' if isinstance(file, bytes) else source
+def _Decoded(file: bytes | str | os.PathLike[str], place: str, bit_depth: int) -> Image.Image:
+  """Returns the picture upright, and with 8 bits a channel."""
+  path = pathlib.Path('the picture' if isinstance(file, bytes) else file).expanduser()
+  installed = set(Image.registered_extensions().values())  # Not every Pillow has AVIF.
+  formats = [each for each in _FORMATS if each in installed]
   try:
-    with (
-      warnings.catch_warnings(action='error', category=Image.DecompressionBombWarning),
-      Image.open(source, formats=_FORMATS) as opened,
-    ):
-      image = ImageOps.exif_transpose(opened)
+    content = file if isinstance(file, bytes) else path.read_bytes()
+    with warnings.catch_warnings(action='ignore', category=UserWarning):  # Of odd metadata.
+      warnings.simplefilter('error', Image.DecompressionBombWarning)
+      opened = Image.open(io.BytesIO(content), formats=formats)
+      if opened.format != 'MPO' and getattr(opened, 'is_animated', False):
+        data.Note('Pictures of several frames, of which the first was read', place)
+      opened.load()
+      turn = _Turn(opened, place)
+    image = _With8Bits(opened, content, bit_depth, place)
   except Image.UnidentifiedImageError:
-    raise errors.BadValueError(f'{place}: {name} is none of {", ".join(_FORMATS)}.') from None
+    raise errors.BadValueError(
+      f'{place}: {path} is none of {", ".join(formats)}. Convert it, or remove it.'
+    ) from None
   except Exception as error:  # Pillow's decoders raise many types.
     cause = getattr(error, 'strerror', None) or error
-    raise errors.BadValueError(f'{place}: cannot read {name}: {cause}') from None
-  if image.mode.startswith('I;16'):  # `convert` would clip these, not scale them.
-    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    raise errors.BadValueError(f'{place}: cannot read {path}: {cause}') from None
   if image.mode in ('I', 'F'):
-    raise errors.BadValueError(f'{place}: {name} has 32-bit values. Save it as PNG.')
-  return image
+    raise errors.BadValueError(f'{place}: {path} has 32-bit values. Save it as PNG.')
+  return image if turn is None else image.transpose(turn)
+
+
+def _Turn(image: Image.Image, place: str) -> Image.Transpose | None:
+  """Reads the orientation alone, since cameras write other fields of EXIF with odd types."""
+  try:
+    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+  except Exception:  # As for the pixels.
+    data.Note('Pictures with damaged EXIF, which were not turned upright', place, warn=True)
+    return None
+
+
+def _With8Bits(image: Image.Image, content: bytes, bit_depth: int, place: str) -> Image.Image:
+  """Scales 16-bit values down. `convert` would clip them."""
+  if image.mode.startswith('I;16') or (image.mode, image.format) == ('I', 'PPM'):
+    return Image.fromarray(_Narrowed(np.asarray(image), bit_depth, place))
+  if image.format != 'PNG' or content[_PNG_DEPTH_OFFSET] != 16:
+    return image
+  # Of a PNG with several channels, Pillow keeps only the high bytes.
+  colors = tf.io.decode_png(content, channels=3, dtype=tf.uint16).numpy()
+  narrow = Image.fromarray(_Narrowed(colors, bit_depth, place))
+  if image.has_transparency_data:
+    narrow.putalpha(image.convert('RGBA').getchannel('A'))
+  return narrow
+
+
+def _Narrowed(values: np.ndarray, bit_depth: int, place: str) -> np.ndarray:
+  used = int(values.max()).bit_length()
+  if used > bit_depth:
+    what = 'Pictures with values beyond task.codec.bit_depth, which were clipped (raise it)'
+    data.Note(what, place, warn=True)
+  elif bit_depth == 16 and 0 < used <= 12:
+    what = '16-bit pictures that are nearly black (for 12-bit values, set task.codec.bit_depth:12)'
+    data.Note(what, place, warn=True)
+  return np.minimum(values >> (bit_depth - 8), 255).astype(np.uint8)
