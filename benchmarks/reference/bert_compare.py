@@ -1,6 +1,6 @@
-"""Compares paramzoo with what `bert_transformers.py` recorded.
+"""Compares paramzoo with what `bert_transformers.py` or `bert_sentence_transformers.py` recorded.
 
-python benchmarks/reference/bert_compare.py {logits,tags,answers} OUT_DIR
+python benchmarks/reference/bert_compare.py {logits,tags,answers,vectors} OUT_DIR
 """
 
 import argparse
@@ -55,8 +55,20 @@ def CompareAnswers(out):
   print(f'{sum(a == b for a, b in zip(theirs, ours, strict=True))} of {len(rows)} are the same')
 
 
+def CompareVectors(out):
+  recorded = json.loads((out / 'vectors.json').read_bytes())
+  for name, wanted in recorded['vectors'].items():
+    given = np.array([each[0].value for each in zoo.Predictor(name).Predict(recorded['texts'])])
+    print(f'{name}: greatest difference {np.abs(given - wanted).max():.1e}')
+
+
 def Main():
-  jobs = {'logits': CompareLogits, 'tags': CompareTags, 'answers': CompareAnswers}
+  jobs = {
+    'logits': CompareLogits,
+    'tags': CompareTags,
+    'answers': CompareAnswers,
+    'vectors': CompareVectors,
+  }
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument('what', choices=jobs)
   parser.add_argument('out', type=pathlib.Path)

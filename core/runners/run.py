@@ -136,6 +136,10 @@ class Run:
       task, report = self.pretrained.Instantiate().Load(self.TaskParams(), self.seed)
       if not report.fresh:
         return task
+      raise errors.NotFoundError(
+        f'{self.logdir.path} has no checkpoint, and {self.pretrained.source} gives no weights for '
+        f'{", ".join(report.fresh):.200}, which would be random. Train first, or check --logdir.'
+      )
     raise errors.NotFoundError(
       f'{self.logdir.path} has no checkpoint. Train first, or check --logdir.'
     )

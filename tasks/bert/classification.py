@@ -3,6 +3,7 @@
 import abc
 import functools
 import math
+import re
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from zoo.core.serving import signatures
 from zoo.tasks.bert import codec, heads, scoring, serving
 from zoo.tasks.bert.task import BertTask
 
+_DECIMAL_COMMA = re.compile(r'[-+]?\d*,\d+([eE][-+]?\d+)?')
+_THOUSANDS = re.compile(r'[-+]?[1-9]\d{0,2},\d{3}')
 _TEXT_NAMES = {1: ['text'], 2: ['first text', 'second text']}
 
 
@@ -106,15 +109,27 @@ class RegressorCodec(_SentenceCodec):
 
 def Number(record: data.Record) -> np.ndarray:
   """The record's last field as one float."""
+  return np.array([ParseNumber(record.fields[-1], record.place)], np.float32)
+
+
+def ParseNumber(field: str, place: str) -> float:
+  """Reads a number that has a decimal point or, where it can be nothing else, a decimal comma."""
+  text = str(field).strip().replace('\N{MINUS SIGN}', '-')
+  if _THOUSANDS.fullmatch(text):
+    as_decimal, as_whole = text.replace(',', '.'), text.replace(',', '')
+    raise errors.BadValueError(
+      f'{place}, has {text!r}, whose comma may mark decimals or thousands. Write {as_decimal} or '
+      f'{as_whole}.'
+    )
   try:
-    value = float(record.fields[-1])
+    value = float(text.replace(',', '.') if _DECIMAL_COMMA.fullmatch(text) else text)
   except ValueError:
     value = math.nan
   if not abs(value) <= float(np.finfo(np.float32).max):
     raise errors.BadValueError(
-      f'{record.place}, has {record.fields[-1]!r:.60} where a number such as 3.5 is expected.'
+      f'{place}, has {field!r:.60} where a number such as 3.5 is expected.'
     )
-  return np.array([value], np.float32)
+  return value
 
 
 class _SentenceTask(BertTask):
@@ -214,7 +229,7 @@ class Regressor(_SentenceTask):
     return Correlations()
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
-    return float(reference), best.value
+    return ParseNumber(reference, 'A record'), best.value
 
 
 def Correlations() -> dict[str, metrics.CorpusMetric]:

@@ -1,7 +1,6 @@
 """What the codecs of BERT's tasks share: framing, the length limit and padding."""
 
 import abc
-import logging
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Self
 
@@ -13,7 +12,6 @@ from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.bert import tokenizer
 
-_log = logging.getLogger(__name__)
 _SHORTEST_LIMIT = 8
 
 # The kinds of field. An example holds a number as a list of one, and a batch as a [B] vector.
@@ -49,7 +47,10 @@ class BertCodec(data.Codec):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.tokenizer: tokenizer.BertTokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
+    own = self.params.tokenizer
+    if self.params.legacy_reading:
+      own = own.Copy().Set(replaced_parts={}, fold_case=False, use_segments=True)
+    self.tokenizer: tokenizer.BertTokenizer = self._CreateAsset('tokenizer', own)
 
   def ExampleSchema(self) -> schema.Schema:
     return {
@@ -78,24 +79,16 @@ class BertCodec(data.Codec):
     self, records: Sequence[data.Record], purpose: data.Purpose
   ) -> list[list[data.Example] | data.Dropped]:
     results = [self._Examples(record, purpose) for record in records]
-    cut = []
     for record, examples in zip(records, results, strict=True):
       if isinstance(examples, data.Dropped):
         continue
       if any(each.get('truncated') == [1] for each in examples):
-        cut.append(record)
+        what = f'Records that were too long, and were cut (see task.codec.{self.LIMIT_PARAM})'
+        data.Note(what, record.place, warn=True)
       for i, example in enumerate(examples if purpose is not data.Purpose.TRAIN else ()):
         example |= {'window': [i], 'num_windows': [len(examples)], 'line': [record.line]}
         if purpose is data.Purpose.EVAL:
           example |= {'text': data.OneLine(record.fields[0]), 'reference': record.fields[-1]}
-    if cut:
-      _log.warning(
-        '%s of %s records were too long, and were cut (see task.codec.%s). The first is %s.',
-        f'{len(cut):,}',
-        f'{len(records):,}',
-        self.LIMIT_PARAM,
-        cut[0].place,
-      )
     return results
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
@@ -122,13 +115,17 @@ class BertCodec(data.Codec):
     """What a tokenizer learns from."""
     return record.fields[:-1]
 
+  def _Prepared(self, text: str) -> str:
+    """Returns what `_Fitted` gives the tokenizer for a text."""
+    return text.strip()
+
   def _Room(self, num_texts: int) -> int:
     """How many tokens the texts of an example may have together."""
     return self.params.max_length - self.tokenizer.NumMarks(num_texts)
 
   def _Fitted(self, *texts: str) -> data.Example:
     """One or two texts as an example. While they are too long, the longer loses its last token."""
-    rows = self.tokenizer.Encode([text.strip() for text in texts])
+    rows = self.tokenizer.Encode([self._Prepared(text) for text in texts])
     room = self._Room(len(rows))
     kept = [rows[0][: max(room - sum(map(len, rows[1:])), (room + 1) // 2)]]
     kept += [row[: room - len(kept[0])] for row in rows[1:]]
@@ -141,7 +138,7 @@ def Fields(record: data.Record, names: Sequence[str]) -> tuple[str, ...]:
   count = len(record.fields)
   if count != len(names):
     raise errors.BadValueError(
-      f'{record.place}, has {count} field{"s" * (count != 1)}, but needs {len(names)}: '
+      f'{record.place}, has {count} {"field" if count == 1 else "fields"}, but needs {len(names)}: '
       f'{", ".join(names)}. On one line, tabs separate them.'
     )
   return record.fields

@@ -12,8 +12,14 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
-from zoo.tasks.bert import classification, codec, heads, serving
+from zoo.tasks.bert import classification, codec, heads, pooling, serving
 from zoo.tasks.bert.task import BertTask
+
+_POOLINGS = (*pooling.MODES, 'pooler')
+
+
+def _AsList(modes: str | Sequence[str]) -> list[str]:
+  return list(modes) if isinstance(modes, list | tuple) else [str(modes)]
 
 
 class EmbedderCodec(codec.BertCodec):
@@ -21,6 +27,28 @@ class EmbedderCodec(codec.BertCodec):
 
   The batch then also has `other.{ids,paddings}`, and [B] floats as `labels`.
   """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'prompt',
+      '',
+      "Goes before every text, such as 'query: '. There is none with legacy_reading.",
+      validator=checks.TEXT,
+    )
+    return p
+
+  @property
+  def prompt(self) -> str:
+    return '' if self.params.legacy_reading else self.params.prompt
+
+  def PromptLength(self) -> int:
+    """Counts the tokens of the prompt, with the special tokens that come before it."""
+    if not self.prompt:
+      return 0
+    ids = self._Fitted('')['ids']
+    return len(ids) - 1 if ids[-1] in self.tokenizer.special else len(ids)
 
   def ExampleSchema(self) -> schema.Schema:
     return {**super().ExampleSchema(), 'other_ids': codec.PER_TOKEN, 'labels': codec.FLOAT}
@@ -53,6 +81,10 @@ class EmbedderCodec(codec.BertCodec):
   def SampleInputs(self) -> list[data.Record]:
     return [each._replace(fields=each.fields[:1]) for each in self.SampleRecords()]
 
+  def _Prepared(self, text: str) -> str:
+    """Spaces around a text count, as they do in Sentence Transformers."""
+    return text.strip() if self.params.legacy_reading else self.prompt + text
+
   def _Examples(self, record: data.Record, purpose: data.Purpose) -> list[data.Example]:
     if purpose is data.Purpose.PREDICT:
       return [self._Fitted(*codec.Fields(record, ['text']))]
@@ -76,6 +108,7 @@ class _VectorReadout(codec_task.Readout):
 class Embedder(BertTask):
   """Maps a text to one vector. As in Sentence-BERT, it learns from the cosines of scored pairs."""
 
+  codec: EmbedderCodec
   LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
@@ -84,31 +117,60 @@ class Embedder(BertTask):
     p.Define(
       'pooling',
       'mean',
-      "The mean or max over the tokens, the first token's vector, or the pooler's output.",
-      validator=checks.OneOf(('mean', 'max', 'first', 'pooler')),
+      'mean, max, first or last of the tokens, mean_sqrt_len, weighted_mean (by position), '
+      "or the pooler's output. The vectors of a list of them are concatenated.",
+      validator=checks.That(
+        lambda x: x and all(mode in _POOLINGS for mode in _AsList(x)),
+        f'one of {", ".join(_POOLINGS)}, or a list of them',
+      ),
     )
+    p.Define('include_prompt', True, 'False leaves the tokens of codec.prompt out of the pooling.')
+    p.Define('after_pooling', [], 'Layers that the pooled vector goes through, such as Dense.')
     p.Define('normalize', False, 'Scales each vector to length 1.')
+    p.Define(
+      'truncate_dim',
+      None,
+      'Keeps this many values of each vector, after normalizing; None for all.',
+      validator=checks.POSITIVE_INT,
+    )
     p.Define(
       'max_similarity', 1.0, 'The label that stands for a cosine of 1.', validator=checks.POSITIVE
     )
     return p
 
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    dim, stages = self.encoder.dim * len(self.pooling_modes), []
+    for stage in self.params.after_pooling:
+      stages.append(stage.Copy().Set(input_dim=dim) if 'input_dim' in stage else stage)
+      dim = getattr(stage, 'output_dim', dim)
+    self.CreateChildren('after_pooling', stages)
+
+  @property
+  def pooling_modes(self) -> list[str]:
+    return _AsList(self.params.pooling)
+
   @property
   def uses_pooler(self) -> bool:
-    return self.params.pooling == 'pooler'
+    return 'pooler' in self.pooling_modes
 
   def Embed(self, theta: NestedMap, texts: NestedMap) -> tf.Tensor:
     """Maps [B, T] `ids` and `paddings` to float32 [B, D]."""
     p, encoded = self.params, self.Encode(theta, texts)
     hidden = kernels.Widen(encoded.hidden)
-    real = tf.cast(1 - texts.paddings, hidden.dtype)[..., None]
-    if p.pooling == 'mean':
-      vectors = tf.reduce_sum(hidden * real, axis=1) / tf.reduce_sum(real, axis=1)
-    elif p.pooling == 'max':
-      vectors = tf.reduce_max(tf.where(real > 0, hidden, hidden.dtype.min), axis=1)
-    else:
-      vectors = kernels.Widen(encoded.pooled) if self.uses_pooler else hidden[:, 0]
-    return tf.math.l2_normalize(vectors, axis=-1) if p.normalize else vectors
+    mask = tf.cast(1 - texts.paddings, hidden.dtype)[..., None]
+    if not p.include_prompt:
+      mask *= tf.cast(tf.cumsum(mask, axis=1) > self.codec.PromptLength(), mask.dtype)
+    parts = [
+      kernels.Widen(encoded.pooled) if mode == 'pooler' else pooling.MODES[mode](hidden, mask)
+      for mode in self.pooling_modes
+    ]
+    vectors = tf.concat(parts, axis=-1)
+    for i, stage in enumerate(self.after_pooling):
+      vectors = kernels.Widen(stage.FProp(theta.after_pooling[i], vectors))
+    if p.normalize:
+      vectors = tf.math.l2_normalize(vectors, axis=-1)
+    return vectors[:, : p.truncate_dim]
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
     """[B, D] `embeddings` and, for pairs, [B] `cosines`."""
@@ -130,7 +192,9 @@ class Embedder(BertTask):
     return dict(self.ComputePredictions(theta, input_batch))
 
   def TextForm(self) -> signatures.TextForm:
-    return serving.OnTexts(self.codec, 1, lambda batch: self.Serve(self.theta, batch))
+    return serving.OnTexts(
+      self.codec, 1, lambda batch: self.Serve(self.theta, batch), self.codec.prompt
+    )
 
   def _CreateReadout(self) -> codec_task.Readout:
     return _VectorReadout()
@@ -139,4 +203,4 @@ class Embedder(BertTask):
     return classification.Correlations()
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
-    return float(reference), float(best.value)
+    return classification.ParseNumber(reference, 'A record'), float(best.value)

@@ -1,11 +1,8 @@
 """A model of the BERT family as Transformers would have it."""
 
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
-
 import attrs
 
-from zoo.core import errors, hyperparams
+from zoo.core import errors
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
@@ -13,14 +10,14 @@ from zoo.tasks.bert import recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
 from zoo.tasks.bert.codec import BertCodec
 from zoo.tasks.bert.embedding import Embedder
-from zoo.tasks.bert.formats.base import SIZE_KEYS
-from zoo.tasks.bert.formats.hugging_face import DISTILBERT_SIZE_KEYS, NAMES_BY_MODEL_TYPE, POOLINGS
+from zoo.tasks.bert.formats import sentence_transformers_export
+from zoo.tasks.bert.formats.base import SIZE_KEYS, Json
+from zoo.tasks.bert.formats.hugging_face import DISTILBERT_SIZE_KEYS, NAMES_BY_MODEL_TYPE
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.tagging import Tagger
 from zoo.tasks.bert.task import BertTask
 
-_Json: TypeAlias = str | float | Sequence['_Json'] | Mapping[str, '_Json'] | None
 _DESIGNS = {'bert': 'Bert', 'distilbert': 'DistilBert', 'roberta': 'Roberta'}
 _HEADS: dict[type[BertTask], str] = {
   Classifier: 'ForSequenceClassification',
@@ -30,7 +27,6 @@ _HEADS: dict[type[BertTask], str] = {
   MaskedLm: 'ForMaskedLM',
   Embedder: 'Model',
 }
-_POOLINGS = {ours: theirs for theirs, ours in POOLINGS.items()}
 
 
 def Describe(task: BertTask) -> engine.HubModel | None:
@@ -41,16 +37,20 @@ def Describe(task: BertTask) -> engine.HubModel | None:
   p = task.params
   kind, shape = _NearestShape(task)
   parts = ['encoder', 'head'] if 'head' in p else ['encoder']
-  hugging_face.RequireLike(p, recipes.Bert(task_class, shape), parts, _DESIGNS[kind])
+  nearest = recipes.Bert(task_class, shape)
+  if task_class is MaskedLm and kind == 'roberta':
+    nearest.head.transform_tpl.activation = 'GELU'  # Whatever the encoder's is.
+  hugging_face.RequireLike(p, nearest, parts, _DESIGNS[kind])
   names, head = NAMES_BY_MODEL_TYPE[kind], _HEADS[task_class]
   if task_class is MaskedLm and task.uses_pooler:
     if kind != 'bert':
       raise errors.NotSupportedError(f'In Transformers, {kind} has no task.codec.sentence_pairs.')
     head = 'ForPreTraining'
   config = _Config(task, kind, shape) | {'architectures': [_DESIGNS[kind] + head]}
-  files = {'config.json': config} | _TokenizerFiles(task.codec, shape)
-  if task_class is Embedder:
-    names, files = attrs.evolve(names, prefix=''), files | _PoolingFiles(p, shape)
+  files: dict[str, Json | bytes] = {'config.json': config, **_TokenizerFiles(task.codec, shape)}
+  if isinstance(task, Embedder):
+    names = attrs.evolve(names, prefix='')
+    files |= sentence_transformers_export.Files(task)
   return engine.HubModel(tensor_names.Rules(task, names), files)
 
 
@@ -69,7 +69,7 @@ def _NearestShape(task: BertTask) -> tuple[str, recipes.Shape]:
   return 'roberta', attrs.evolve(shape, position_offset=task.codec.tokenizer.special.pad + 1)
 
 
-def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, _Json]:
+def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, Json]:
   is_distilled = kind == 'distilbert'
   keys = DISTILBERT_SIZE_KEYS if is_distilled else SIZE_KEYS
   config = {theirs: getattr(shape, ours) for ours, theirs in keys.items()}
@@ -88,9 +88,9 @@ def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, _Json]
   return config
 
 
-def _TokenizerFiles(codec: BertCodec, shape: recipes.Shape) -> dict[str, _Json]:
+def _TokenizerFiles(codec: BertCodec, shape: recipes.Shape) -> dict[str, Json]:
   own = codec.tokenizer
-  segments = ['token_type_ids'] if shape.num_segments > 1 else []
+  segments = ['token_type_ids'] if shape.num_segments > 1 and own.params.use_segments else []
   return hugging_face.TokenizerFiles(
     own,
     own.backend,
@@ -100,22 +100,3 @@ def _TokenizerFiles(codec: BertCodec, shape: recipes.Shape) -> dict[str, _Json]:
     model_max_length=codec.params.max_length,
     model_input_names=['input_ids', *segments, 'attention_mask'],
   )
-
-
-def _PoolingFiles(p: hyperparams.Params, shape: recipes.Shape) -> dict[str, _Json]:
-  """In the form of Sentence Transformers."""
-  if p.pooling not in _POOLINGS:
-    raise errors.NotSupportedError(
-      f'task.pooling is {p.pooling!r}, but Sentence Transformers needs {" or ".join(_POOLINGS)}.'
-    )
-  folders = {'Transformer': '', 'Pooling': '1_Pooling'}
-  folders |= {'Normalize': '2_Normalize'} if p.normalize else {}
-  modes = {f'pooling_mode_{theirs}': ours == p.pooling for ours, theirs in _POOLINGS.items()}
-  return {
-    'modules.json': [
-      {'idx': i, 'name': str(i), 'path': path, 'type': f'sentence_transformers.models.{kind}'}
-      for i, (kind, path) in enumerate(folders.items())
-    ],
-    '1_Pooling/config.json': {'word_embedding_dimension': shape.model_dim} | modes,
-    'sentence_bert_config.json': {'max_seq_length': p.codec.max_length},
-  }

@@ -1,6 +1,7 @@
 """Starting BERT's tasks from pretrained weights."""
 
 import functools
+import re
 from typing import Self
 
 import attrs
@@ -9,6 +10,7 @@ from zoo.core import base_model, errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
 from zoo.tasks.bert import exporter, recipes
+from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats import base, google, hugging_face, saved_run
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.task import BertTask
@@ -35,6 +37,11 @@ class Importer(engine.Importer):
     found = _Recognize(source)
     if found is None or isinstance(found, saved_run.SavedRun):
       return None
+    if found.unknown_head:
+      raise errors.NotSupportedError(
+        f'{source.name} has a head for {found.unknown_head}, which is not implemented. To use its '
+        'encoder, name it in task.pretrained.source of a model such as bert.finetune.Embedder.'
+      )
     p = recipes.Bert(found.task_class, recipes.Shape()).Set(name='task')
     if found.has_pair_head:
       p.codec.sentence_pairs = True
@@ -62,6 +69,8 @@ class Importer(engine.Importer):
     shape.WriteTo(task_params)
     if self._KeepsHead(task_params.cls):
       self.format.ConfigureHead(task_params)
+    if issubclass(task_params.cls, Embedder):
+      self.format.ConfigureEmbedder(task_params)
 
   def LayoutFor(self, task: BertTask) -> engine.Layout:
     layout = self.format.AllRules(task)
@@ -74,9 +83,12 @@ class Importer(engine.Importer):
       new_head = not self.params.keep_head or IsAbsent(_HEAD)
     else:
       new_head = not self._KeepsHead(type(task))
-    fresh = [*filter(IsAbsent, (_POOLER, _PAIR_HEAD)), *[_HEAD] * new_head]
+    stages = [f'after_pooling[{i}].' for i in range(len(task.children.get('after_pooling', [])))]
+    fresh = list(filter(IsAbsent, [_POOLER, _PAIR_HEAD, *stages]))
+    if new_head:
+      fresh.append(_HEAD)
     rules = [rule for rule in layout.rules if not rule.target.startswith(tuple(fresh))]
-    return attrs.evolve(layout, rules=rules, fresh=fresh)
+    return attrs.evolve(layout, rules=rules, fresh=list(map(re.escape, fresh)))
 
   def _KeepsHead(self, task_class: type) -> bool:
     return self.params.keep_head and issubclass(task_class, self.format.task_class)

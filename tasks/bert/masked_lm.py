@@ -109,6 +109,8 @@ class MaskingCodec(codec.BertCodec):
       framed = self.tokenizer.Frame(*([ids] if count == 1 else [ids[:middle], ids[middle:]]))
       # The framed ids give the length to batch by.
       examples.append({'ids': framed.ids, 'text_ids': ids, 'middle': [middle]})
+    if not examples:
+      data.Note('Texts that have no tokens', record.place)
     return examples
 
   def _ToFill(self, text: str, place: str) -> data.Example:

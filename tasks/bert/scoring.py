@@ -15,7 +15,8 @@ import numpy.typing as npt
 _Tags = Sequence[str]
 _NO_PUNCTUATION = str.maketrans('', '', string.punctuation)
 _ARTICLES = re.compile(r'\b(a|an|the)\b')
-_TAG = re.compile(r'([BIESLU])-(.+)')
+_TAG = re.compile(r'([BIMESLU])[-_](.+)')
+_PREFIXES = frozenset('BIMESLU')
 
 
 def Accuracy(references: Sequence[int], hypotheses: Sequence[int]) -> float:
@@ -62,7 +63,7 @@ def _Ranks(values: Sequence[float]) -> np.ndarray:
 
 
 def Entities(tags: Sequence[str]) -> list[tuple[str, int, int]]:
-  """The (type, start, stop) of each entity, in IOB1, IOB2, BIOES or BILOU.
+  """The (type, start, stop) of each entity, in IOB1, IOB2, BIOES, BILOU or BMES.
 
   As in the CoNLL evaluation, an `I-` tag that continues nothing starts an entity. A tag with no
   prefix, such as a part of speech, is an entity of one word.
@@ -72,19 +73,22 @@ def Entities(tags: Sequence[str]) -> list[tuple[str, int, int]]:
   for i, tag in enumerate(tags):
     match = _TAG.fullmatch(tag)
     prefix, kind = match.groups() if match else (tag, '-') if tag in ('B', 'I') else ('S', tag)
-    if prefix in 'IEL' and kind == open_type:
+    if prefix in 'IMEL' and kind == open_type:
       found[-1] = (kind, found[-1][1], i + 1)
     elif tag != 'O':
       found.append((kind, i, i + 1))
-    open_type = kind if prefix in 'BI' else None
+    open_type = kind if prefix in 'BIM' else None
   return found
 
 
 def EntityPrecision(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
   """The share of given entities whose type and extent are right. Each item is a list of tags."""
+  sides = [references, hypotheses]
+  seen = {tag for side in sides for tags in side for tag in tags} - {'O'}
+  if 'B' in seen and seen <= _PREFIXES:  # Spans without types, as in word segmentation.
+    sides = [[[x if x == 'O' else f'{x}-span' for x in tags] for tags in side] for side in sides]
   wanted, given = (
-    {(i, entity) for i, tags in enumerate(side) for entity in Entities(tags)}
-    for side in (references, hypotheses)
+    {(i, entity) for i, tags in enumerate(side) for entity in Entities(tags)} for side in sides
   )
   return _Ratio(len(wanted & given), len(given))
 

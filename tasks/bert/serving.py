@@ -10,7 +10,10 @@ from zoo.tasks.bert.codec import BertCodec
 
 
 def OnTexts(
-  codec: BertCodec, num_texts: int, answer: Callable[[NestedMap], signatures.Outputs]
+  codec: BertCodec,
+  num_texts: int,
+  answer: Callable[[NestedMap], signatures.Outputs],
+  prompt: str = '',
 ) -> signatures.TextForm:
   """Cuts and frames one or two texts as the codec does, and gives the batch to `answer`."""
   tokenizer = codec.tokenizer
@@ -20,7 +23,7 @@ def OnTexts(
   frame = tokenizer.Frame(*([~i] for i in range(num_texts)))
 
   def Answer(*texts: tf.Tensor) -> signatures.Outputs:
-    first, *others = map(in_graph.Encode, texts)
+    first, *others = (in_graph.Encode(prompt + text if prompt else text) for text in texts)
     wanted = sum((each.row_lengths() for each in others), tf.zeros_like(first.row_lengths()))
     kept = [_Head(first, tf.maximum(room - wanted, (room + 1) // 2))]
     kept += [_Head(each, room - kept[0].row_lengths()) for each in others]

@@ -55,21 +55,23 @@ class TaggerCodec(codec.BertCodec):
 
   def TagIds(self, record: data.Record) -> list[int]:
     tags = _WORD.findall(record.fields[-1])
-    step = int(isinstance(record, corpora.VerticalRecord))
+    lines = record.word_lines if isinstance(record, corpora.VerticalRecord) else ()
     return [
-      self.labels.Id(tag, record._replace(line=record.line + i * step).place)
-      for i, tag in enumerate(tags)
+      self.labels.Id(tag, record._replace(line=line or record.line).place)
+      for tag, line in itertools.zip_longest(tags, lines[: len(tags)])
     ]
 
   def _Examples(self, record: data.Record, purpose: data.Purpose) -> list[data.Example]:
     has_tags = purpose is not data.Purpose.PREDICT
-    words = _WORD.findall(codec.Fields(record, ['words', 'tags'][: 1 + has_tags])[0])
+    words = _WORD.findall(codec.Fields(record, ['words', 'tags'] if has_tags else ['words'])[0])
     tags = self.TagIds(record) if has_tags else [0] * len(words)
     if len(tags) != len(words):
       raise errors.BadValueError(f'{record.place}, has {len(words)} words but {len(tags)} tags.')
     room = self._Room(1)
     # With the space, a byte-level tokenizer spells each word as it would within a sentence.
     spelled = self.tokenizer.Encode([f' {word}' for word in words])
+    what = 'Words that were longer than an example, and were cut (see task.codec.max_length)'
+    data.Note(what, record.place, sum(len(ids) > room for ids in spelled), warn=True)
     pieces = [ids[:room] or [max(self.tokenizer.special.unk, 0)] for ids in spelled]
     return [self._Window(pieces[span], tags[span]) for span in _Runs(pieces, room)]
 

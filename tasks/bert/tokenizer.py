@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import json
 import types
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -33,6 +34,13 @@ class BertTokenizer(data.HuggingFaceTokenizer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('mask_token', '[MASK]', 'The token that hides another.')
+    p.Define(
+      'replaced_parts',
+      {},
+      "Parts of the tokenizer's JSON, such as its normalizer, that its config overrules.",
+    )
+    p.Define('fold_case', False, 'Lower-cases text before all else, and leaves accents alone.')
+    p.Define('use_segments', True, 'False gives both texts of a pair the segment 0.')
     return p.Set(pad_token='[PAD]', bos_token='[CLS]', eos_token='[SEP]', unk_token='[UNK]')
 
   def Frame(self, *texts: Sequence[int]) -> Framed:
@@ -43,11 +51,30 @@ class BertTokenizer(data.HuggingFaceTokenizer):
         framed.starts.append(len(framed.ids))
       ids = [mark] if text is None else texts[text]
       framed.ids.extend(ids)
-      framed.segment_ids.extend([segment] * len(ids))
+      framed.segment_ids.extend([segment if self.params.use_segments else 0] * len(ids))
     return framed
 
   def NumMarks(self, num_texts: int) -> int:
     return len(self._frames[num_texts]) - num_texts
+
+  def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
+    return self._Adjusted(library, super()._Load(library, content))
+
+  def _Adjusted(
+    self, library: types.ModuleType, backend: 'tokenizers.Tokenizer'
+  ) -> 'tokenizers.Tokenizer':
+    """Applies `replaced_parts` and `fold_case`."""
+    p, steps = self.params, library.normalizers
+    if p.replaced_parts:
+      spec = json.loads(backend.to_str()) | dict(p.replaced_parts)
+      backend = super()._Load(library, json.dumps(spec).encode())
+    own = backend.normalizer
+    if p.fold_case and isinstance(own, steps.BertNormalizer):  # This keeps its form in a graph.
+      own.strip_accents = own.lowercase if own.strip_accents is None else own.strip_accents
+      own.lowercase = True
+    elif p.fold_case:
+      backend.normalizer = steps.Sequence([steps.Lowercase(), *([] if own is None else [own])])
+    return backend
 
   @functools.cached_property
   def _frames(self) -> dict[int, list[tuple[int | None, int, int]]]:
@@ -95,7 +122,7 @@ class WordPiece(BertTokenizer):
       (p.eos_token, ids[p.eos_token]), (p.bos_token, ids[p.bos_token])
     )
     backend.decoder = library.decoders.WordPiece()
-    return backend
+    return self._Adjusted(library, backend)
 
   def _Learn(self, values: Iterable[str]) -> bytes:
     # The library's WordPiece trainer breaks ties by chance. Its plain BPE trainer does not, so

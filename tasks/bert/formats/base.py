@@ -3,6 +3,8 @@
 import abc
 import pathlib
 import re
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from zoo.core import hyperparams
 from zoo.core.data import lines
@@ -13,6 +15,8 @@ from zoo.core.importing.source import Source
 from zoo.tasks.bert.recipes import Shape
 from zoo.tasks.bert.task import BertTask
 
+Json: TypeAlias = str | float | Sequence['Json'] | Mapping[str, 'Json'] | None
+
 SIZE_KEYS = {
   'vocab_size': 'vocab_size',
   'num_layers': 'num_hidden_layers',
@@ -20,12 +24,6 @@ SIZE_KEYS = {
   'hidden_dim': 'intermediate_size',
   'num_heads': 'num_attention_heads',
   'max_positions': 'max_position_embeddings',
-}
-_DEFAULTS = {
-  'type_vocab_size': 2,
-  'layer_norm_eps': 1e-12,
-  'hidden_act': 'gelu',
-  'activation': 'gelu',
 }
 
 
@@ -53,6 +51,11 @@ class Format(abc.ABC):
     """A layout with a rule for every variable, be its tensor in the file or not."""
 
   @property
+  def unknown_head(self) -> str:
+    """The name of the model's head if no task has its like, and otherwise empty."""
+    return ''
+
+  @property
   def has_pair_head(self) -> bool:
     return False
 
@@ -60,13 +63,19 @@ class Format(abc.ABC):
   def ConfigureHead(self, p: hyperparams.Params) -> None:
     """Writes what goes with the head, such as its labels, into the params of a `task_class`."""
 
+  def ConfigureEmbedder(self, p: hyperparams.Params) -> None:
+    """Writes how the model makes one vector of a text, if it says, into an `Embedder`'s params."""
+    del p
+
 
 def ReadConfig(source: Source, name: str) -> Config:
-  return Config(source.Json(name), f'The {name} of {source.name}', _DEFAULTS)
+  return Config(source.Json(name), f'The {name} of {source.name}')
 
 
 def ShapeFrom(config: Config, keys: dict[str, str], activation_key: str) -> Shape:
   """Reads the sizes that `keys` name, and raises if the config has an option that we lack."""
+  defaults = {'type_vocab_size': 2, 'layer_norm_eps': 1e-12, activation_key: 'gelu'}
+  config.values = defaults | config.values
   config.RequireAmong(
     {
       'position_embedding_type': ['absolute'],

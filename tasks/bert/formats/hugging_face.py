@@ -1,20 +1,21 @@
 """Hugging Face's BERT, DistilBERT and RoBERTa, and the folders of Sentence Transformers."""
 
+import functools
 import re
 from collections.abc import Collection
 
 import attrs
+import numpy as np
 
 from zoo.core import errors, hyperparams
-from zoo.core.data import lines
 from zoo.core.importing import readers
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.rules import Rule
 from zoo.core.importing.source import Source
-from zoo.tasks.bert import tensor_names, tokenizer
+from zoo.tasks.bert import tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
 from zoo.tasks.bert.embedding import Embedder
-from zoo.tasks.bert.formats import base
+from zoo.tasks.bert.formats import base, sentence_transformers, tokenizer_config
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.recipes import Shape
@@ -40,14 +41,11 @@ DISTILBERT_SIZE_KEYS = base.SIZE_KEYS | {
   'hidden_dim': 'hidden_dim',
   'num_heads': 'n_heads',
 }
-_TOKENS = {
-  'pad_token': ('pad_token', '<pad>'),
-  'bos_token': ('cls_token', '<s>'),
-  'eos_token': ('sep_token', '</s>'),
-  'unk_token': ('unk_token', '<unk>'),
-  'mask_token': ('mask_token', '<mask>'),
-}
-POOLINGS = {'mean_tokens': 'mean', 'max_tokens': 'max', 'cls_token': 'first'}
+_OUTPUT_TABLES = (
+  'cls.predictions.decoder.weight',
+  'lm_head.decoder.weight',
+  'vocab_projector.weight',
+)
 # Older files name a norm's tensors as TensorFlow did, and some keep the other name of a tied bias.
 _OTHER_NAMES = (
   (r'LayerNorm\.weight$', 'LayerNorm.gamma'),
@@ -63,7 +61,22 @@ class HuggingFace(base.Format):
     super().__init__(source)
     self.config = source.Json('config.json')
     self.names = NAMES_BY_MODEL_TYPE[self.config['model_type']]
-    self._head = str((self.config.get('architectures') or [''])[0]).partition('For')[2]
+
+  @functools.cached_property
+  def _modules(self) -> list[sentence_transformers.Module]:
+    return sentence_transformers.Modules(self.source)
+
+  @functools.cached_property
+  def _head(self) -> str:
+    """Sentence Transformers saves no head, though the config may name one that the model had."""
+    match self.config.get('architectures'):
+      case [str(name), *_] if not any(each.kind == 'Pooling' for each in self._modules):
+        return name.partition('For')[2]
+    return ''
+
+  @property
+  def unknown_head(self) -> str:
+    return '' if self._head in _TASKS else self._head
 
   @property
   def task_class(self) -> type[BertTask]:
@@ -78,7 +91,7 @@ class HuggingFace(base.Format):
     config = base.ReadConfig(self.source, 'config.json')
     if self.names is tensor_names.DISTILBERT:
       shape = base.ShapeFrom(config, DISTILBERT_SIZE_KEYS, 'activation')
-      return attrs.evolve(shape, num_segments=0, pooler_activation='RELU')
+      return attrs.evolve(shape, num_segments=0, pooler_activation='RELU', epsilon=Shape().epsilon)
     offset = 0
     if self.names is tensor_names.ROBERTA:  # Its positions start after the id of padding.
       offset = 1 + (config.Size('pad_token_id', least=0) if 'pad_token_id' in config else 1)
@@ -86,31 +99,8 @@ class HuggingFace(base.Format):
     return attrs.evolve(shape, position_offset=offset, max_positions=shape.max_positions - offset)
 
   def TokenizerParams(self) -> hyperparams.Params:
-    config = self.source.Json('tokenizer_config.json')
-    is_roberta = self.names is tensor_names.ROBERTA
-    p: hyperparams.Params
-    if path := self.source.Find('tokenizer.json'):
-      p = tokenizer.BertTokenizer.Params().Set(path=str(path.absolute()))
-    elif not is_roberta and (path := self.source.Find('vocab.txt')):
-      if added := self.source.Json('added_tokens.json').keys() - set(lines.Read(path)):
-        raise errors.NotSupportedError(
-          f'{self.source.name} adds tokens, such as {min(added)!r}, to its vocab.txt. Save its '
-          'tokenizer there as a tokenizer.json, with Transformers.'
-        )
-      p = tokenizer.WordPiece.Params().Set(
-        path=str(path.absolute()),
-        lowercase=config.get('do_lower_case', base.IsUncased(path)),
-        strip_accents=config.get('strip_accents'),
-        split_chinese=config.get('tokenize_chinese_chars', True),
-      )
-    else:
-      raise errors.NotFoundError(
-        f'{self.source.name} has no tokenizer.json. Save its tokenizer there with Transformers.'
-      )
-    for ours, (theirs, in_roberta) in _TOKENS.items():
-      token = config.get(theirs) or (in_roberta if is_roberta else p.Get(ours))
-      p.Set(**{ours: token['content'] if isinstance(token, dict) else token})
-    return p
+    kind, class_name = self.config['model_type'], self.config.get('tokenizer_class')
+    return tokenizer_config.TokenizerParams(self.source, kind, class_name)
 
   def ConfigureHead(self, p: hyperparams.Params) -> None:
     kind = self.config.get('problem_type')
@@ -121,35 +111,43 @@ class HuggingFace(base.Format):
       )
     if 'labels' in p.codec:
       p.codec.labels.names = self._Labels()
-    if self.task_class is Embedder and (modules := self.source.Find('modules.json')):
-      self._ConfigurePooling(p, re.findall(r'"type":\s*"[\w.]*?(\w+)"', modules.read_text('utf-8')))
+    if self.task_class is MaskedLm and self.names is tensor_names.ROBERTA:
+      p.head.transform_tpl.activation = 'GELU'  # Whatever `hidden_act` is.
 
-  def _ConfigurePooling(self, p: hyperparams.Params, modules: list[str]) -> None:
-    """Follows the files of Sentence Transformers."""
-    config = self.source.Json('1_Pooling/config.json')
-    start = 'pooling_mode_'
-    modes = [key.removeprefix(start) for key, on in config.items() if key.startswith(start) and on]
-    has_other_modules = set(modules) - {'Transformer', 'Pooling', 'Normalize'}
-    if has_other_modules or len(modes) != 1 or modes[0] not in POOLINGS:
-      raise errors.NotSupportedError(
-        f'{self.source.name} has the modules {modules} and pools by {modes}. Implemented are one '
-        f'of {", ".join(POOLINGS)}, then Normalize.'
-      )
-    p.Set(pooling=POOLINGS[modes[0]], normalize='Normalize' in modules)
-    if limit := self.source.Json('sentence_bert_config.json').get('max_seq_length'):
-      p.codec.max_length = min(p.codec.max_length, limit)
+  def ConfigureEmbedder(self, p: hyperparams.Params) -> None:
+    if self._modules:
+      sentence_transformers.Configure(self.source, self._modules, p)
 
   def AllRules(self, task: BertTask) -> Layout:
     reader, names = readers.Safetensors(self.source), self.names
     if not any(name.startswith(names.prefix) for name in reader.shapes):
       names = attrs.evolve(names, prefix='')
     rules = [_AsInFile(rule, reader.shapes) for rule in tensor_names.Rules(task, names)]
-    return Layout(reader, rules, tensor_names.IGNORED)
+    layout = Layout(reader, rules, tensor_names.IGNORED)
+    if isinstance(task, MaskedLm):
+      self._RequireTied(reader, f'{names.prefix}embeddings.word_embeddings.weight')
+    if isinstance(task, Embedder) and self._modules:
+      return sentence_transformers.WithStages(layout, self.source, self._modules, task)
+    return layout
+
+  def _RequireTied(self, reader: readers.TensorReader, table: str) -> None:
+    """Transformers uses an output table that differs from the embeddings, and we have none."""
+    for name in _OUTPUT_TABLES:
+      is_twice = {name, table} <= reader.shapes.keys()
+      if is_twice and not np.array_equal(reader.Get(name), reader.Get(table)):
+        raise errors.NotSupportedError(
+          f'In {self.source.name}, {name} differs from {table}. An output table that is not tied '
+          'to the embeddings is not implemented. The model can still start any other task.'
+        )
 
   def _Labels(self) -> list[str]:
-    named = self.config.get('id2label') or {}
-    count = len(named) or self.config.get('num_labels', 2)
-    return [str(named.get(str(i), f'LABEL_{i}')) for i in range(count)]
+    config = base.ReadConfig(self.source, 'config.json')
+    named = config.values.get('id2label') or {}
+    if not (isinstance(named, dict) and named.keys() == set(map(str, range(len(named))))):
+      config.Refuse(f'id2label must name the ids 0, 1 and so on, not {named!r:.100}')
+    count = config.Size('num_labels') if 'num_labels' in config and not named else 2
+    config.Check()
+    return [str(named.get(str(i), f'LABEL_{i}')) for i in range(len(named) or count)]
 
 
 def _AsInFile(rule: Rule, present: Collection[str]) -> Rule:

@@ -54,8 +54,12 @@ class SavedRun(base.Format):
   def ConfigureHead(self, p: hyperparams.Params) -> None:
     if 'labels' in p.codec:
       p.codec.labels.names = self._task.label_names
-    if issubclass(p.cls, Embedder):
-      hyperparams.CopyFieldsSubsetTo(self._task.params, p, ['pooling', 'normalize'])
+
+  def ConfigureEmbedder(self, p: hyperparams.Params) -> None:
+    if isinstance(self._task, Embedder):
+      names = ['pooling', 'include_prompt', 'after_pooling', 'normalize', 'truncate_dim']
+      hyperparams.CopyFieldsSubsetTo(self._run.experiment.task, p, names)
+      p.codec.prompt = self._task.codec.prompt
 
   def AllRules(self, task: BertTask) -> Layout:
     reader = self._run.ChooseCheckpoint()
@@ -70,6 +74,6 @@ class SavedRun(base.Format):
     unused = [
       re.escape(name)
       for name in reader.shapes
-      if not restore.IsWeight(name) or re.search(HEAD_VARIABLES, name)
+      if not restore.IsWeight(name) or re.search(f'{HEAD_VARIABLES}|/after_pooling', name)
     ]
     return Layout(reader, rules, unused)

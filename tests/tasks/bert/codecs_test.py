@@ -1,16 +1,18 @@
 """How records become examples."""
 
 import json
-import logging
 
 import numpy as np
 import pytest
 
 from tests.tasks.bert import sources
 from zoo.core import data, errors
+from zoo.core.data import notes
+from zoo.core.graph import schema
 from zoo.tasks.bert import (
   classification,
   corpora,
+  embedding,
   masked_lm,
   question_answering,
   tagging,
@@ -67,13 +69,37 @@ def test_a_learned_vocabulary_is_repeatable_and_spells_new_words():
     ((TEXT, TEXT), '[CLS] all work and [SEP] all work and [SEP]'),
   ],
 )
-def test_the_longer_text_is_cut_and_counted(make, caplog, texts, wanted):
-  with caplog.at_level(logging.WARNING):
+def test_the_longer_text_is_cut_and_counted(make, texts, wanted):
+  with notes.Collecting({}) as noted:
     [example] = Examples(make(classification.RegressorCodec, max_length=9), PREDICT, *texts)
   assert (Spelled(example['ids']), example['truncated']) == (wanted, [1])
   first = wanted.split().index('[SEP]') + 1
   assert example['segment_ids'] == [0] * first + [1] * (9 - first)
-  assert '1 of 1 records were too long' in caplog.text and 'file, line 7' in caplog.text
+  [(what, tally)] = noted.items()
+  assert 'task.codec.max_length' in what and tally == notes.Tally(1, 'file, line 7', warn=True)
+
+
+@pytest.mark.parametrize('purpose', data.Purpose)
+@pytest.mark.parametrize(
+  'cls',
+  [
+    classification.ClassifierCodec,
+    classification.RegressorCodec,
+    embedding.EmbedderCodec,
+    masked_lm.MaskingCodec,
+    question_answering.QuestionCodec,
+    tagging.TaggerCodec,
+  ],
+)
+def test_every_field_is_declared_as_it_is(make, cls, purpose):
+  codec = make(cls, ['O', 'X'] if 'labels' in cls.Params() else ())
+  records = codec.SampleInputs() if purpose is PREDICT else codec.SampleRecords()
+  examples = [each[0] for each in codec.Encode(records, purpose)]
+  for name, value in examples[0].items():
+    np.testing.assert_equal(schema.AsDeclared(value, codec.ExampleSchema()[name], name), value)
+  for path, array in codec.Collate(examples, None).FlattenItems():
+    field = codec.BatchSchema()[path]
+    assert array.dtype == field.dtype and schema.Fits(array.shape[1:], field.shape)
 
 
 def test_listed_labels_may_be_given_by_number_or_in_another_case(make):
@@ -91,7 +117,19 @@ def test_listed_labels_may_be_given_by_number_or_in_another_case(make):
     Examples(make(classification.ClassifierCodec, [1, 2]), TRAIN, 'a', '0')
 
 
-@pytest.mark.parametrize('value', ['3,5', 'nan', '', '1e99'])
+@pytest.mark.parametrize(
+  ('text', 'value'), [('3,5', 3.5), (' -0,125', -0.125), ('1234,500', 1234.5), ('1.250', 1.25)]
+)
+def test_a_score_may_have_a_decimal_comma(make, text, value):
+  assert Examples(make(classification.RegressorCodec), TRAIN, 'a', text)[0]['labels'] == [value]
+
+
+def test_a_comma_that_may_mark_thousands_is_refused(make):
+  with pytest.raises(errors.BadValueError, match='line 7.*thousands. Write 1.234 or 1234'):
+    Examples(make(classification.RegressorCodec), TRAIN, 'a', '1,234')
+
+
+@pytest.mark.parametrize('value', ['1.234,5', 'nan', '', '1e99'])
 def test_a_score_must_be_a_number(make, value):
   with pytest.raises(errors.BadValueError, match='line 7.*a number'):
     Examples(make(classification.RegressorCodec), TRAIN, 'a', value)
@@ -111,8 +149,10 @@ def test_a_long_sentence_is_split_between_words_and_each_word_keeps_its_tag(make
 
 def test_an_unknown_tag_names_its_own_line(make):
   codec = make(tagging.TaggerCodec, ['O', 'X'])
-  with pytest.raises(errors.BadValueError, match="dev.conll, line 12, has the label 'Y'"):
-    codec.Encode([corpora.VerticalRecord(('a a a', 'O O Y'), 'dev.conll', 10)], EVAL)
+  record = corpora.VerticalRecord(('a a a', 'O O Y'), 'dev.conll', 10)
+  record.word_lines = [10, 12, 13]
+  with pytest.raises(errors.BadValueError, match="dev.conll, line 13, has the label 'Y'"):
+    codec.Encode([record], EVAL)
   with pytest.raises(errors.BadValueError, match='2 words but 1 tags'):
     Examples(codec, EVAL, 'a a', 'O')
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import tensorflow as tf
+import tokenizers
 
 from benchmarks.reference import bert_compare
 from tests.tasks.bert import sources
@@ -74,24 +75,6 @@ def test_old_names_of_norms_and_buffers_are_understood(folder):
   task = pretrained.Load(path)
   assert task.import_report.ignored == ['bert.embeddings.position_ids']
   AssertMatches(Predictions(task).logits, sources.Network('bert', tensors), 'MaskedLM')
-
-
-@pytest.mark.parametrize('mode', ['mean_tokens', 'max_tokens', 'cls_token'])
-def test_sentence_transformer_pools_the_real_tokens(folder, mode):
-  path, tensors = folder(head='')
-  modules = [{'type': f'sentence_transformers.models.{x}'} for x in ('Pooling', 'Normalize')]
-  (path / 'modules.json').write_text(json.dumps(modules))
-  (path / '1_Pooling').mkdir()
-  (path / '1_Pooling/config.json').write_text(json.dumps({f'pooling_mode_{mode}': True}))
-  for given, *row in zip(Predictions(pretrained.Load(path)).embeddings, IDS, SEGMENTS, strict=True):
-    hidden = sources.Network('bert', tensors).Hidden(*row)
-    wanted = {'mean_tokens': hidden.mean(0), 'max_tokens': hidden.max(0), 'cls_token': hidden[0]}[
-      mode
-    ]
-    np.testing.assert_allclose(given, wanted / np.linalg.norm(wanted), atol=1e-5)
-  (path / 'modules.json').write_text(json.dumps([{'type': 'sentence_transformers.models.Dense'}]))
-  with pytest.raises(errors.NotSupportedError, match='Dense'):
-    pretrained.Load(path)
 
 
 def AssertGoogleFolderLoads(path, layers, heads):
@@ -197,6 +180,75 @@ def test_tokens_that_the_vocabulary_lacks_are_refused(folder):
   (path / 'added_tokens.json').write_text('{"[MASK]": 4, "<new>": 18}')
   with pytest.raises(errors.NotSupportedError, match='<new>'):
     pretrained.Load(path)
+
+
+@pytest.mark.parametrize(
+  ('settings', 'cause'),
+  [
+    ({'tokenizer_class': 'BertJapaneseTokenizer'}, 'BertJapaneseTokenizer'),
+    ({'truncation_side': 'left'}, 'truncation_side'),
+    ({'split_special_tokens': True}, 'split_special_tokens'),
+    ({'added_tokens_decoder': {'18': {'content': '<new>'}}}, '<new>'),
+  ],
+)
+def test_a_tokenizer_setting_that_we_lack_is_named(folder, settings, cause):
+  path, _ = folder()
+  (path / 'tokenizer_config.json').write_text(json.dumps(settings))
+  with pytest.raises(errors.NotSupportedError, match=cause):
+    pretrained.Load(path)
+
+
+@pytest.mark.parametrize(
+  ('in_file', 'settings', 'legacy', 'token'),
+  [
+    (False, {'do_lower_case': True}, False, 'jack'),
+    (False, {}, False, 'jack'),
+    (True, {'do_lower_case': False}, False, '[UNK]'),
+    (True, {'do_lower_case': False, 'tokenizer_class': 'PreTrainedTokenizerFast'}, False, 'jack'),
+    (False, {'do_lower_case': True}, True, '[UNK]'),
+  ],
+)
+def test_do_lower_case_overrules_a_tokenizer_json(folder, in_file, settings, legacy, token):
+  path, _ = folder()
+  made = tokenizers.BertWordPieceTokenizer(str(path / 'vocab.txt'), lowercase=in_file)
+  made.save(str(path / 'tokenizer.json'))
+  (path / 'tokenizer_config.json').write_text(json.dumps(settings))
+  codec = pretrained.TaskParams(path).codec.Set(legacy_reading=legacy).Instantiate()
+  assert codec.tokenizer.Encode(['Jack']) == [[sources.VOCAB.index(token)]]
+
+
+def test_a_tokenizer_that_gives_no_segments_is_followed(folder):
+  path, _ = folder()
+  (path / 'tokenizer_config.json').write_text('{"model_input_names": ["input_ids"]}')
+  codec = pretrained.TaskParams(path).codec.Instantiate()
+  assert codec.tokenizer.Frame([5], [6]).segment_ids == [0] * 5
+
+
+def test_a_head_that_is_untied_or_unknown_is_refused(folder):
+  path, tensors = folder()
+  table = tensors['bert.embeddings.word_embeddings.weight']
+  name = 'cls.predictions.decoder.weight'
+  safetensors.numpy.save_file(tensors | {name: table.copy()}, path / 'model.safetensors')
+  assert pretrained.Load(path).import_report.ignored == [name]
+  safetensors.numpy.save_file(tensors | {name: table + 1}, path / 'model.safetensors')
+  with pytest.raises(errors.NotSupportedError, match=f'{name} differs'):
+    pretrained.Load(path)
+  with pytest.raises(errors.NotSupportedError, match='MultipleChoice'):
+    pretrained.Load(folder(architectures=['BertForMultipleChoice'])[0])
+
+
+def test_a_head_that_the_file_lacks_is_fresh_and_does_not_predict(folder, cli):
+  path, _ = folder(head='', architectures=['BertForMaskedLM'])
+  task = pretrained.Load(path)
+  head = [name for name, _ in task.vars.FlattenItems() if name.startswith('head.')]
+  assert task.import_report.fresh == head and len(head) == 5
+  status, out, err = cli(
+    '--model=bert.pretrained.BertBase',
+    '--mode=predict',
+    f'--model_params_override=task.pretrained.source:{path}',
+    lines=['a [MASK]'],
+  )
+  assert status and not out and 'no weights for head.' in err
 
 
 def test_another_family_is_passed_over_or_named(folder):

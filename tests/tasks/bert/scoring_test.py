@@ -36,6 +36,7 @@ def test_spearman_shares_the_ranks_of_ties():
     ('I-A I-A B-A I-C O I-C', [('A', 0, 2), ('A', 2, 3), ('C', 3, 4), ('C', 5, 6)]),
     ('B-A I-A E-A I-A S-A I-A', [('A', 0, 3), ('A', 3, 4), ('A', 4, 5), ('A', 5, 6)]),
     ('B-work-of-art L-work-of-art U-C', [('work-of-art', 0, 2), ('C', 2, 3)]),
+    ('B-A M-A M-A E-A S-A B_C E_C', [('A', 0, 4), ('A', 4, 5), ('C', 5, 7)]),
     ('NN NN O B I', [('NN', 0, 1), ('NN', 1, 2), ('-', 3, 5)]),
   ],
 )
@@ -49,6 +50,12 @@ def test_only_whole_entities_count():
   assert scoring.EntityPrecision(wanted, given) == 1 / 2
   assert scoring.EntityRecall(wanted, given) == 1 / 3
   assert scoring.EntityF1(wanted, given) == pytest.approx(0.4)
+
+
+def test_bmes_scores_whole_spans_with_or_without_types():
+  assert scoring.EntityF1([['B-A', 'M-A', 'M-A', 'E-A']], [['B-A', 'M-A', 'M-A', 'O']]) == 0
+  assert scoring.EntityRecall([list('BMES')], [list('BESS')]) == 1 / 2
+  assert scoring.EntityRecall([['M', 'E', 'NN']], [['M', 'S', 'NN']]) == 2 / 3  # Parts of speech.
 
 
 def test_answers_are_normalized_and_the_best_reference_counts():
