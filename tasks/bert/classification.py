@@ -3,18 +3,22 @@
 import abc
 import functools
 import math
-from typing import Any, Self
+import re
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
 from zoo.tasks.bert import codec, heads, scoring, serving
 from zoo.tasks.bert.task import BertTask
 
+_DECIMAL_COMMA = re.compile(r'[-+]?\d*,\d+([eE][-+]?\d+)?')
+_THOUSANDS = re.compile(r'[-+]?[1-9]\d{0,2},\d{3}')
 _TEXT_NAMES = {1: ['text'], 2: ['first text', 'second text']}
 
 
@@ -54,7 +58,7 @@ class _SentenceCodec(codec.BertCodec):
     return [self._Fitted(*texts) | ({'labels': self._Label(record)} if answer else {})]
 
   @abc.abstractmethod
-  def _Label(self, record: data.Record) -> Any:
+  def _Label(self, record: data.Record) -> list[int] | np.ndarray:
     """The record's last field, as a field of an example."""
 
 
@@ -70,6 +74,9 @@ class ClassifierCodec(_SentenceCodec):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.labels = self._CreateAsset('labels', self.params.labels)
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'labels': codec.INTEGER}
 
   def Prepare(self, training: data.TrainingData) -> None:
     self.labels.Prepare(training, lambda record: record.fields[-1:])
@@ -88,6 +95,9 @@ class ClassifierCodec(_SentenceCodec):
 class RegressorCodec(_SentenceCodec):
   """A batch has [B] floats as `labels`."""
 
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'labels': codec.FLOAT}
+
   def SampleRecords(self) -> list[data.Record]:
     return codec.Samples(
       ('A dull film.', '1'), ('I loved every minute.', '5'), ('No.', '0.5'), ('Such fun!', '4')
@@ -99,19 +109,33 @@ class RegressorCodec(_SentenceCodec):
 
 def Number(record: data.Record) -> np.ndarray:
   """The record's last field as one float."""
+  return np.array([ParseNumber(record.fields[-1], record.place)], np.float32)
+
+
+def ParseNumber(field: str, place: str) -> float:
+  """Reads a number that has a decimal point or, where it can be nothing else, a decimal comma."""
+  text = str(field).strip().replace('\N{MINUS SIGN}', '-')
+  if _THOUSANDS.fullmatch(text):
+    as_decimal, as_whole = text.replace(',', '.'), text.replace(',', '')
+    raise errors.BadValueError(
+      f'{place}, has {text!r}, whose comma may mark decimals or thousands. Write {as_decimal} or '
+      f'{as_whole}.'
+    )
   try:
-    value = float(record.fields[-1])
+    value = float(text.replace(',', '.') if _DECIMAL_COMMA.fullmatch(text) else text)
   except ValueError:
     value = math.nan
   if not abs(value) <= float(np.finfo(np.float32).max):
     raise errors.BadValueError(
-      f'{record.place}, has {record.fields[-1]!r:.60} where a number such as 3.5 is expected.'
+      f'{place}, has {field!r:.60} where a number such as 3.5 is expected.'
     )
-  return np.array([value], np.float32)
+  return value
 
 
 class _SentenceTask(BertTask):
   """A linear head on the pooler."""
+
+  codec: _SentenceCodec
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -139,6 +163,7 @@ class _SentenceTask(BertTask):
 class Classifier(_SentenceTask, codec_task.ClassifyingTask):
   """Gives a text, or a pair of texts, one of the labels in `label_names`."""
 
+  codec: ClassifierCodec
   LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod
@@ -204,7 +229,7 @@ class Regressor(_SentenceTask):
     return Correlations()
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
-    return float(reference), best.value
+    return ParseNumber(reference, 'A record'), best.value
 
 
 def Correlations() -> dict[str, metrics.CorpusMetric]:

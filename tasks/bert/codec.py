@@ -1,19 +1,24 @@
 """What the codecs of BERT's tasks share: framing, the length limit and padding."""
 
 import abc
-import logging
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.bert import tokenizer
 
-_log = logging.getLogger(__name__)
 _SHORTEST_LIMIT = 8
+
+# The kinds of field. An example holds a number as a list of one, and a batch as a [B] vector.
+PER_TOKEN = data.Field(np.int32, [None])
+INTEGER = data.Field(np.int32, [1])
+FLOAT = data.Field(np.float32, [1])
+TEXT = data.Field(str)
 
 
 class BertCodec(data.Codec):
@@ -23,8 +28,6 @@ class BertCodec(data.Codec):
   record), `num_windows` and `line`; for evaluation also `text` and `reference`.
   """
 
-  # The fields with a value for each token. The others hold a string or one number.
-  TOKEN_FIELDS: ClassVar[tuple[str, ...]] = ('segment_ids',)
   # The param that decides what is cut.
   LIMIT_PARAM: ClassVar[str] = 'max_length'
 
@@ -44,7 +47,23 @@ class BertCodec(data.Codec):
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    self.tokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
+    own = self.params.tokenizer
+    if self.params.legacy_reading:
+      own = own.Copy().Set(replaced_parts={}, fold_case=False, use_segments=True)
+    self.tokenizer: tokenizer.BertTokenizer = self._CreateAsset('tokenizer', own)
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {
+      **dict.fromkeys(['ids', 'segment_ids'], PER_TOKEN),
+      **dict.fromkeys(['truncated', 'window', 'num_windows', 'line'], INTEGER),
+      **dict.fromkeys(['text', 'reference'], TEXT),
+    }
+
+  def BatchSchema(self) -> schema.Schema:
+    return {'paddings': schema.PADDINGS} | {
+      name: data.Field(field.dtype) if field.shape == (1,) else field
+      for name, field in self.ExampleSchema().items()
+    }
 
   @property
   def length_fields(self) -> tuple[str, ...]:
@@ -60,31 +79,24 @@ class BertCodec(data.Codec):
     self, records: Sequence[data.Record], purpose: data.Purpose
   ) -> list[list[data.Example] | data.Dropped]:
     results = [self._Examples(record, purpose) for record in records]
-    cut = []
     for record, examples in zip(records, results, strict=True):
       if isinstance(examples, data.Dropped):
         continue
       if any(each.get('truncated') == [1] for each in examples):
-        cut.append(record)
+        what = f'Records that were too long, and were cut (see task.codec.{self.LIMIT_PARAM})'
+        data.Note(what, record.place, warn=True)
       for i, example in enumerate(examples if purpose is not data.Purpose.TRAIN else ()):
         example |= {'window': [i], 'num_windows': [len(examples)], 'line': [record.line]}
         if purpose is data.Purpose.EVAL:
           example |= {'text': data.OneLine(record.fields[0]), 'reference': record.fields[-1]}
-    if cut:
-      _log.warning(
-        '%s of %s records were too long, and were cut (see task.codec.%s). The first is %s.',
-        f'{len(cut):,}',
-        f'{len(records):,}',
-        self.LIMIT_PARAM,
-        cut[0].place,
-      )
     return results
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     batch = data.Pad([each['ids'] for each in examples], self.tokenizer.special.pad)
+    per_token = {name for name, field in self.ExampleSchema().items() if field == PER_TOKEN}
     for name in sorted(examples[0].keys() - set(self.length_fields)):
       column = [each[name] for each in examples]
-      if name in self.TOKEN_FIELDS:
+      if name in per_token:
         batch[name] = data.Pad(column).ids
       elif isinstance(column[0], str):
         batch[name] = np.array(column, object)
@@ -103,13 +115,17 @@ class BertCodec(data.Codec):
     """What a tokenizer learns from."""
     return record.fields[:-1]
 
+  def _Prepared(self, text: str) -> str:
+    """Returns what `_Fitted` gives the tokenizer for a text."""
+    return text.strip()
+
   def _Room(self, num_texts: int) -> int:
     """How many tokens the texts of an example may have together."""
     return self.params.max_length - self.tokenizer.NumMarks(num_texts)
 
   def _Fitted(self, *texts: str) -> data.Example:
     """One or two texts as an example. While they are too long, the longer loses its last token."""
-    rows = self.tokenizer.Encode([text.strip() for text in texts])
+    rows = self.tokenizer.Encode([self._Prepared(text) for text in texts])
     room = self._Room(len(rows))
     kept = [rows[0][: max(room - sum(map(len, rows[1:])), (room + 1) // 2)]]
     kept += [row[: room - len(kept[0])] for row in rows[1:]]
@@ -117,12 +133,12 @@ class BertCodec(data.Codec):
     return {'ids': framed.ids, 'segment_ids': framed.segment_ids, 'truncated': [int(kept != rows)]}
 
 
-def Fields(record: data.Record, names: Sequence[str]) -> tuple[Any, ...]:
+def Fields(record: data.Record, names: Sequence[str]) -> tuple[str, ...]:
   """The fields of a record, which must have one for each of `names`."""
   count = len(record.fields)
   if count != len(names):
     raise errors.BadValueError(
-      f'{record.place}, has {count} field{"s" * (count != 1)}, but needs {len(names)}: '
+      f'{record.place}, has {count} {"field" if count == 1 else "fields"}, but needs {len(names)}: '
       f'{", ".join(names)}. On one line, tabs separate them.'
     )
   return record.fields

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
 from zoo.core.codec_task import Prediction
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
 from zoo.tasks.bert import codec, corpora, heads, scoring
@@ -28,8 +29,6 @@ class TaggerCodec(codec.BertCodec):
   long sentence is split between words, so every word is tagged.
   """
 
-  TOKEN_FIELDS = ('segment_ids', 'word_starts', 'labels')
-
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -39,6 +38,9 @@ class TaggerCodec(codec.BertCodec):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self.labels = self._CreateAsset('labels', self.params.labels)
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {**super().ExampleSchema(), 'word_starts': codec.PER_TOKEN, 'labels': codec.PER_TOKEN}
 
   def Prepare(self, training: data.TrainingData) -> None:
     self.labels.Prepare(training, lambda record: _WORD.findall(record.fields[-1]))
@@ -53,21 +55,23 @@ class TaggerCodec(codec.BertCodec):
 
   def TagIds(self, record: data.Record) -> list[int]:
     tags = _WORD.findall(record.fields[-1])
-    step = int(isinstance(record, corpora.VerticalRecord))
+    lines = record.word_lines if isinstance(record, corpora.VerticalRecord) else ()
     return [
-      self.labels.Id(tag, record._replace(line=record.line + i * step).place)
-      for i, tag in enumerate(tags)
+      self.labels.Id(tag, record._replace(line=line or record.line).place)
+      for tag, line in itertools.zip_longest(tags, lines[: len(tags)])
     ]
 
   def _Examples(self, record: data.Record, purpose: data.Purpose) -> list[data.Example]:
     has_tags = purpose is not data.Purpose.PREDICT
-    words = _WORD.findall(codec.Fields(record, ['words', 'tags'][: 1 + has_tags])[0])
+    words = _WORD.findall(codec.Fields(record, ['words', 'tags'] if has_tags else ['words'])[0])
     tags = self.TagIds(record) if has_tags else [0] * len(words)
     if len(tags) != len(words):
       raise errors.BadValueError(f'{record.place}, has {len(words)} words but {len(tags)} tags.')
     room = self._Room(1)
     # With the space, a byte-level tokenizer spells each word as it would within a sentence.
     spelled = self.tokenizer.Encode([f' {word}' for word in words])
+    what = 'Words that were longer than an example, and were cut (see task.codec.max_length)'
+    data.Note(what, record.place, sum(len(ids) > room for ids in spelled), warn=True)
     pieces = [ids[:room] or [max(self.tokenizer.special.unk, 0)] for ids in spelled]
     return [self._Window(pieces[span], tags[span]) for span in _Runs(pieces, room)]
 
@@ -118,6 +122,7 @@ class _TagReadout(codec_task.Readout):
 class Tagger(BertTask):
   """Gives each word one of the tags in `label_names`, and is scored on whole entities."""
 
+  codec: TaggerCodec
   LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod

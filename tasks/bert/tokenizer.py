@@ -3,12 +3,17 @@
 import functools
 import io
 import itertools
+import json
+import types
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import tree
 from zoo.core.data import lines
+
+if TYPE_CHECKING:
+  import tokenizers
 
 _WORD_START = '▁'
 _INSIDE = '##'
@@ -29,6 +34,13 @@ class BertTokenizer(data.HuggingFaceTokenizer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('mask_token', '[MASK]', 'The token that hides another.')
+    p.Define(
+      'replaced_parts',
+      {},
+      "Parts of the tokenizer's JSON, such as its normalizer, that its config overrules.",
+    )
+    p.Define('fold_case', False, 'Lower-cases text before all else, and leaves accents alone.')
+    p.Define('use_segments', True, 'False gives both texts of a pair the segment 0.')
     return p.Set(pad_token='[PAD]', bos_token='[CLS]', eos_token='[SEP]', unk_token='[UNK]')
 
   def Frame(self, *texts: Sequence[int]) -> Framed:
@@ -39,11 +51,30 @@ class BertTokenizer(data.HuggingFaceTokenizer):
         framed.starts.append(len(framed.ids))
       ids = [mark] if text is None else texts[text]
       framed.ids.extend(ids)
-      framed.segment_ids.extend([segment] * len(ids))
+      framed.segment_ids.extend([segment if self.params.use_segments else 0] * len(ids))
     return framed
 
   def NumMarks(self, num_texts: int) -> int:
     return len(self._frames[num_texts]) - num_texts
+
+  def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
+    return self._Adjusted(library, super()._Load(library, content))
+
+  def _Adjusted(
+    self, library: types.ModuleType, backend: 'tokenizers.Tokenizer'
+  ) -> 'tokenizers.Tokenizer':
+    """Applies `replaced_parts` and `fold_case`."""
+    p, steps = self.params, library.normalizers
+    if p.replaced_parts:
+      spec = json.loads(backend.to_str()) | dict(p.replaced_parts)
+      backend = super()._Load(library, json.dumps(spec).encode())
+    own = backend.normalizer
+    if p.fold_case and isinstance(own, steps.BertNormalizer):  # This keeps its form in a graph.
+      own.strip_accents = own.lowercase if own.strip_accents is None else own.strip_accents
+      own.lowercase = True
+    elif p.fold_case:
+      backend.normalizer = steps.Sequence([steps.Lowercase(), *([] if own is None else [own])])
+    return backend
 
   @functools.cached_property
   def _frames(self) -> dict[int, list[tuple[int | None, int, int]]]:
@@ -77,7 +108,7 @@ class WordPiece(BertTokenizer):
   def pieces(self) -> list[str]:
     return list(lines.FromStream(io.BytesIO(self.content), self.description))
 
-  def _Load(self, library: Any, content: bytes) -> Any:
+  def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
     p = self.params
     ids = {piece: i for i, piece in enumerate(self.pieces)}
     for token in (p.unk_token, p.bos_token, p.eos_token):
@@ -91,7 +122,7 @@ class WordPiece(BertTokenizer):
       (p.eos_token, ids[p.eos_token]), (p.bos_token, ids[p.bos_token])
     )
     backend.decoder = library.decoders.WordPiece()
-    return backend
+    return self._Adjusted(library, backend)
 
   def _Learn(self, values: Iterable[str]) -> bytes:
     # The library's WordPiece trainer breaks ties by chance. Its plain BPE trainer does not, so
@@ -120,7 +151,9 @@ class WordPiece(BertTokenizer):
     p = self.params
     return [p.pad_token, p.unk_token, p.bos_token, p.eos_token, p.mask_token]
 
-  def _Splitting(self, library: Any, model: Any) -> Any:
+  def _Splitting(
+    self, library: types.ModuleType, model: 'tokenizers.models.Model'
+  ) -> 'tokenizers.Tokenizer':
     """A tokenizer that cleans text and splits it into words as BERT does."""
     p, backend = self.params, library.Tokenizer(model)
     backend.normalizer = library.normalizers.BertNormalizer(

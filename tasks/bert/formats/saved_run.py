@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Any
+from typing import cast
 
 import attrs
 
@@ -30,8 +30,8 @@ class SavedRun(base.Format):
     return Run(Experiment.FromJson(logdir.ReadConfig() or {}, str(logdir.config)), logdir)
 
   @functools.cached_property
-  def _task(self) -> Any:
-    return base_layer.Outline(self._run.TaskParams())
+  def _task(self) -> BertTask:
+    return cast(BertTask, base_layer.Outline(self._run.TaskParams()))
 
   @property
   def task_class(self) -> type[BertTask]:
@@ -54,10 +54,14 @@ class SavedRun(base.Format):
   def ConfigureHead(self, p: hyperparams.Params) -> None:
     if 'labels' in p.codec:
       p.codec.labels.names = self._task.label_names
-    if issubclass(p.cls, Embedder):
-      hyperparams.CopyFieldsSubsetTo(self._task.params, p, ['pooling', 'normalize'])
 
-  def AllRules(self, task: Any) -> Layout:
+  def ConfigureEmbedder(self, p: hyperparams.Params) -> None:
+    if isinstance(self._task, Embedder):
+      names = ['pooling', 'include_prompt', 'after_pooling', 'normalize', 'truncate_dim']
+      hyperparams.CopyFieldsSubsetTo(self._run.experiment.task, p, names)
+      p.codec.prompt = self._task.codec.prompt
+
+  def AllRules(self, task: BertTask) -> Layout:
     reader = self._run.ChooseCheckpoint()
     if reader is None:
       raise errors.NotFoundError(f'{self.source.name} has no checkpoint yet.')
@@ -70,6 +74,6 @@ class SavedRun(base.Format):
     unused = [
       re.escape(name)
       for name in reader.shapes
-      if not restore.IsWeight(name) or re.search(HEAD_VARIABLES, name)
+      if not restore.IsWeight(name) or re.search(f'{HEAD_VARIABLES}|/after_pooling', name)
     ]
     return Layout(reader, rules, unused)
