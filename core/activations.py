@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import tensorflow as tf
@@ -122,7 +122,9 @@ class ActivationLayer(base_layer.BaseLayer):
     p.Define('low_precision', False, 'Computes in fprop_dtype rather than float32.')
     return p
 
-  def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None) -> Any:
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
     """Returns the outputs, or (outputs, paddings) when given paddings."""
     p = self.params
     outputs = Apply(

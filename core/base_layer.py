@@ -17,6 +17,7 @@ __all__ = ['BaseLayer', 'Descendants', 'IsLayerParams', 'Outline', 'ThetaPath']
 
 NestedParams = hyperparams.Params | Sequence['NestedParams'] | Mapping[str, 'NestedParams']
 _Layer = TypeVar('_Layer', bound='BaseLayer')
+_Nest = TypeVar('_Nest')
 _INHERITED_IF_NONE = ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization')
 
 
@@ -248,11 +249,11 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       return object.__getattribute__(self, name)  # A property failed: show its own error.
     raise AttributeError(f'{name} is not a sub-layer or an attribute of {type(self).__name__}.')
 
-  def _CastToFPropDtype(self, value: Any) -> Any:
+  def _CastToFPropDtype(self, value: _Nest) -> _Nest:
     """Casts the floating-point tensors in `value` to the type in which this layer computes."""
     dtype = structures.FPropDtype(self.params)
 
-    def Cast(x: Any) -> Any:
+    def Cast(x: tf.Tensor) -> tf.Tensor:
       differs = hasattr(x, 'dtype') and x.dtype != dtype and tf.as_dtype(x.dtype).is_floating
       return tf.cast(x, dtype) if differs else x
 

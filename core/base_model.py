@@ -1,6 +1,6 @@
 """`BaseTask`: a model with its loss, its decoder and its way of learning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -133,7 +133,7 @@ class BaseTask(trainable.Trainable):
 
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
-  ) -> list[tuple[Any, Any]] | None:
+  ) -> Sequence[tuple[int | str | bytes, Any]] | None:
     """Updates the metrics from `Decode`'s arrays, and may return (key, value) pairs to keep."""
     return None
 

@@ -1,7 +1,7 @@
 """Metrics that accumulate over the batches of a decoding pass."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import sacrebleu
@@ -10,6 +10,8 @@ import tensorflow as tf
 Summary = tf.compat.v1.Summary
 # What `ComputeLoss` reports: the mean and the weight of each metric.
 Metrics = dict[str, tuple[tf.Tensor, tf.Tensor | float]]
+_Reference = TypeVar('_Reference')
+_Hypothesis = TypeVar('_Hypothesis')
 _CELL_PIXELS, _PICTURE_PIXELS = 12, 1200
 _MOST_CLASSES_SHOWN = 2000
 
@@ -53,15 +55,15 @@ class AverageMetric(BaseMetric):
     return self.total_value / self.total_weight if self.total_weight else 0.0
 
 
-class CorpusMetric(BaseMetric):
+class CorpusMetric(BaseMetric, Generic[_Reference, _Hypothesis]):
   """A function of all the references and hypotheses together."""
 
-  def __init__(self, fn: Callable[[list[Any], list[Any]], float]) -> None:
+  def __init__(self, fn: Callable[[list[_Reference], list[_Hypothesis]], float]) -> None:
     self._fn = fn
-    self._references: list[Any] = []
-    self._hypotheses: list[Any] = []
+    self._references: list[_Reference] = []
+    self._hypotheses: list[_Hypothesis] = []
 
-  def Update(self, reference: Any, hypothesis: Any) -> None:
+  def Update(self, reference: _Reference, hypothesis: _Hypothesis) -> None:
     self._references.append(reference)
     self._hypotheses.append(hypothesis)
 

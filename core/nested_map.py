@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Self
 
 _RESERVED = frozenset(dir(dict))
@@ -19,7 +19,7 @@ class NestedMap(dict[str, Any]):
       self.CheckKey(key)
 
   @staticmethod
-  def CheckKey(key: Any) -> None:
+  def CheckKey(key: Hashable) -> None:
     if not isinstance(key, str) or key in _RESERVED:
       raise AssertionError(f'{key!r} is a reserved key')
     if not (key[:1].isalpha() or key[:1] == '_'):
@@ -159,7 +159,7 @@ def _Steps(path: str) -> list[str | int]:
   return [int(index) if index else name for index, name in _STEP.findall(path)]
 
 
-def _Children(node: Any, path: str) -> list[tuple[Any, str, Any]]:
+def _Children(node: Any, path: str) -> list[tuple[str | int, str, Any]]:
   if isinstance(node, dict):
     return [(key, f'{path}.{key}' if path else key, node[key]) for key in sorted(node)]
   return [(i, f'{path}[{i}]', item) for i, item in enumerate(node)]

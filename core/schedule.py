@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -46,7 +46,9 @@ def _Exponential(t: tf.Tensor, start: tuple[float, float], end: tuple[float, flo
   return tf.exp(_Linear(t, (start[0], math.log(start[1])), (end[0], math.log(end[1]))))
 
 
-def _Piece(t: tf.Tensor, boundaries: Sequence[float], values: Sequence[Any]) -> tf.Tensor:
+def _Piece(
+  t: tf.Tensor, boundaries: Sequence[float], values: Sequence[float | tf.Tensor]
+) -> tf.Tensor:
   passed = tf.math.count_nonzero(tf.constant(boundaries, t.dtype) <= t)
   return tf.gather(tf.stack([tf.cast(value, t.dtype) for value in values]), passed)
 
@@ -358,7 +360,7 @@ class PiecewiseSchedule(BaseSchedule):
     )
 
 
-def _ValueAt(part: BaseSchedule, step: Any) -> tf.Tensor:
+def _ValueAt(part: BaseSchedule, step: tf.Tensor | int) -> tf.Tensor:
   """Sets the global step too, which is all that some users' schedules read."""
   with step_context.GlobalStepContext(step):
     return part.Value()

@@ -11,20 +11,21 @@ import tensorflow as tf
 
 from zoo.core import errors
 from zoo.core.system import files
+from zoo.core.system.json_value import Json
 
 FORMAT_VERSION = 1
 _STEP, _STATE, _VERSION = 'global_step', 'paramzoo/state', 'paramzoo/format_version'
 # What TensorFlow raises for a file that is cut short, altered or missing.
 _READ_ERRORS = (tf.errors.OpError, IndexError, ValueError, RuntimeError)
 
+Tensors = Mapping[str, tf.Variable | np.ndarray]
+
 
 class DamagedError(errors.UserError):
   """A checkpoint that cannot be read whole."""
 
 
-def Write(
-  prefix: pathlib.Path, step: int, tensors: Mapping[str, Any], state: Mapping[str, Any]
-) -> None:
+def Write(prefix: pathlib.Path, step: int, tensors: Tensors, state: Mapping[str, Json]) -> None:
   """Writes `<prefix>.index` and `<prefix>.data-*`. `state` is JSON data."""
   encoded = np.frombuffer(json.dumps(state, sort_keys=True).encode(), np.uint8)
   everything = {

@@ -11,11 +11,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from zoo.core import errors
 from zoo.core.checkpoints import bundle
 from zoo.core.system import files
+from zoo.core.system.json_value import Json
 
 _log = logging.getLogger(__name__)
 _NAME = re.compile(r'ckpt-(\d{8,})\.(index|meta|data-\d+-of-\d+)')
@@ -53,7 +53,7 @@ class Directory:
       raise self._AllBad()
     return None
 
-  def Save(self, step: int, tensors: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+  def Save(self, step: int, tensors: bundle.Tensors, state: Mapping[str, Json]) -> None:
     staged = self._saving / self._Prefix(step).name
     self._saving.mkdir(parents=True, exist_ok=True)
     try:

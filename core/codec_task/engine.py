@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import process
 from zoo.core.training import inference, shards
+
+_Arrays = TypeVar('_Arrays')
+_Result = TypeVar('_Result')
 
 
 class Engine:
@@ -46,7 +49,7 @@ class Engine:
 
   def Score(self, records: Sequence[data.Record]) -> list[float | None]:
     """The log-probability of each record's answer; None for a blank record."""
-    results = self._Run(
+    results: list[list[float]] = self._Run(
       records, data.Purpose.EVAL, lambda batch: self.task.Score(self.task.theta, batch), list
     )
     scores = [float(sum(each)) if each else None for each in results]
@@ -57,9 +60,9 @@ class Engine:
     self,
     records: Sequence[data.Record],
     purpose: data.Purpose,
-    fn: Callable[[NestedMap], Any],
-    read_out: Callable[[Any], list[Any]],
-  ) -> list[list[Any]]:
+    fn: Callable[[NestedMap], _Arrays],
+    read_out: Callable[[_Arrays], list[_Result]],
+  ) -> list[list[_Result]]:
     """For each record, the results of its examples."""
     codec = self.task.codec
     with notes.Collecting({}) as noted:
@@ -67,7 +70,7 @@ class Engine:
     notes.Log({what: tally for what, tally in noted.items() if tally.warn})
     owners = [i for i, examples in enumerate(encoded) for _ in examples]
     examples = [example for each in encoded for example in each]
-    results: list[list[Any]] = [[] for _ in records]
+    results: list[list[_Result]] = [[] for _ in records]
     if not examples:
       return results
     axes = {name: axis for name, axis in TimeAxes(codec).items() if name in examples[0]}
@@ -77,7 +80,7 @@ class Engine:
       )
     )
 
-    def RunBatch(members: np.ndarray) -> Iterable[tuple[int, Any]]:
+    def RunBatch(members: np.ndarray) -> Iterable[tuple[int, _Result]]:
       features = codec.Collate([examples[i] for i in members], None)
       features.example_id = np.array([records[owners[i]].line - 1 for i in members], np.int64)
       with self._lock:

@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import tensorflow as tf
@@ -15,17 +15,17 @@ from zoo.core.config import tree
 def That(holds: Callable[[Any], Any], expectation: str) -> tree.Validator:
   """A validator whose message reads "<path> must be <expectation>"."""
 
-  def Check(_: Any, attribute: Any, value: Any) -> None:
+  def Check(_: None, attribute: tree.Named, value: Any) -> None:
     if not holds(value):
       raise ValueError(f'{attribute.name} must be {expectation}, not {value!r}')
 
   return Check
 
 
-def OneOf(choices: Collection[Any]) -> tree.Validator:
+def OneOf(choices: Collection[Hashable]) -> tree.Validator:
   """`choices` is read at each check, so it may be a registry that grows."""
 
-  def Check(_: Any, attribute: Any, value: Any) -> None:
+  def Check(_: None, attribute: tree.Named, value: Any) -> None:
     if value not in choices:
       hint = errors.Suggest(str(value), map(str, choices))
       raise ValueError(f'{attribute.name} cannot be {value!r}. {hint}')

@@ -12,9 +12,10 @@ import tensorflow as tf
 from zoo.core import errors
 from zoo.core.config import symbols, tree
 from zoo.core.config.params import Configurable, Params
+from zoo.core.system.json_value import Json
 
 
-def ToJson(value: Any) -> Any:
+def ToJson(value: Any) -> Json:
   """Scalars and lists stand as they are; anything else is an object with one tag."""
   if isinstance(value, enum.Enum):
     return {'enum': [symbols.Name(type(value)), value.name]}
@@ -39,7 +40,7 @@ def ToJson(value: Any) -> Any:
   return {'opaque': type(value).__name__}
 
 
-def FromJson(data: Any, place: str = 'params.json') -> Any:
+def FromJson(data: Json, place: str = 'params.json') -> Any:
   """The inverse of `ToJson`. It imports the modules that the data names, and calls only `Params`.
 
   A param that the data does not mention keeps its default.

@@ -93,7 +93,7 @@ def Items(text: str) -> list[str]:
   return [lines[each.lineno - 1][each.col_offset : each.end_col_offset].decode() for each in items]
 
 
-def _Number(text: str, kind: type) -> Any:
+def _Number(text: str, kind: type) -> float:
   try:
     return kind(text)
   except ValueError:
@@ -123,7 +123,7 @@ def _Unquote(text: str) -> str:
   return text
 
 
-def _StringOrList(text: str) -> Any:
+def _StringOrList(text: str) -> str | list[str]:
   text = _Unquote(text)
   try:
     return _Literal(text) if text.startswith('[') and text.endswith(']') else text

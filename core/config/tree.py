@@ -8,13 +8,20 @@ import difflib
 import re
 import sys
 import types
-from collections.abc import Callable, Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol, Self
 
 import attrs
 import tensorflow as tf
 
 from zoo.core import errors
+
+
+class Named(Protocol):
+  """What a validator is told of its param, as attrs' validators are."""
+
+  name: str
+
 
 Validator = Callable[[Any, Any, Any], Any]
 Visitor = Callable[[str, Any], Any]
@@ -284,7 +291,7 @@ class Tree:
   def __dir__(self) -> list[str]:
     return sorted(self._entries)
 
-  def __deepcopy__(self, memo: Any) -> Self:
+  def __deepcopy__(self, memo: Mapping[int, Self]) -> Self:
     return self.Copy()
 
   def __eq__(self, other: object) -> bool:

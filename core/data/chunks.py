@@ -3,9 +3,9 @@
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from zoo.core import errors
 from zoo.core.data import notes
@@ -58,7 +58,7 @@ def _BytesPerRecord(chunk: Sequence[Record], codec: Codec, purpose: Purpose) -> 
   return sum(_Bytes(value) for example in examples for value in example.values()) / _SAMPLED
 
 
-def _Bytes(value: Any) -> int:
+def _Bytes(value: npt.ArrayLike) -> int:
   if isinstance(value, str | bytes):
     return len(value)
   if isinstance(value, np.ndarray):

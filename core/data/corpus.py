@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
@@ -49,7 +50,7 @@ def OneLine(text: str) -> str:
   return ' '.join(text.split())
 
 
-def _FieldBytes(field: Any) -> bytes:
+def _FieldBytes(field: npt.ArrayLike) -> bytes:
   """Differs for any two fields of records that differ."""
   if isinstance(field, np.ndarray) and not field.dtype.hasobject:
     return f'{field.dtype}{field.shape}'.encode() + field.tobytes()

@@ -6,14 +6,13 @@ import json
 import pathlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.data import notes, rows
 from zoo.core.data.corpus import BLANK_ROWS, Corpus, FilePattern, Location, Record
-
-_Json: TypeAlias = str | float | list['_Json'] | dict[str, '_Json'] | None
+from zoo.core.system.json_value import Json
 
 
 class _Columns(Corpus):
@@ -164,7 +163,7 @@ class JsonLines(_Columns):
       )
 
 
-def _Cells(row: dict[str, _Json], prefix: str = '') -> Iterator[tuple[str, _Json]]:
+def _Cells(row: dict[str, Json], prefix: str = '') -> Iterator[tuple[str, Json]]:
   for name, value in row.items():
     if isinstance(value, dict):
       yield from _Cells(value, f'{prefix}{name}.')
@@ -172,7 +171,7 @@ def _Cells(row: dict[str, _Json], prefix: str = '') -> Iterator[tuple[str, _Json
       yield prefix + name, value
 
 
-def _Text(value: _Json, place: str) -> str:
+def _Text(value: Json, place: str) -> str:
   if isinstance(value, list) or (isinstance(value, str) and re.search('[\ud800-\udfff]', value)):
     raise errors.BadValueError(f'{place} holds {value!r:.60} where text or a number is expected.')
   return '' if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,14 +1,12 @@
 """Paddings: float tensors that hold 1 at the positions that are not part of a sequence."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from zoo.core.graph.shapes import TensorLike
 
 
 def ApplyPadding(
-  padding: TensorLike, x: TensorLike, padded: Any = None, use_select: bool = True
+  padding: TensorLike, x: TensorLike, padded: TensorLike | None = None, use_select: bool = True
 ) -> tf.Tensor:
   """`padded` (by default 0) where `padding` is 1, and `x` elsewhere. Shapes broadcast plainly."""
   x, padding = tf.convert_to_tensor(x), tf.convert_to_tensor(padding)

@@ -1,16 +1,16 @@
 """Trading time for memory: a function's activations are computed again for its gradient."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import attrs
 import tensorflow as tf
 
 from zoo.core.graph import step_context
 from zoo.core.graph.outputs import Outputs
+from zoo.core.nested_map import NestedMap
 
 
-def Recompute(fn: Callable[..., tf.Tensor], *args: Any) -> tf.Tensor:
+def Recompute(fn: Callable[..., tf.Tensor], *args: tf.Tensor | NestedMap | None) -> tf.Tensor:
   """Returns `fn(*args)`, keeping nothing but `args` for the backward pass.
 
   Unlike `tf.recompute_grad`, the second pass draws the seeds that the first drew, and reports

@@ -21,12 +21,12 @@ def GetShape(tensor: TensorLike, ndims: int | None = None) -> Any:
   return [d if s is None else s for s, d in zip(static, dynamic, strict=True)][:ndims]
 
 
-def GetRank(tensor: TensorLike) -> Any:
+def GetRank(tensor: TensorLike) -> int | tf.Tensor:
   rank = tf.convert_to_tensor(tensor).shape.rank
   return tf.rank(tensor) if rank is None else rank
 
 
-def HasRank(tensor: TensorLike, expected_rank: int) -> Any:
+def HasRank(tensor: TensorLike, expected_rank: int) -> tf.Tensor:
   """Returns `tensor`, having checked its rank."""
   rank = GetRank(tensor)
   if tf.is_tensor(rank):
@@ -38,7 +38,7 @@ def HasRank(tensor: TensorLike, expected_rank: int) -> Any:
 
 def HasShape(
   tensor: TensorLike, expected_shape: tf.Tensor | Sequence[int], ndims: int | None = None
-) -> Any:
+) -> tf.Tensor:
   """Returns `tensor`, having checked its first `ndims` sizes. -1 matches any size."""
   actual = GetShape(tensor, ndims)
   if tf.is_tensor(actual) or tf.is_tensor(expected_shape):
@@ -54,7 +54,7 @@ def HasShape(
 
 
 def PadOrTrimTo(
-  x: TensorLike, shape: TensorLike, pad_val: Any = 0, pad_after_contents: bool = True
+  x: TensorLike, shape: TensorLike, pad_val: TensorLike = 0, pad_after_contents: bool = True
 ) -> tf.Tensor:
   """Brings every axis to `shape`, at its end or, if not `pad_after_contents`, at its front."""
   x = tf.convert_to_tensor(x)
@@ -67,7 +67,11 @@ def PadOrTrimTo(
 
 
 def PadSequenceDimension(
-  x: TensorLike, length: TensorLike, pad_val: TensorLike, shape: Any = None, axis: int = 1
+  x: TensorLike,
+  length: TensorLike,
+  pad_val: TensorLike,
+  shape: TensorLike | None = None,
+  axis: int = 1,
 ) -> tf.Tensor:
   """Pads `axis` at its end up to `length`. `shape` is the static shape of the result."""
   x = tf.convert_to_tensor(x)
@@ -79,13 +83,17 @@ def PadSequenceDimension(
   return tf.ensure_shape(padded, static if shape is None else shape)
 
 
-def with_dependencies(dependencies: Sequence[Any], output_tensor: Any) -> Any:
+def with_dependencies(
+  dependencies: Sequence[tf.Operation | None], output_tensor: tf.Tensor
+) -> tf.Tensor:
   """Returns `output_tensor` once the assertions in `dependencies` have passed."""
   with tf.control_dependencies([each for each in dependencies if each is not None]):
     return tf.nest.map_structure(tf.identity, output_tensor)
 
 
-def assert_shape_match(shape: TensorLike, pattern: TensorLike, msg: str = '') -> Any:
+def assert_shape_match(
+  shape: TensorLike, pattern: TensorLike, msg: str = ''
+) -> tf.Operation | None:
   """Asserts that two shapes are equal wherever neither is -1."""
   shape, pattern = tf.cast(shape, tf.int32), tf.cast(pattern, tf.int32)
   report = [msg or 'Shapes do not match:', shape, pattern]
@@ -93,13 +101,15 @@ def assert_shape_match(shape: TensorLike, pattern: TensorLike, msg: str = '') ->
     return Assert(tf.reduce_all((shape == pattern) | (pattern == -1) | (shape == -1)), report)
 
 
-def assert_between(x: TensorLike, lo: TensorLike, hi: TensorLike) -> Any:
+def assert_between(x: TensorLike, lo: TensorLike, hi: TensorLike) -> tf.Operation | None:
   """Asserts lo <= x < hi."""
   x = tf.convert_to_tensor(x)
   return Assert(tf.reduce_all((x >= lo) & (x < hi)), ['Expected values in', lo, hi, 'but got', x])
 
 
-def CheckNumerics(inp: Any, message: str | None = None) -> Any:
+def CheckNumerics(
+  inp: tf.Tensor | list[tf.Tensor], message: str | None = None
+) -> tf.Tensor | list[tf.Tensor]:
   """Returns `inp`, or fails if it holds NaN or infinity."""
   if isinstance(inp, list | tuple):
     return type(inp)(CheckNumerics(each, message) for each in inp)

@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import tensorflow as tf
 
 from zoo.core import hyperparams
 from zoo.core.config import tree
 
+_P = ParamSpec('_P')
+_Result = TypeVar('_Result')
+_Nest = TypeVar('_Nest')
 _Params = TypeVar('_Params', bound=tree.Tree)
 
 
@@ -27,7 +30,7 @@ def Flatten(x: Any) -> list[Any]:
   return tf.nest.flatten(x)
 
 
-def Pack(tmpl: Any, values: list[Any]) -> Any:
+def Pack(tmpl: _Nest, values: list[Any]) -> _Nest:
   return tf.nest.pack_sequence_as(tmpl, values)
 
 
@@ -60,10 +63,10 @@ def UpdateDtype(params: _Params, dtype: tf.DType) -> _Params:
   return SetEverywhere(params, 'dtype', dtype)
 
 
-def NameScopeDecorator(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-  def Decorate(fn: Callable[..., Any]) -> Callable[..., Any]:
+def NameScopeDecorator(name: str) -> Callable[[Callable[_P, _Result]], Callable[_P, _Result]]:
+  def Decorate(fn: Callable[_P, _Result]) -> Callable[_P, _Result]:
     @functools.wraps(fn)
-    def Scoped(*args: Any, **kwargs: Any) -> Any:
+    def Scoped(*args: _P.args, **kwargs: _P.kwargs) -> _Result:
       with tf.name_scope(name):
         return fn(*args, **kwargs)
 

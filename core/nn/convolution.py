@@ -1,18 +1,18 @@
 """Convolution and pooling over [B, T, F, C] inputs whose time axis may be padded."""
 
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
 from zoo.core import activations, base_layer, errors, hyperparams
-from zoo.core.config import checks
+from zoo.core.config import checks, tree
 from zoo.core.graph import kernels, weights
 from zoo.core.graph.paddings import ApplyPadding
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn.normalization import BatchNormLayer
 
 
-def _Sizes(count: int) -> Any:
+def _Sizes(count: int) -> tree.Validator:
   return checks.That(lambda sizes: len(sizes) == count and min(sizes) > 0, f'{count} sizes above 0')
 
 
@@ -107,7 +107,9 @@ class PoolingLayer(base_layer.BaseLayer):
     )
     return p
 
-  def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None) -> Any:
+  def FProp(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
+  ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
     """Pools [B, T, F, C]. Given [B, T] paddings, returns the outputs and their paddings."""
     p = self.params
     pool = tf.nn.max_pool2d if p.pooling_type == 'MAX' else tf.nn.avg_pool2d

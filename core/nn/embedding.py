@@ -1,6 +1,6 @@
 """Token embeddings."""
 
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -10,7 +10,7 @@ from zoo.core.graph import kernels, shapes, weights
 from zoo.core.nested_map import NestedMap
 
 
-def CheckedIds(ids: Any, size: int) -> tf.Tensor:
+def CheckedIds(ids: shapes.TensorLike, size: int) -> tf.Tensor:
   """Returns integer `ids`, having checked that they index a table of `size` rows."""
   ids = tf.cast(ids, tf.int32)
   return shapes.with_dependencies([shapes.assert_between(ids, 0, size)], ids)

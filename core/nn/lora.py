@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -105,7 +105,9 @@ class Lora(freezing.Freezer):
     return set(map(weights.Name, self.vars.Flatten()))
 
 
-def Apply(task_params: hyperparams.Params, **options: Any) -> hyperparams.Params:
+def Apply(
+  task_params: hyperparams.Params, **options: float | str | Sequence[str] | None
+) -> hyperparams.Params:
   """Rewrites any task's params so that only adapters train. `options` are `Lora`'s params."""
   return task_params.Set(lora=Lora.Params().Set(**options))
 

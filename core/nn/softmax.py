@@ -1,7 +1,8 @@
 """Output layers: logits over classes and their cross entropy, which is float32 in any precision."""
 
 import abc
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import tensorflow as tf
 
@@ -47,7 +48,7 @@ class SoftmaxLayer(base_layer.BaseLayer):
   def _RawLogits(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """Maps [..., D] to [..., V]."""
 
-  def Logits(self, theta: NestedMap, inputs: Any) -> tf.Tensor:
+  def Logits(self, theta: NestedMap, inputs: tf.Tensor | Sequence[tf.Tensor]) -> tf.Tensor:
     """Maps [..., D], or a list of such to be concatenated, to [..., V]."""
     p = self.params
     inputs = self._CastToFPropDtype(tf.concat(inputs, -1) if isinstance(inputs, list) else inputs)
@@ -61,7 +62,7 @@ class SoftmaxLayer(base_layer.BaseLayer):
   def FProp(
     self,
     theta: NestedMap,
-    inputs: Any,
+    inputs: tf.Tensor | Sequence[tf.Tensor],
     class_weights: tf.Tensor,
     class_ids: tf.Tensor | None = None,
     class_probabilities: tf.Tensor | None = None,

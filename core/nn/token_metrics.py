@@ -1,16 +1,18 @@
 """The loss and the metrics of a model that predicts one class at each position."""
 
-from typing import Any
-
 import tensorflow as tf
 
-from zoo.core import metrics
+from zoo.core import base_layer, metrics
 from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
 
 
 def TokenMetrics(
-  softmax: Any, theta: NestedMap, logits: tf.Tensor, labels: tf.Tensor, class_weights: tf.Tensor
+  softmax: base_layer.BaseLayer,
+  theta: NestedMap,
+  logits: tf.Tensor,
+  labels: tf.Tensor,
+  class_weights: tf.Tensor,
 ) -> tuple[metrics.Metrics, dict[str, tf.Tensor]]:
   """`loss` and `accuracy` over the weighted positions and, in eval mode, `log_pplx`.
 

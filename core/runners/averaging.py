@@ -43,7 +43,7 @@ def AverageSteps(logdir: Logdir, steps: Sequence[int], newest: bundle.Reader) ->
   kept = {
     name: x for name, x in newest.state.items() if name in ('frozen_digest', 'epoch', 'tokens')
   }
-  state = kept | {'averaged_steps': steps, 'averaged_digests': [each.digest for each in readers]}
+  state = dict(kept, averaged_steps=steps, averaged_digests=[each.digest for each in readers])
   with files.Writing(logdir.path):
     logdir.average.Save(newest.step, means, state)
     logdir.average.CleanUp(1)

@@ -3,12 +3,13 @@
 import json
 import pathlib
 import re
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from zoo.core import errors
 from zoo.core.config import tree
-from zoo.core.runners.experiment import Experiment
+from zoo.core.runners.experiment import Experiment, Saved
+from zoo.core.system.json_value import Json
 
 # Beside these, a float may change, as a rate does, unless its `Define` says that it is fixed.
 _MAY_CHANGE = re.compile(
@@ -19,8 +20,8 @@ _MAY_CHANGE = re.compile(
 
 class Change(NamedTuple):
   key: str
-  old: Any
-  new: Any
+  old: Json
+  new: Json
 
   def __str__(self) -> str:
     old, new = (json.dumps(value, ensure_ascii=False) for value in (self.old, self.new))
@@ -33,13 +34,13 @@ class Change(NamedTuple):
     )
 
 
-def Leaves(config: Mapping[str, Any]) -> dict[str, Any]:
+def Leaves(config: Saved) -> dict[str, Json]:
   """The values of a saved config by key. A template's own value is the name of its class."""
   roots = {'task': config['task'], **config['datasets']}
   return dict(leaf for key, value in roots.items() for leaf in _Leaves(key, value))
 
 
-def _Leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _Leaves(key: str, value: Json) -> Iterator[tuple[str, Json]]:
   match value:
     case {'params': dict(fields)}:
       yield key, fields.get('cls', {}).get('symbol', 'Params').rpartition('/')[2]
@@ -53,14 +54,14 @@ def _Leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
       yield key, value
 
 
-def Between(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Change]:
+def Between(before: Saved, after: Saved) -> list[Change]:
   """The differences of two configs, in the params that both have."""
   old, new = Leaves(before), Leaves(after)
   shared = sorted(old.keys() & new.keys())
   return [Change(key, old[key], new[key]) for key in shared if old[key] != new[key]]
 
 
-def Refused(saved: Mapping[str, Any], experiment: Experiment) -> list[Change]:
+def Refused(saved: Saved, experiment: Experiment) -> list[Change]:
   """The changes from the saved config that make it another model."""
   fixed = {
     tree.Join(path, name)
@@ -71,7 +72,7 @@ def Refused(saved: Mapping[str, Any], experiment: Experiment) -> list[Change]:
   return [each for each in Between(saved, experiment.ToJson()) if not each.IsAllowed(fixed)]
 
 
-def Check(saved: Mapping[str, Any], experiment: Experiment, logdir: pathlib.Path) -> list[Change]:
+def Check(saved: Saved, experiment: Experiment, logdir: pathlib.Path) -> list[Change]:
   """The changes from the saved config, unless one of them makes it another model."""
   config = experiment.ToJson()
   mend = (

@@ -4,9 +4,9 @@ import itertools
 import math
 import tempfile
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from zoo.core import data, errors
 from zoo.core.data import account, example_input, notes, order
@@ -110,7 +110,7 @@ def _PaddingWaste(source: data.ExampleInput) -> list[str]:
 def _Hashes(records: Iterable[data.Record]) -> tuple[np.ndarray, np.ndarray]:
   """Of each record's first field, and of all its fields."""
 
-  def Key(field: Any) -> Any:
+  def Key(field: npt.ArrayLike) -> str | bytes:
     return data.OneLine(field) if isinstance(field, str) else np.asarray(field).tobytes()
 
   keys = (tuple(map(Key, record.fields)) for record in records)

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import tensorflow as tf
 
@@ -15,6 +15,9 @@ from zoo.core.graph import seeds, step_context, weights
 from zoo.core.nested_map import NestedMap
 
 _LISTED_LINES = 20
+
+_P = ParamSpec('_P')
+_Result = TypeVar('_Result')
 
 
 def Explain(task: base_model.BaseTask, batch: Batch, clock: step_context.Clock) -> str:
@@ -73,8 +76,8 @@ def _Watched(
   """Wraps, on each layer of the task, every method that takes `theta`."""
 
   def Watch(
-    layer: base_layer.BaseLayer, method: Callable[..., Any], *args: Any, **kwargs: Any
-  ) -> Any:
+    layer: base_layer.BaseLayer, method: Callable[_P, _Result], *args: _P.args, **kwargs: _P.kwargs
+  ) -> _Result:
     entered.append(layer)
     outputs = method(*args, **kwargs)
     if not all(map(_IsFinite, tf.nest.flatten(outputs))):

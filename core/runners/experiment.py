@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import attrs
 
@@ -10,14 +10,24 @@ from zoo.core import base_layer, base_model, base_model_params, codec_task, erro
 from zoo.core.config import json_form, tree
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.config.overrides import Override
+from zoo.core.system.json_value import Json
 from zoo.core.training import options
 
 FORMAT_VERSION = 1
 _LIMIT_KEYS = {f'task.train.{name}': name for name in options.LIMITS}
 
 
-# The content of `control/params.json`.
-Saved = dict[str, Any]
+class Saved(TypedDict):
+  """The content of `control/params.json`."""
+
+  format_version: int
+  model: str
+  overrides: list[list[str]]
+  rebuilds: bool
+  task: Json
+  datasets: dict[str, Json]
+  data_dir: str
+  legacy_reading: NotRequired[bool]
 
 
 @attrs.frozen
@@ -118,7 +128,7 @@ class Experiment:
     """The model bound to one data set."""
     return self.model.Copy().Set(input=self.datasets[self.DatasetName(dataset)].Copy())
 
-  def ToJson(self) -> Saved:
+  def ToJson(self, data_dir: str = '') -> Saved:
     """`rebuilds` says whether the JSON is enough, or the registered class must be asked again."""
     return {
       'format_version': FORMAT_VERSION,
@@ -127,6 +137,7 @@ class Experiment:
       'rebuilds': all(map(json_form.Survives, [self.task, *self.datasets.values()])),
       'task': json_form.ToJson(self.task),
       'datasets': {name: json_form.ToJson(params) for name, params in self.datasets.items()},
+      'data_dir': data_dir,
     }
 
   @classmethod

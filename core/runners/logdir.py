@@ -8,7 +8,6 @@ import os
 import pathlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from zoo.core import errors
 from zoo.core.checkpoints import bundle, directory
@@ -58,7 +57,7 @@ class Logdir:
   def model_folders(self) -> list[pathlib.Path]:
     return [self.control, self.train, self.average.path, self.frozen.path]
 
-  def ReadConfig(self) -> dict[str, Any] | None:
+  def ReadConfig(self) -> experiment.Saved | None:
     """The content of `control/params.json`, if there is one."""
     try:
       saved = json.loads(self.config.read_bytes())
@@ -78,6 +77,12 @@ class Logdir:
       raise errors.BadValueError(
         f'{self.config} is damaged. Remove it, and give --model and the overrides again.'
       )
+    return saved
+
+  def Config(self) -> experiment.Saved:
+    saved = self.ReadConfig()
+    if saved is None:
+      raise errors.NotFoundError(f'{self.path} is not a logdir: it has no control/params.json.')
     return saved
 
   def RequireOwn(self) -> None:

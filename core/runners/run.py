@@ -27,7 +27,9 @@ class Run:
     self.pretrained = experiment.task.pretrained if self.has_codec else None
     self.seed = experiment.task.random_seed or 0
     saved = logdir.ReadConfig()
-    self.is_legacy = bool(saved and saved.get(legacy.PARAM, True) and logdir.checkpoints.Steps())
+    self.is_legacy = bool(
+      saved and saved.get('legacy_reading', True) and logdir.checkpoints.Steps()
+    )
 
   def TaskParams(self) -> hyperparams.Params:
     p = self._ReadingAsAtFirst(self.experiment.task)

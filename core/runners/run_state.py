@@ -7,6 +7,7 @@ import attrs
 
 from zoo.core import early_stop, hyperparams
 from zoo.core.graph import step_context
+from zoo.core.system.json_value import Json
 from zoo.core.training.loss_scale import LossScale
 
 
@@ -44,7 +45,7 @@ class RunState:
   lanes: int | None = None
   replicas: int | None = None
 
-  def ToJson(self) -> dict[str, Any]:
+  def ToJson(self) -> dict[str, Json]:
     return attrs.asdict(self)
 
   @classmethod

@@ -10,7 +10,6 @@ import tensorflow as tf
 from zoo.core import base_model, errors
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.checkpoints import bundle, restore
-from zoo.core.data import legacy
 from zoo.core.graph import seeds, weights
 from zoo.core.nn import freezing
 from zoo.core.runners import config_changes, inspection, journal, sources
@@ -116,8 +115,9 @@ def WriteControl(
 ) -> None:
   """Writes `control/`, and adds `notes` on what has changed to its record."""
   control, experiment = run.logdir.control, run.experiment
-  place = {'data_dir': run.data_dir, legacy.PARAM: run.is_legacy}
-  files.WriteWhole(run.logdir.config, json.dumps(experiment.ToJson() | place, indent=1))
+  saved = experiment.ToJson(run.data_dir)
+  saved['legacy_reading'] = run.is_legacy
+  files.WriteWhole(run.logdir.config, json.dumps(saved, indent=1))
   if notes:
     record = control / 'changes.txt'
     before = record.read_text('utf-8', 'surrogateescape') if record.exists() else ''

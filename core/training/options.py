@@ -1,7 +1,5 @@
 """The `train` and `eval` params of a task."""
 
-from typing import Any
-
 from zoo.core import early_stop, hyperparams, learner, schedule
 from zoo.core.config import checks
 
@@ -107,7 +105,7 @@ def TrainParams() -> hyperparams.Params:
 
 
 def WarmUpAndDecay(
-  task: Any, learning_rate: float, warmup_steps: int, update_rule: hyperparams.Params
+  task: hyperparams.Params, learning_rate: float, warmup_steps: int, update_rule: hyperparams.Params
 ) -> hyperparams.Params:
   """Has a task's rate rise, hold and fall to 0 by the end of the run, with clipping at 1."""
   task.train.Set(

@@ -1,6 +1,6 @@
 """One Transformer layer."""
 
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
@@ -11,7 +11,7 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import masks, sublayers
 
 
-def Given(**arguments: Any) -> dict[str, Any]:
+def Given(**arguments: tf.Tensor | None) -> dict[str, tf.Tensor]:
   """The arguments that are not None. A user's template need not accept those it never gets."""
   return {name: value for name, value in arguments.items() if value is not None}
 

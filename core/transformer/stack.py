@@ -183,6 +183,6 @@ def _Outputs(
   theta: NestedMap,
   x: tf.Tensor,
   paddings: tf.Tensor | None,
-  given: dict[str, Any],
+  given: dict[str, tf.Tensor],
 ) -> tf.Tensor:
   return layer.FProp(theta, x, paddings, **given)[0]

@@ -1,8 +1,8 @@
 """The contract of an optimizer."""
 
 import abc
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -54,7 +54,7 @@ class Base(base_layer.BaseLayer):
     """The initial state for one variable."""
     return {}
 
-  def _SharedValues(self) -> dict[str, Any]:
+  def _SharedValues(self) -> dict[str, float]:
     """The initial state that belongs to no variable."""
     return {}
 
@@ -73,7 +73,9 @@ class Base(base_layer.BaseLayer):
     """Updates the shared state, after all variables."""
 
 
-def _Variables(values: dict[str, Any], dtype: tf.DType = tf.float32) -> dict[str, tf.Variable]:
+def _Variables(
+  values: Mapping[str, float | np.ndarray], dtype: tf.DType = tf.float32
+) -> dict[str, tf.Variable]:
   return {
     name: tf.Variable(np.asarray(value, dtype.as_numpy_dtype), trainable=False)
     for name, value in values.items()

@@ -1,6 +1,6 @@
 """Optimizers that treat each element of a weight on its own, on TensorFlow's fused kernels."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -77,7 +77,7 @@ class Adam(base.Base):
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
     return {'Adam': np.zeros(var.shape), 'Adam_1': np.zeros(var.shape)}
 
-  def _SharedValues(self) -> dict[str, Any]:
+  def _SharedValues(self) -> dict[str, float]:
     return {'beta1_power': self.params.beta1, 'beta2_power': self.params.beta2}
 
   def _Update(self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: _Slots) -> None:

@@ -9,11 +9,12 @@ import os
 import re
 import statistics
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zoo.core import errors
 from zoo.core.runners import config_changes
 from zoo.core.runners.logdir import Logdir
+from zoo.core.system.json_value import Json
 
 _SEED = 'task.random_seed'
 _COUNTS = ('num_samples', 'num_records')
@@ -74,9 +75,14 @@ class Comparison:
     names = [name + suffix for name in self.metrics for suffix in ('', '_std')]
     writer.writerow(map(_AsCell, [*self.groups[0].params, 'runs', 'step', *names]))
     for group in self.groups:
-      row: list[Any] = [*map(_AsCell, group.params.values()), len(group.logdirs), _Steps(group)]
+      row: list[str | float | None] = [
+        *map(_AsCell, group.params.values()),
+        len(group.logdirs),
+        _Steps(group),
+      ]
       for name in self.metrics:
-        row += [*_Spread(group.scores.get(name, [])), '', ''][:2]
+        cells: list[str | float] = [*_Spread(group.scores.get(name, [])), '', '']
+        row += cells[:2]
       writer.writerow(row)
     return stream.getvalue()
 
@@ -90,8 +96,8 @@ def _Logdirs(folder: str | os.PathLike[str]) -> list[Logdir]:
 
 
 def _Values(logdir: Logdir) -> dict[str, str]:
-  config = logdir.ReadConfig() or {}
-  values = {key: config[key] for key in ('model', 'data_dir')}
+  config = logdir.Config()
+  values: dict[str, Json] = {'model': config['model'], 'data_dir': config['data_dir']}
   values |= sorted(config_changes.Leaves(config).items())
   values.pop(_SEED, None)
   return {

@@ -27,7 +27,7 @@ class SavedRun(base.Format):
   @functools.cached_property
   def _run(self) -> Run:
     logdir = Logdir(str(self.source.path))
-    return Run(Experiment.FromJson(logdir.ReadConfig() or {}, str(logdir.config)), logdir)
+    return Run(Experiment.FromJson(logdir.Config(), str(logdir.config)), logdir)
 
   @functools.cached_property
   def _task(self) -> BertTask:
