@@ -4,14 +4,18 @@ import abc
 import functools
 import io
 import logging
+import types
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import sentencepiece
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
 from zoo.core.data import assets
+
+if TYPE_CHECKING:
+  import tokenizers
 
 _log = logging.getLogger(__name__)
 _LEARNED_CHARACTERS = 1000  # SentencePiece's trainer silently skips a line of over 4,192 bytes.
@@ -205,7 +209,7 @@ class HuggingFaceTokenizer(Tokenizer):
     backend.no_truncation()
     return backend
 
-  def _Load(self, library: Any, content: bytes) -> Any:
+  def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
     try:
       return library.Tokenizer.from_buffer(content)
     except Exception as error:  # The library raises nothing more specific.

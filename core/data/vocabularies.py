@@ -8,11 +8,14 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 from zoo.core import errors, hyperparams
 from zoo.core.data import lines
 from zoo.core.data.tokenizer import SpecialIds, Tokenizer
+
+if TYPE_CHECKING:
+  from tensorflow_datasets.core.deprecated.text import SubwordTextEncoder
 
 
 class _TokenList(Tokenizer):
@@ -80,9 +83,9 @@ class _TokenList(Tokenizer):
     return [p.pad_token, p.bos_token, p.eos_token, p.unk_token]
 
   def _Lines(self) -> Iterator[tuple[int, str]]:
-    is_packed = self.params.path.endswith('.gz')
-    stream: Any = io.BytesIO(self.content)
-    stream = gzip.GzipFile(fileobj=stream) if is_packed else stream
+    stream = io.BytesIO(self.content)
+    if self.params.path.endswith('.gz'):
+      stream = gzip.GzipFile(fileobj=stream)  # type: ignore[assignment]
     return enumerate(lines.FromStream(stream, self.description), 1)
 
   def _MostCommon(self, texts: Iterable[str]) -> list[str]:
@@ -166,7 +169,7 @@ class TfdsSubwords(Tokenizer):
   SUFFIX = '.subwords'
 
   @functools.cached_property
-  def _encoder(self) -> Any:
+  def _encoder(self) -> 'SubwordTextEncoder':
     text = errors.ImportExtra('tensorflow_datasets', 'tfds').deprecated.text
     numbered = list(enumerate(lines.FromStream(io.BytesIO(self.content), self.description), 1))
     if not numbered or numbered[0][1] != '### SubwordTextEncoder':

@@ -4,7 +4,7 @@ import json
 import pathlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import tensorflow as tf
@@ -17,9 +17,15 @@ from zoo.core.exporting import checking
 from zoo.core.graph import schema
 from zoo.core.importing import rules
 from zoo.core.importing.engine import HubModel
+from zoo.core.importing.source import Json
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import files
 from zoo.core.training import inference
+
+if TYPE_CHECKING:
+  import tokenizers
+
+_Value = hyperparams.Params | Json
 
 # Params that change how a model trains, or its rounding, but not what it computes.
 _INCIDENTAL = re.compile(
@@ -47,17 +53,22 @@ def RequireLike(
     )
 
 
-def TokenizerFiles(tokenizer: data.Tokenizer, backend: Any, **settings: Any) -> dict[str, Any]:
+def TokenizerFiles(
+  tokenizer: data.Tokenizer, backend: 'tokenizers.Tokenizer', **settings: Json
+) -> dict[str, bytes | Json]:
   """A `tokenizers.Tokenizer`, under the class with which Transformers takes it as it is."""
-  marks = {
+  special = {
     f'{role}_token': tokenizer.pieces[i]
     for role, i in tokenizer.special._asdict().items()
     if i >= 0
   }
-  config = {'tokenizer_class': 'PreTrainedTokenizerFast', 'clean_up_tokenization_spaces': False}
+  config: dict[str, Json] = {
+    'tokenizer_class': 'PreTrainedTokenizerFast',
+    'clean_up_tokenization_spaces': False,
+  }
   return {
     'tokenizer.json': backend.to_str().encode(),
-    'tokenizer_config.json': config | marks | settings,
+    'tokenizer_config.json': {**config, **special, **settings},
   }
 
 
@@ -107,8 +118,8 @@ def _Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record])
     yield from map(checking.Distance, *both(batch, task.clock))
 
 
-def _Differences(path: str, ours: Any, model: Any) -> Iterator[str]:
-  if base_layer.IsLayerParams(ours) and base_layer.IsLayerParams(model) and ours.cls is model.cls:
+def _Differences(path: str, ours: _Value, model: _Value) -> Iterator[str]:
+  if _IsLayer(ours) and _IsLayer(model) and ours.cls is model.cls:
     for name, value in ours.IterParams():
       if not _INCIDENTAL.fullmatch(name):
         yield from _Differences(f'{path}.{name}', value, model.Get(name))
@@ -116,5 +127,9 @@ def _Differences(path: str, ours: Any, model: Any) -> Iterator[str]:
     yield f'{path} is {_Shown(ours)}, but must be {_Shown(model)}.'
 
 
-def _Shown(value: Any) -> str:
-  return value.cls.__name__ if base_layer.IsLayerParams(value) else repr(value)
+def _Shown(value: _Value) -> str:
+  return value.cls.__name__ if _IsLayer(value) else repr(value)
+
+
+def _IsLayer(value: _Value) -> TypeGuard[hyperparams.Params]:
+  return base_layer.IsLayerParams(value)

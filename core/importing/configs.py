@@ -59,6 +59,16 @@ class Config:
       self.Refuse(f'{key} is missing')
     return meanings.get(str(self.values.get(key)), next(iter(meanings.values())))
 
+  def Section(self, key: str) -> 'Config':
+    """The object under a key, which may be left out. Its problems count as this config's."""
+    values = self.values.get(key, {})
+    if not isinstance(values, Mapping):
+      self.Refuse(f'{key} must be an object, not {values!r:.100}')
+      values = {}
+    section = Config(values, self._place)
+    section._problems = self._problems
+    return section
+
   def RequireAmong(self, implemented: Mapping[str, Sequence[Any]]) -> None:
     """Refuses each key that is there with another value than those listed for it."""
     for key, values in implemented.items():

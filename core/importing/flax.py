@@ -4,12 +4,15 @@ import contextlib
 import functools
 import pathlib
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.core import errors
+
+if TYPE_CHECKING:
+  import msgpack
 
 _MAP_MARKERS = frozenset([*range(0x81, 0x90), 0xDE, 0xDF])  # 0x80, the empty map, starts pickles.
 _ARRAY_CODES = (1, 3)  # The msgpack extensions for an array and for a NumPy scalar.
@@ -46,7 +49,7 @@ class Reader:
     with self._Reading(f'{name} in {self.path}'):
       return array.read().reshape(array.shape)
 
-  def _Tree(self, unpacker: Any, ahead: BinaryIO) -> Any:
+  def _Tree(self, unpacker: 'msgpack.Unpacker', ahead: BinaryIO) -> Any:
     """The next value, with the place of each array instead of its content."""
     start = ahead.seek(unpacker.tell())
     if _IsMapNext(ahead):
@@ -78,7 +81,7 @@ class Reader:
       stream.seek(start)
       return self._Decode(self._msgpack.unpackb(stream.read(end - start)))
 
-  def _Decode(self, extension: Any) -> np.ndarray:
+  def _Decode(self, extension: 'msgpack.ExtType') -> np.ndarray:
     shape, dtype, content = self._msgpack.unpackb(extension.data)
     return np.frombuffer(content, tf.as_dtype(dtype).as_numpy_dtype).reshape(shape)
 
@@ -99,7 +102,7 @@ class Reader:
     return array.result().read().result()
 
   @contextlib.contextmanager
-  def _Reading(self, what: object) -> Iterator[None]:
+  def _Reading(self, what: str | pathlib.Path) -> Iterator[None]:
     malformed = (ValueError, TypeError, KeyError, AttributeError, RecursionError, OSError)
     try:
       yield

@@ -3,11 +3,13 @@
 import ast
 import pathlib
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from zoo.core import errors
 from zoo.core.data import lines
+
+Literal = bool | int | float | str | Sequence['Literal'] | Mapping[str, 'Literal'] | None
 
 _STRING = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
 _TOKEN = re.compile(rf'{_STRING}|#.*|\\\n|[^\'"#\\\n()\[\]{{}}]+|.|\n')
@@ -52,7 +54,7 @@ class Config:
         *_, owner, param = name.split('.')
         self.bindings.append(Binding(scope, owner, param, match[2].strip()))
 
-  def Value(self, binding: Binding) -> Any:
+  def Value(self, binding: Binding) -> Literal:
     """The value with its macros filled in. A reference is a string: `@a.b.c()` gives '@c'."""
     try:
       return ast.literal_eval(self._Expanded(binding.text))
@@ -62,7 +64,7 @@ class Config:
       problem = 'that is not a plain value'
     raise errors.BadValueError(f'{self.path} has {binding!s:.120}, but {problem}.')
 
-  def Get(self, owner: str, param: str, scope: str = '', default: Any = None) -> Any:
+  def Get(self, owner: str, param: str, scope: str = '', default: Literal = None) -> Literal:
     """The value within a scope, whose own binding wins over one without a scope."""
     for wanted in (scope, ''):
       for binding in reversed(self.bindings):

@@ -1,12 +1,15 @@
 """Readers of tensors. `checkpoints.bundle.Reader` is the one for TensorFlow's format."""
 
 import pathlib
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from zoo.core import errors
 from zoo.core.importing.source import Source
+
+if TYPE_CHECKING:
+  import safetensors
 
 
 class TensorReader(Protocol):
@@ -34,7 +37,7 @@ class Safetensors:
     with self._Open(self._files[name]) as tensors:
       return tensors.get_tensor(name)
 
-  def _Open(self, path: pathlib.Path) -> Any:
+  def _Open(self, path: pathlib.Path) -> 'safetensors.safe_open':
     try:
       return self._library.safe_open(path, framework='numpy')
     except self._library.SafetensorError as error:

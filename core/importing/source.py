@@ -4,9 +4,12 @@ import json
 import os
 import pathlib
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zoo.core import errors
+
+Json = bool | int | float | str | Sequence['Json'] | Mapping[str, 'Json'] | None
 
 _HUB_NAME = re.compile(r'\w[\w.-]*(/\w[\w.-]*)?')
 

@@ -3,12 +3,14 @@
 import functools
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.lm import chat, corpus, packing
 
@@ -75,6 +77,22 @@ class TextCodec(data.Codec):
   def eos_ids(self) -> list[int]:
     return [self.tokenizer.special.eos, *self.params.other_eos_ids]
 
+  def BatchSchema(self) -> schema.Schema:
+    ids = data.Field(np.int32, [None])
+    return {
+      'ids': ids,
+      'labels': ids,
+      'weights': data.Field(np.float32, [None]),
+      'paddings': schema.PADDINGS,
+      'segment_ids': data.Field(np.int32, [None]),
+      'segment_pos': data.Field(np.int32, [None]),
+      'num_bytes': data.Field(np.float32),
+      # A prompt is padded on the left, so nothing may lengthen it at its end.
+      'prompt.ids': data.Field(np.int32, [None], time_axis=None),
+      'prompt.paddings': data.Field(np.float32, [None], time_axis=None),
+      'reference': data.Field(str),
+    }
+
   def TokenFields(self) -> dict[str, data.Tokenizer]:
     return {'ids': self.tokenizer}
 
@@ -105,9 +123,9 @@ class TextCodec(data.Codec):
     lengths = [len(each['ids']) for each in examples]
     rows = packing.FillRows(lengths, 0 if rng is None else self.row_length)
 
-    def Joined(values: Sequence[Any], pad_id: int = 0) -> NestedMap:
-      joined: list[Any] = [np.concatenate([values[i] for i in row]) for row in rows]
-      return data.Pad(joined, pad_id)
+    def Joined(values: Sequence[npt.ArrayLike], pad_id: int = 0) -> NestedMap:
+      joined = [np.concatenate([values[i] for i in row]) for row in rows]
+      return data.Pad(joined, pad_id)  # type: ignore[arg-type]
 
     batch = Joined([each['ids'] for each in examples], pad)
     batch.labels = Joined([each['labels'] for each in examples], pad).ids

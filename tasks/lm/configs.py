@@ -1,16 +1,18 @@
 """Reading Hugging Face's `config.json` of GPT-2 and Llama."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from zoo.core import errors, hyperparams, layers
+from zoo.core import hyperparams, layers
+from zoo.core.importing.configs import Config
 from zoo.core.importing.hub_names import ACTIVATIONS
+from zoo.core.importing.source import Json
 from zoo.tasks.lm import recipes, rotary
 
 ARCHITECTURES = {'gpt2': 'GPT2LMHeadModel', 'llama': 'LlamaForCausalLM'}
 
 _ORIGINAL = {'original_max_position_embeddings': 'original_positions'}
 # For each `rope_type`, our layer and our name for each of its options.
-ROTATIONS: dict[str, tuple[Any, dict[str, str]]] = {
+ROTATIONS: dict[str, tuple[type[layers.RotaryPositionalEmbeddingLayer], dict[str, str]]] = {
   'default': (layers.RotaryPositionalEmbeddingLayer, {}),
   'linear': (rotary.LinearScaling, {'factor': 'factor'}),
   'llama3': (
@@ -31,7 +33,7 @@ ROTATIONS: dict[str, tuple[Any, dict[str, str]]] = {
 }
 
 # What Transformers assumes where a config is silent.
-_DEFAULTS: dict[str, dict[str, Any]] = {
+_DEFAULTS: dict[str, dict[str, Json]] = {
   'gpt2': {
     'vocab_size': 50257,
     'n_positions': 1024,
@@ -54,17 +56,12 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     'hidden_act': 'silu',
     'rms_norm_eps': 1e-6,
     'rope_theta': 10000.0,
-    'attention_bias': False,
-    'mlp_bias': False,
-    'tie_word_embeddings': False,
     'bos_token_id': 1,
     'eos_token_id': 2,
   },
 }
 # Options that change the maths, with the values that are implemented.
-_IMPLEMENTED: dict[str, list[Any]] = {
-  'activation_function': list(ACTIVATIONS),
-  'hidden_act': list(ACTIVATIONS),
+_IMPLEMENTED: dict[str, list[Json]] = {
   'scale_attn_weights': [True],
   'scale_attn_by_inverse_layer_idx': [False],
   'add_cross_attention': [False],
@@ -72,84 +69,75 @@ _IMPLEMENTED: dict[str, list[Any]] = {
   'rope_interleaved': [False],
   'partial_rotary_factor': [1],
   'sliding_window': [],
+  'is_causal': [True],
   'quantization_config': [],
 }
+_NEUTRAL_ROPE: dict[str, list[Json]] = {'partial_rotary_factor': [1], 'truncate': [True]}
 
 
-def Complete(config: dict[str, Any], name: str) -> dict[str, Any]:
-  """The config with its defaults. Raises one error with every option that is not implemented."""
-  config = _DEFAULTS[config['model_type']] | _WithoutNulls(config)
-  refused = [
-    f'{key} = {config[key]!r}'
-    for key, values in _IMPLEMENTED.items()
-    if key in config and config[key] not in values
-  ]
-  kind, options = _RopeOptions(config)
-  if kind in ROTATIONS:
-    unknown = options.keys() - ROTATIONS[kind][1].keys() - {'rope_theta', *_ORIGINAL}
-    refused += [f'{key} = {options[key]!r} for {kind} rotary scaling' for key in sorted(unknown)]
-  else:
-    refused.append(f'rope_type = {kind!r} (there are {", ".join(ROTATIONS)})')
-  if refused:
-    raise errors.NotSupportedError(
-      '\n  '.join([f'The config.json of {name} has options that are not implemented:', *refused])
-    )
-  return config
+def Read(values: Mapping[str, Json], name: str) -> Config:
+  """The `config.json` of a model, with its defaults."""
+  return Config(values, f'The config.json of {name}', _DEFAULTS[str(values['model_type'])])
 
 
-def Apply(config: dict[str, Any], p: hyperparams.Params) -> None:
-  """Gives a task's params the shape of a completed config."""
-  p.vocab_size = config['vocab_size']
-  if config['model_type'] == 'gpt2':
-    p.codec.max_positions = config['n_positions']
-    recipes.ShapeAsGpt2(
-      p,
-      num_layers=config['n_layer'],
-      model_dim=config['n_embd'],
-      num_heads=config['n_head'],
-      hidden_dim=config.get('n_inner'),
-      activation=ACTIVATIONS[config['activation_function']],
-      epsilon=config['layer_norm_epsilon'],
-      tied=config['tie_word_embeddings'],
-    )
-    return
-  p.codec.max_positions = config['max_position_embeddings']
+def Apply(config: Config, p: hyperparams.Params) -> None:
+  """Gives a task's params the config's shape, or raises one error with all that stands against."""
+  config.RequireAmong(_IMPLEMENTED)
+  p.vocab_size = config.Size('vocab_size')
+  (_ApplyGpt2 if config.values['model_type'] == 'gpt2' else _ApplyLlama)(config, p)
+  config.Check()
+
+
+def _ApplyGpt2(config: Config, p: hyperparams.Params) -> None:
+  p.codec.max_positions = config.Size('n_positions')
+  recipes.ShapeAsGpt2(
+    p,
+    num_layers=config.Size('n_layer'),
+    model_dim=config.Size('n_embd'),
+    num_heads=config.Size('n_head'),
+    hidden_dim=_SizeIfAny(config, 'n_inner'),
+    activation=config.Choice('activation_function', ACTIVATIONS),
+    epsilon=config.Number('layer_norm_epsilon'),
+    tied=config.Flag('tie_word_embeddings'),
+  )
+
+
+def _ApplyLlama(config: Config, p: hyperparams.Params) -> None:
+  p.codec.max_positions = config.Size('max_position_embeddings')
   recipes.ShapeAsLlama(
     p,
-    num_layers=config['num_hidden_layers'],
-    model_dim=config['hidden_size'],
-    num_heads=config['num_attention_heads'],
-    hidden_dim=config['intermediate_size'],
-    num_kv_heads=config.get('num_key_value_heads'),
-    dim_per_head=config.get('head_dim'),
+    num_layers=config.Size('num_hidden_layers'),
+    model_dim=config.Size('hidden_size'),
+    num_heads=config.Size('num_attention_heads'),
+    hidden_dim=config.Size('intermediate_size'),
+    num_kv_heads=_SizeIfAny(config, 'num_key_value_heads'),
+    dim_per_head=_SizeIfAny(config, 'head_dim'),
+    activation=f'{config.Choice("hidden_act", ACTIVATIONS)}_GLU',
     rope=_Rotation(config),
-    activation=f'{ACTIVATIONS[config["hidden_act"]]}_GLU',
-    epsilon=config['rms_norm_eps'],
-    atten_bias=config['attention_bias'],
-    feed_forward_bias=config['mlp_bias'],
-    tied=config['tie_word_embeddings'],
+    epsilon=config.Number('rms_norm_eps'),
+    atten_bias=config.Flag('attention_bias'),
+    feed_forward_bias=config.Flag('mlp_bias'),
+    tied=config.Flag('tie_word_embeddings'),
   )
 
 
-def _Rotation(config: dict[str, Any]) -> hyperparams.Params:
-  kind, options = _RopeOptions(config)
-  options = {
-    'rope_theta': config['rope_theta'],
-    'original_max_position_embeddings': config['max_position_embeddings'],
-  } | options
-  layer, names = ROTATIONS[kind]
-  return layer.Params().Set(
-    max_timescale=float(options['rope_theta']),
-    **{ours: options[theirs] for theirs, ours in names.items() if theirs in options},
-  )
+def _SizeIfAny(config: Config, key: str) -> int | None:
+  return config.Size(key) if key in config else None
 
 
-def _RopeOptions(config: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-  """The kind of scaling and its options, under the names of any version of Transformers."""
-  options = _WithoutNulls(config.get('rope_parameters') or config.get('rope_scaling') or {})
-  older = options.pop('type', 'default')
-  return options.pop('rope_type', older), options
-
-
-def _WithoutNulls(mapping: dict[str, Any]) -> dict[str, Any]:
-  return {key: value for key, value in mapping.items() if value is not None}
+def _Rotation(config: Config) -> hyperparams.Params:
+  """Reads the options of any version of Transformers. As there, `rope_scaling` comes first."""
+  rope = config.Section('rope_scaling' if config.values.get('rope_scaling') else 'rope_parameters')
+  options, original = rope.values, 'original_max_position_embeddings'
+  options.setdefault('rope_type', options.get('type', 'default'))
+  options.setdefault('rope_theta', config.values['rope_theta'])
+  options.setdefault(original, config.values['max_position_embeddings'])
+  options[original] = config.values.get(original, options[original])
+  layer, names = rope.Choice('rope_type', ROTATIONS)
+  known = {'rope_type', 'type', 'rope_theta', original, *_NEUTRAL_ROPE, *names}
+  rope.RequireAmong({key: [] for key in options if key not in known} | _NEUTRAL_ROPE)
+  p = layer.Params().Set(max_timescale=rope.Number('rope_theta'))
+  for theirs, ours in names.items():
+    if theirs in rope:
+      p.Set(**{ours: rope.Size(theirs) if theirs == original else rope.Number(theirs)})
+  return p

@@ -1,17 +1,22 @@
 """A language model as Transformers would have it."""
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING
 
-from zoo.core import data, errors
+from zoo.core import base_model, data, errors, hyperparams
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
+from zoo.core.importing.source import Json
 from zoo.tasks.lm import configs, recipes, rules
+from zoo.tasks.lm.codec import TextCodec
 from zoo.tasks.lm.model import LanguageModelTask
 
+if TYPE_CHECKING:
+  import tokenizers
 
-def Describe(task: Any) -> engine.HubModel | None:
+
+def Describe(task: base_model.BaseTask) -> engine.HubModel | None:
   """None for another family's task."""
   if not isinstance(task, LanguageModelTask):
     return None
@@ -19,28 +24,32 @@ def Describe(task: Any) -> engine.HubModel | None:
   is_llama = p.decoder.position_tpl is None
   ids = {'bos_token_id': special.bos, 'eos_token_id': codec.eos_ids, 'pad_token_id': special.pad}
   config = (_Llama if is_llama else _Gpt2)(p.decoder.stack, codec.max_positions) | ids
+  architecture = configs.ARCHITECTURES['llama' if is_llama else 'gpt2']
   config |= {
-    'architectures': [configs.ARCHITECTURES[config['model_type']]],
+    'architectures': [architecture],
     'vocab_size': task.softmax.params.num_classes,
     'tie_word_embeddings': p.emb is None,
     'eos_token_id': special.eos,
   }
   nearest = recipes.Gpt2(num_layers=1, model_dim=1, num_heads=1)
-  configs.Apply(configs.Complete(config, 'the export'), nearest)
-  hugging_face.RequireLike(p, nearest, ('decoder', 'softmax', 'emb'), config['architectures'][0])
+  configs.Apply(configs.Read(config, 'the export'), nearest)
+  hugging_face.RequireLike(p, nearest, ('decoder', 'softmax', 'emb'), architecture)
   settings = {'model_max_length': codec.max_positions}
   settings |= {'chat_template': p.codec.chat_template} if p.codec.chat_template else {}
-  notes = [f'Put {p.codec.separator!r} after each prompt.'] * bool(p.codec.separator)
-  notes += [f'Give {p.codec.system_prompt!r} as the system message.'] * bool(p.codec.system_prompt)
+  notes = []
+  if p.codec.separator:
+    notes.append(f'Put {p.codec.separator!r} after each prompt.')
+  if p.codec.system_prompt:
+    notes.append(f'Give {p.codec.system_prompt!r} as the system message.')
   return engine.HubModel(
-    rules.Llama(p) if is_llama else rules.Gpt2(p),
+    rules.Llama(task) if is_llama else rules.Gpt2(task),
     {'config.json': config, 'generation_config.json': ids}
     | hugging_face.TokenizerFiles(codec.tokenizer, _Backend(codec), **settings),
     notes,
   )
 
 
-def _Gpt2(stack: Any, positions: int) -> dict[str, Any]:
+def _Gpt2(stack: hyperparams.Params, positions: int) -> dict[str, Json]:
   activation = stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation
   return {
     'model_type': 'gpt2',
@@ -54,7 +63,7 @@ def _Gpt2(stack: Any, positions: int) -> dict[str, Any]:
   }
 
 
-def _Llama(stack: Any, positions: int) -> dict[str, Any]:
+def _Llama(stack: hyperparams.Params, positions: int) -> dict[str, Json]:
   layer = stack.transformer_layer_params_tpl
   atten, feed_forward = layer.tr_atten_tpl.atten_tpl, layer.tr_fflayer_tpl
   config = {
@@ -80,11 +89,11 @@ def _Llama(stack: Any, positions: int) -> dict[str, Any]:
   return _Given(config)
 
 
-def _Given(values: dict[str, Any]) -> dict[str, Any]:
+def _Given(values: dict[str, Json]) -> dict[str, Json]:
   return {key: value for key, value in values.items() if value is not None}
 
 
-def _Backend(codec: Any) -> Any:
+def _Backend(codec: TextCodec) -> 'tokenizers.Tokenizer':
   """The tokenizer for the `tokenizers` library, which starts a prompt as the codec does."""
   library, own = errors.ImportExtra('tokenizers', 'pretrained'), codec.tokenizer
   pieces, special = own.pieces, own.special

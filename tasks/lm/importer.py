@@ -5,8 +5,10 @@ from typing import Any
 from zoo.core import base_model, data, errors, hyperparams
 from zoo.core.data import lines
 from zoo.core.importing import engine, readers
+from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Source
 from zoo.tasks.lm import configs, exporter, recipes, rules
+from zoo.tasks.lm.model import LanguageModelTask
 
 
 class Importer(engine.Importer):
@@ -29,14 +31,14 @@ class Importer(engine.Importer):
     configs.Apply(config, task_params)
     self._ConfigureCodec(config, task_params.codec)
 
-  def LayoutFor(self, task: Any) -> engine.Layout:
-    reader = readers.Safetensors(self.source)
-    if self._Config()['model_type'] == 'llama':
-      return engine.Layout(reader, rules.Llama(task.params), rules.IGNORED)
-    prefix = '' if 'wte.weight' in reader.shapes else rules.GPT2_PREFIX
-    return engine.Layout(reader, rules.Gpt2(task.params, prefix), rules.IGNORED)
+  def LayoutFor(self, task: LanguageModelTask) -> engine.Layout:
+    reader, ignored = readers.Safetensors(self.source), (*rules.IGNORED, rules.HEAD)
+    if self._Config().values['model_type'] == 'llama':
+      return engine.Layout(reader, rules.Llama(task), ignored)
+    table = rules.Gpt2(task, prefix='') if 'wte.weight' in reader.shapes else rules.Gpt2(task)
+    return engine.Layout(reader, table, ignored)
 
-  def _Config(self) -> dict[str, Any]:
+  def _Config(self) -> Config:
     self.source.Require('config.json')
     config = self.source.Json('config.json')
     if config.get('model_type') not in configs.ARCHITECTURES:
@@ -44,14 +46,14 @@ class Importer(engine.Importer):
         f'{self.source.name} is a {config.get("model_type")} model, but this task loads '
         f'{" and ".join(configs.ARCHITECTURES)}. Check task.pretrained.source.'
       )
-    return configs.Complete(config, self.source.name)
+    return configs.Read(config, self.source.name)
 
-  def _ConfigureCodec(self, config: dict[str, Any], codec: Any) -> None:
+  def _ConfigureCodec(self, config: Config, codec: hyperparams.Params) -> None:
     path = self.source.Require('tokenizer.json').absolute()
     codec.tokenizer = data.HuggingFaceTokenizer.Params().Set(path=str(path))
     tokenizer, settings = codec.tokenizer.Instantiate(), self.source.Json('tokenizer_config.json')
     ends = self.source.Json('generation_config.json').get('eos_token_id') or []
-    ends = _AsList(config['eos_token_id']) + _AsList(ends)
+    ends = _AsList(config.values['eos_token_id']) + _AsList(ends)
 
     def Token(role: str, fallback_id: int) -> str:
       named = settings.get(f'{role}_token')
@@ -63,7 +65,7 @@ class Importer(engine.Importer):
         )
       return named or tokenizer.pieces[fallback_id]
 
-    bos, eos = Token('bos', config['bos_token_id']), Token('eos', ends[0])
+    bos, eos = Token('bos', config.values['bos_token_id']), Token('eos', ends[0])
     pad = Token('pad', tokenizer.TokenId(eos))
     codec.tokenizer.Set(
       bos_token=bos, eos_token=eos, pad_token=pad if pad in tokenizer.pieces else eos

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -213,6 +213,6 @@ class _MeanIfAny(metrics.AverageMetric):
     return super().value if self.total_weight else None
 
 
-def _AreTexts(value: Any) -> bool:
+def _AreTexts(value: str | Sequence[str]) -> bool:
   texts = value if isinstance(value, list | tuple) else [value]
   return all(isinstance(text, str) and text for text in texts)

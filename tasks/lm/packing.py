@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -83,6 +83,7 @@ class PackedInput(data.ExampleInput):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     return super().Params().Set(batching=Packing.Params())
 
-  def UseCodec(self, codec: Any) -> None:
+  def UseCodec(self, codec: data.Codec) -> None:
     super().UseCodec(codec)
-    self.batching = self.params.batching.Copy().Set(max_length=codec.row_length).Instantiate()
+    width = codec.row_length  # type: ignore[attr-defined]
+    self.batching = self.params.batching.Copy().Set(max_length=width).Instantiate()

@@ -132,7 +132,7 @@ def _ShapeStack(
   return layer
 
 
-def _ShapeNorms(p: hyperparams.Params, **settings: Any) -> None:
+def _ShapeNorms(p: hyperparams.Params, **settings: float) -> None:
   stack = p.decoder.stack
   layer = stack.transformer_layer_params_tpl
   for norm in (stack.layernorm_tpl, layer.tr_atten_tpl.ln_tpl, layer.tr_fflayer_tpl.ln_tpl):

@@ -1,7 +1,6 @@
 """Carrying Adafactor's state over from Mesh TensorFlow and T5X."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -10,10 +9,13 @@ from zoo.core import errors, optimizer
 from zoo.core.graph import weights
 from zoo.core.importing.readers import TensorReader
 from zoo.core.nn import freezing
+from zoo.core.seq2seq.task import Seq2SeqTask
 from zoo.tasks.t5.formats.base import TrainingCheckpoint
 
 
-def Restore(checkpoint: TrainingCheckpoint, task: Any, slots: Mapping[str, tf.Variable]) -> None:
+def Restore(
+  checkpoint: TrainingCheckpoint, task: Seq2SeqTask, slots: Mapping[str, tf.Variable]
+) -> None:
   """Fills the slots of every weight that trains, or else none.
 
   Our weights are laid out otherwise, and so factored otherwise. So each second moment is rebuilt
@@ -24,15 +26,17 @@ def Restore(checkpoint: TrainingCheckpoint, task: Any, slots: Mapping[str, tf.Va
     raise errors.BadValueError(
       'task.pretrained.restore_optimizer needs Adafactor as train.optimizer, and no task.lora.'
     )
-  layout, variables = checkpoint.Layout(), task.vars
+  layout, variables = checkpoint.Layout(task.model), task.vars
   reader, trained = layout.reader, {name.rpartition('/')[0] for name in slots}
   rules = [each for each in layout.rules if weights.Name(variables.GetItem(each.target)) in trained]
   sources = [source for rule in rules for source in rule.sources]
-  checkpoint.Refuse(
+  problems = [
     f'the {what} of {source} is missing or misshapen'
     for source in sources
     for what in _Lacks(checkpoint, reader, source, bool(adafactor.params.beta1))
-  )
+  ]
+  if problems:
+    raise errors.NotSupportedError('\n  '.join([f'Cannot load {checkpoint.name}:', *problems]))
   for rule in rules:
     variable = variables.GetItem(rule.target)
     shape = tuple(variable.shape)

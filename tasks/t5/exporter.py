@@ -1,15 +1,16 @@
 """A T5 as Transformers would have it."""
 
 import itertools
-from typing import Any
 
 import attrs
 from sentencepiece import sentencepiece_model_pb2
 
-from zoo.core import data, errors
+from zoo.core import base_model, data, errors
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
+from zoo.core.importing.source import Json
+from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.task import Seq2SeqTask
 from zoo.tasks.t5 import recipes, rules, tokenizer
 from zoo.tasks.t5.formats.hugging_face import FIELDS
@@ -17,7 +18,7 @@ from zoo.tasks.t5.formats.hugging_face import FIELDS
 _PARTS = ('encoder', 'decoder', 'softmax', 'target_emb', 'source_emb')
 
 
-def Describe(task: Any) -> engine.HubModel | None:
+def Describe(task: base_model.BaseTask) -> engine.HubModel | None:
   """None for a task that is not an encoder-decoder."""
   if not isinstance(task, Seq2SeqTask):
     return None
@@ -36,11 +37,12 @@ def Describe(task: Any) -> engine.HubModel | None:
     scale_output=shape.tied,
   )
   hugging_face.RequireLike(p, recipes.T5(shape), _PARTS, 'T5')
+  theirs = THEIR_ACTIVATIONS[activation]
   config = {key: getattr(shape, field) for key, field in FIELDS.items()} | {
     'model_type': 't5',
     'architectures': ['T5ForConditionalGeneration'],
-    'feed_forward_proj': 'gated-' * shape.gated + THEIR_ACTIVATIONS[activation],
-    'dense_act_fn': THEIR_ACTIVATIONS[activation],
+    'feed_forward_proj': f'gated-{theirs}' if shape.gated else theirs,
+    'dense_act_fn': theirs,
     'is_gated_act': shape.gated,
     'decoder_start_token_id': tokenizer.PAD_ID,
     'pad_token_id': tokenizer.PAD_ID,
@@ -48,13 +50,13 @@ def Describe(task: Any) -> engine.HubModel | None:
   }
   prefix = p.codec.prefix.strip()
   return engine.HubModel(
-    rules.HuggingFace(shape),
-    {'config.json': config} | _TokenizerFiles(task.codec),
+    rules.HuggingFace(task.model),
+    {'config.json': config, **_TokenizerFiles(task.codec)},
     [f'Put {prefix + " "!r} before each input.'] if prefix else [],
   )
 
 
-def _TokenizerFiles(codec: Any) -> dict[str, Any]:
+def _TokenizerFiles(codec: Seq2SeqCodec) -> dict[str, bytes | Json]:
   own = codec.source_tokenizer
   if own is not codec.target_tokenizer:
     raise errors.NotSupportedError("Transformers' T5 can have no task.codec.target_tokenizer.")
@@ -68,7 +70,8 @@ def _TokenizerFiles(codec: Any) -> dict[str, Any]:
   return {
     'spiece.model': own.content,
     'tokenizer_config.json': {'tokenizer_class': 'T5Tokenizer', 'extra_ids': added},
-  } | _Converted(own)
+    **_Converted(own),
+  }
 
 
 def _Converted(own: tokenizer.T5Tokenizer) -> dict[str, bytes]:

@@ -3,13 +3,14 @@
 import functools
 import logging
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import tensorflow as tf
 
 from zoo.core import base_model, data, errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
+from zoo.core.seq2seq.task import Seq2SeqTask
 from zoo.tasks.t5 import adafactor_state, exporter, recipes
 from zoo.tasks.t5.formats import base, hugging_face, mesh, t5x
 from zoo.tasks.t5.tokenizer import EOS_ID
@@ -48,12 +49,12 @@ class Importer(engine.Importer):
       codec.tokenizer = found
     shape.WriteTo(task_params)
 
-  def LayoutFor(self, task: Any) -> engine.Layout:
+  def LayoutFor(self, task: Seq2SeqTask) -> engine.Layout:
     if task.codec.target_tokenizer.is_ready:
       _CheckVocabulary(task.codec.target_tokenizer, task.params.vocab_size)
-    return self._checkpoint.Layout()
+    return self._checkpoint.Layout(task.model)
 
-  def RestoreOptimizer(self, task: Any, slots: Mapping[str, tf.Variable]) -> int:
+  def RestoreOptimizer(self, task: base_model.BaseTask, slots: Mapping[str, tf.Variable]) -> int:
     if not self.params.restore_optimizer:
       return 0
     if not isinstance(self._checkpoint, base.TrainingCheckpoint):
@@ -65,6 +66,7 @@ class Importer(engine.Importer):
       raise errors.BadValueError(
         f'{self.source.name} is at step {step:,}, beyond train.max_steps ({limit:,}). Raise that.'
       )
+    assert isinstance(task, Seq2SeqTask)
     adafactor_state.Restore(self._checkpoint, task, slots)
     return step
 

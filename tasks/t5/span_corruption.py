@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -43,7 +43,9 @@ class SpanCorruptionCodec(Seq2SeqCodec):
       raise errors.BadValueError(f'To be scored, {line!r:.60} needs a tab and then its target.')
     return super().ParseLine(line, purpose)
 
-  def Encode(self, records: Sequence[data.Record], purpose: data.Purpose) -> list[Any]:
+  def Encode(
+    self, records: Sequence[data.Record], purpose: data.Purpose
+  ) -> list[list[data.Example] | data.Dropped]:
     if purpose is data.Purpose.PREDICT or any(len(record.fields) > 1 for record in records):
       return super().Encode(records, purpose)
     texts = self.source_tokenizer.Encode([data.OneLine(record.fields[0]) for record in records])
@@ -61,7 +63,7 @@ class SpanCorruptionCodec(Seq2SeqCodec):
           'reference': decode(example['target']),
         }
       results[np.searchsorted(ends, start, side='right')].append(example)
-    return results
+    return list(results)
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     if rng is not None and 'window' in examples[0]:

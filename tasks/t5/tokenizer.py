@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
@@ -85,6 +85,6 @@ class T5Tokenizer(data.SentencePiece):
   def _marks(self) -> dict[str, int]:
     return {mark: i for i, mark in self._mark_of.items()}
 
-  def _IdsToLearn(self) -> dict[str, Any]:
+  def _IdsToLearn(self) -> dict[str, int]:
     size = self.params.vocab_size - self.params.num_sentinels
     return {'vocab_size': size, 'pad_id': PAD_ID, 'eos_id': EOS_ID, 'unk_id': 2, 'bos_id': -1}

@@ -3,12 +3,12 @@
 import abc
 import pathlib
 import re
-from collections.abc import Iterable
 from typing import ClassVar, NamedTuple, Self
 
-from zoo.core import errors, hyperparams
+from zoo.core import hyperparams
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.source import Source
+from zoo.core.seq2seq.model import EncoderDecoder
 from zoo.tasks.t5.recipes import Shape
 from zoo.tasks.t5.tokenizer import T5Tokenizer
 
@@ -39,17 +39,12 @@ class Checkpoint(abc.ABC):
     """Raises one error with every option that we do not implement."""
 
   @abc.abstractmethod
-  def Layout(self) -> Layout:
-    """The mapping for a task of that shape."""
+  def Layout(self, model: EncoderDecoder) -> Layout:
+    """The mapping for a model of that shape."""
 
   @abc.abstractmethod
   def Tokenizer(self) -> hyperparams.Params:
     """The tokenizer's params. Their `path` says where it belongs, even if it is not there."""
-
-  def Refuse(self, problems: Iterable[str]) -> None:
-    """Raises if there are any."""
-    if listed := list(dict.fromkeys(problems)):
-      raise errors.NotSupportedError('\n  '.join([f'Cannot load {self.name}:', *listed]))
 
 
 class TrainingCheckpoint(Checkpoint):

@@ -2,15 +2,17 @@
 
 import functools
 import pathlib
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from zoo.core import data, hyperparams
+from zoo.core import data, errors, hyperparams
+from zoo.core.importing.configs import Config
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.core.importing.readers import Safetensors
-from zoo.core.importing.source import Source
+from zoo.core.importing.source import Json, Source
+from zoo.core.seq2seq.model import EncoderDecoder
 from zoo.tasks.t5 import rules, tokenizer
 from zoo.tasks.t5.formats import base, sizes
 from zoo.tasks.t5.recipes import Shape
@@ -31,7 +33,7 @@ FIELDS = {
   'scale_decoder_outputs': 'scale_output',
 }
 # What each `model_type` means by a key that its config leaves out.
-_DEFAULTS: dict[str, dict[str, Any]] = {
+_DEFAULTS: dict[str, dict[str, int | str]] = {
   't5': {'d_model': 512, 'd_ff': 2048, 'num_heads': 8, 'num_layers': 6},
   'mt5': {
     'd_model': 512,
@@ -45,7 +47,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
   },
 }
 # The values that we implement of the other keys that change what a model computes.
-_IMPLEMENTED: dict[str, list[Any]] = {
+_IMPLEMENTED: dict[str, list[Json]] = {
   'architectures': [
     ['T5ForConditionalGeneration'],
     ['MT5ForConditionalGeneration'],
@@ -68,48 +70,38 @@ _PLAIN_TOKENS = ('<pad>', '</s>', '<unk>', '<extra_id_', '▁<extra_id_')
 class HuggingFace(base.Checkpoint):
   """A T5 or mT5 that generates text."""
 
-  def __init__(self, source: Source, config: dict[str, Any]) -> None:
+  def __init__(self, source: Source) -> None:
     self._source, self.name = source, source.name
-    given = {key: value for key, value in config.items() if value is not None}
-    self._config = _DEFAULTS[config['model_type']] | given
 
   @classmethod
   def Find(cls, source: Source) -> Self | None:
-    config = source.Json('config.json')
-    return cls(source, config) if config.get('model_type') in tuple(_DEFAULTS) else None
+    return cls(source) if source.Json('config.json').get('model_type') in tuple(_DEFAULTS) else None
 
   @functools.cached_property
   def _reader(self) -> Safetensors:
     return Safetensors(self._source)
 
   def Shape(self) -> Shape:
-    config = self._config
-    fields = {
-      field: sizes.Configured(field, config[key]) for key, field in FIELDS.items() if key in config
-    }
-    alien = [key for key, field in FIELDS.items() if fields.get(field, key) is None]
-    alien += [key for key in _IMPLEMENTED if key in config and config[key] not in _IMPLEMENTED[key]]
-    projection = str(config.get('feed_forward_proj', 'relu'))
-    implied = 'gelu_new' if projection == 'gated-gelu' else projection.removeprefix('gated-')
-    activation = ACTIVATIONS.get(str(config.get('dense_act_fn', implied)))
-    if activation is None:
-      alien.append('dense_act_fn' if 'dense_act_fn' in config else 'feed_forward_proj')
-    self.Refuse(f'config.json has {key}: {config[key]}, which is not implemented' for key in alien)
-    gated = config.get('is_gated_act', projection.startswith('gated-'))
-    fields['activation'] = f'{activation}_GLU' if gated else activation
+    values = self._source.Json('config.json')
+    config = Config(values, f'The config.json of {self.name}', _DEFAULTS[values['model_type']])
+    fields = sizes.FromConfig(config, FIELDS)
+    config.RequireAmong(_IMPLEMENTED)
+    fields['activation'] = _Activation(config)
+    config.Check()
     # Transformers 5 calls every T5 tied, and tells version 1.1 only by its unscaled output.
     if fields.get('tied', True) and not fields.get('scale_output', True):
       fields['tied'] = _OUTPUT not in self._reader.shapes
     return Shape(**fields)
 
-  def Layout(self) -> Layout:
-    shape, reader = self.Shape(), self._reader
+  def Layout(self, model: EncoderDecoder) -> Layout:
+    reader = self._reader
     # A tied table may be saved under any of its names, or under several.
-    aliases = [name for name in (*_EMBEDDINGS, *[_OUTPUT] * shape.tied) if name in reader.shapes]
+    tied = (*_EMBEDDINGS, _OUTPUT) if model.params.target_emb is None else _EMBEDDINGS
+    aliases = [name for name in tied if name in reader.shapes]
     table, *others = aliases or _EMBEDDINGS[:1]
     copies = [name for name in others if np.array_equal(reader.Get(name), reader.Get(table))]
     renamed = rules.Renamed(
-      rules.HuggingFace(shape), lambda name: table if name == _EMBEDDINGS[0] else name
+      rules.HuggingFace(model), lambda name: table if name == _EMBEDDINGS[0] else name
     )
     return Layout(reader, renamed, ignored=[_NEVER_READ, *copies])
 
@@ -120,7 +112,10 @@ class HuggingFace(base.Checkpoint):
       return data.HuggingFaceTokenizer.Params().Set(
         path=str(converted.absolute()), pad_token='<pad>', eos_token='</s>', unk_token='<unk>'
       )
-    self.Refuse(['its added_tokens.json needs a tokenizer.json beside it'] * self._AddsTokens())
+    if self._AddsTokens():
+      raise errors.NotSupportedError(
+        f'{self.name} adds tokens to its vocabulary, which needs a tokenizer.json beside it.'
+      )
     return tokenizer.T5Tokenizer.Params().Set(
       path=str((model or pathlib.Path(self.name, 'spiece.model')).expanduser().absolute()),
       num_sentinels=self._source.Json('tokenizer_config.json').get('extra_ids', 100),
@@ -132,3 +127,17 @@ class HuggingFace(base.Checkpoint):
       [each['content'] for each in listed] if listed else self._source.Json('added_tokens.json')
     )
     return not all(token.startswith(_PLAIN_TOKENS) for token in added)
+
+
+def _Activation(config: Config) -> str:
+  projection = str(config.values.get('feed_forward_proj', 'relu'))
+  if 'dense_act_fn' in config:
+    name = config.Choice('dense_act_fn', ACTIVATIONS)
+  elif 'feed_forward_proj' in config:
+    gated = {f'gated-{theirs}': ours for theirs, ours in ACTIVATIONS.items()}
+    meanings = ACTIVATIONS | gated | {'gated-gelu': ACTIVATIONS['gelu_new']}
+    name = config.Choice('feed_forward_proj', meanings)
+  else:
+    name = 'RELU'
+  is_gated = config.values.get('is_gated_act', projection.startswith('gated-'))
+  return f'{name}_GLU' if is_gated else name

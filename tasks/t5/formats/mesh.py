@@ -4,13 +4,15 @@ import contextlib
 import functools
 import pathlib
 import re
-from typing import Any, Self
+from typing import Self
 
 from zoo.core import errors
 from zoo.core.checkpoints import bundle
 from zoo.core.importing import gin
+from zoo.core.importing.configs import Config
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.source import Source
+from zoo.core.seq2seq.model import EncoderDecoder
 from zoo.tasks.t5 import names, rules
 from zoo.tasks.t5.formats import base, sizes
 from zoo.tasks.t5.recipes import Shape
@@ -32,11 +34,11 @@ _FIELDS = {
   'SelfAttention.key_value_size': 'dim_per_head',
   'SelfAttention.relative_attention_num_buckets': 'num_buckets',
   'make_layer_stack.num_layers': 'num_layers',
-  'LayerStack.norm_epsilon': 'epsilon',
   'sublayer_rms_norm.epsilon': 'epsilon',
+  'LayerStack.norm_epsilon': 'epsilon',
 }
 # The values that we implement of the other options that change what a model computes.
-_IMPLEMENTED: dict[str, list[Any]] = {
+_IMPLEMENTED: dict[str, list[gin.Literal]] = {
   'run.model_type': ['bitransformer'],
   'unit_scaling_convention.value': [False],
   'get_vocab_embedding_cls.cls': ['@VocabEmbedding'],
@@ -110,27 +112,36 @@ class Mesh(base.TrainingCheckpoint):
         f'{self.folders[0]} has no {_CONFIG}, and the tensors alone do not tell what the model '
         'computes. Copy it from where the checkpoint came.'
       )
-    config, shared_bias = gin.Config(path), names.HasSharedBias(self._reader.shapes)
-    problems = [f'{each} is not implemented' for each in config.bindings if _IsAlien(config, each)]
+    bound, shared_bias = gin.Config(path), names.HasSharedBias(self._reader.shapes)
+    options = {
+      f'{stack}/{owner}.{param}': bound.Get(owner, param, stack)
+      for stack in _STACKS
+      for owner, param in (option.split('.') for option in _FIELDS)
+    }
+    config = Config(options, f'The Mesh TensorFlow checkpoint {self.name}')
+    for binding in bound.bindings:
+      if _IsAlien(bound, binding):
+        config.Refuse(f'{binding} is not implemented')
     renamed = {}
     for name, shape in self._reader.shapes.items():
       with contextlib.suppress(errors.BadValueError):  # The engine reports it, with the rest.
         renamed[names.MeshToT5x(name, shared_bias)] = shape
-    seen = sizes.FromTensors(renamed, problems)
-    encoder, decoder = (_Fields(config, stack, problems) for stack in _STACKS)
+    seen = sizes.FromTensors(renamed, config)
+    encoder, decoder = (
+      sizes.FromConfig(config, {f'{stack}/{key}': x for key, x in _FIELDS.items()})
+      for stack in _STACKS
+    )
     if 'num_layers' in decoder:
       seen['num_decoder_layers'] = decoder.pop('num_layers')
     encoder.pop('tied', None)  # An encoder has no output layer.
-    problems += [
-      f"the encoder's {field} is {value}, but the decoder's {decoder[field]}"
-      for field, value in encoder.items()
-      if decoder.get(field, value) != value
-    ]
-    self.Refuse(problems)
+    for field, value in encoder.items():
+      if decoder.get(field, value) != value:
+        config.Refuse(f"the encoder's {field} is {value}, but the decoder's {decoder[field]}")
+    config.Check()
     return Shape(**seen | encoder | decoder)
 
-  def Layout(self) -> Layout:
-    table = rules.Mesh(self.Shape())
+  def Layout(self, model: EncoderDecoder) -> Layout:
+    table = rules.Mesh(model)
     if any('/layer_norm/' in name for name in self._reader.shapes):
       table = rules.Renamed(table, names.MeshToFirstRelease)
     return Layout(self._reader, table, _IGNORED)
@@ -151,16 +162,3 @@ def _IsAlien(config: gin.Config, binding: gin.Binding) -> bool:
   if isinstance(value, list | tuple):
     value = [_SUBLAYER_PREFIX.sub('', str(each)) for each in value]
   return value not in _IMPLEMENTED[option]
-
-
-def _Fields(config: gin.Config, stack: str, problems: list[str]) -> dict[str, Any]:
-  """The fields of `Shape` that the config sets for one stack."""
-  fields: dict[str, Any] = {}
-  for option, field in _FIELDS.items():
-    owner, param = option.split('.')
-    if (value := config.Get(owner, param, stack)) is not None:
-      if (usable := sizes.Configured(field, value)) is None:
-        problems.append(f'{stack}/{option} = {value!r} is not implemented')
-      else:
-        fields.setdefault(field, usable)
-  return fields

@@ -1,12 +1,14 @@
-"""The shape of a Mesh TensorFlow or T5X model, from its tensors and its gin file."""
+"""The shape of a T5, from its tensors and its config."""
 
 import collections
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from zoo.core.importing.configs import Config
+
 # For each size: the tensors that show it, by T5X's names, and on which axis.
-_WITNESSES = {
+_SHOWN_BY = {
   'vocab_size': (r'token_embedder/embedding', 0),
   'model_dim': (r'.*/(query|key|value|wi|wi_\d)/kernel', 0),
   'hidden_dim': (r'.*/wo/kernel', 0),
@@ -22,22 +24,22 @@ _ACTIVATIONS = {
 }
 
 
-def FromTensors(shapes: Mapping[str, tuple[int, ...]], problems: list[str]) -> dict[str, Any]:
+def FromTensors(shapes: Mapping[str, tuple[int, ...]], config: Config) -> dict[str, Any]:
   """`Shape`'s fields, as most tensors have them, so that a misshapen one gets the blame.
 
   Args:
     shapes: By T5X's names.
-    problems: Gets a line for each size that no tensor shows.
+    config: Refuses each size that no tensor shows.
   """
   sizes: dict[str, Any] = {}
-  for field, (pattern, axis) in _WITNESSES.items():
+  for field, (pattern, axis) in _SHOWN_BY.items():
     votes = collections.Counter(
       shape[axis]
       for name, shape in shapes.items()
       if len(shape) == 2 and all(shape) and re.fullmatch(f'target/{pattern}', name)
     )
     if not votes:
-      problems.append(f'no matrix shows its {field}: a T5 has target/{pattern}, as T5X names it')
+      config.Refuse(f'no matrix shows its {field}: a T5 has target/{pattern}, as T5X names it')
     sizes[field] = votes.most_common(1)[0][0] if votes else 1
   sizes['dim_per_head'] = max(sizes.pop('heads_dim') // sizes['num_heads'], 1)
   for field, stack in (('num_layers', 'encoder'), ('num_decoder_layers', 'decoder')):
@@ -51,15 +53,24 @@ def FromTensors(shapes: Mapping[str, tuple[int, ...]], problems: list[str]) -> d
   }
 
 
-def Configured(field: str, value: Any) -> Any:
-  """The value of a field of `Shape`, given a config's; None if we cannot use that."""
-  if field == 'activation':
-    match value:
-      case str(name) | [str(name)]:
-        return _ACTIVATIONS.get(name)
-      case [str(name), 'linear'] if name in _ACTIVATIONS:
-        return f'{_ACTIVATIONS[name]}_GLU'
-    return None
-  if field in ('tied', 'scale_output'):
-    return value if isinstance(value, bool) else None
-  return value if type(value) is (float if field == 'epsilon' else int) and value > 0 else None
+def FromConfig(config: Config, fields: Mapping[str, str]) -> dict[str, Any]:
+  """The fields of `Shape` that a config sets, given the field for each of its keys."""
+  readers = {
+    'activation': lambda key: _GinActivation(config, key),
+    'tied': config.Flag,
+    'scale_output': config.Flag,
+    'epsilon': config.Number,
+  }
+  return {
+    field: readers.get(field, config.Size)(key) for key, field in fields.items() if key in config
+  }
+
+
+def _GinActivation(config: Config, key: str) -> str:
+  match config.values[key]:
+    case str(name) | [str(name)] if name in _ACTIVATIONS:
+      return _ACTIVATIONS[name]
+    case [str(name), 'linear'] if name in _ACTIVATIONS:
+      return f'{_ACTIVATIONS[name]}_GLU'
+  config.Refuse(f'{key} = {config.values[key]!r} is not implemented')
+  return 'RELU'

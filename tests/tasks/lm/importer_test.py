@@ -60,7 +60,7 @@ def test_every_option_that_is_not_implemented_is_listed(hub_folder):
   folder = hub_folder(
     'llama', hidden_act='mish', rope_scaling={'rope_type': 'dynamic'}, partial_rotary_factor=0.5
   )
-  with pytest.raises(errors.NotSupportedError, match=r"(?s)'mish'.*partial_rotary.*'dynamic'"):
+  with pytest.raises(errors.NotSupportedError, match=r"(?s)partial_rotary.*'mish'.*'dynamic'"):
     pretrained.Load(folder)
 
 

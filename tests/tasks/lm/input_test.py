@@ -8,6 +8,7 @@ import pytest
 from hypothesis import strategies
 
 from zoo.core import data, errors
+from zoo.core.graph import schema
 from zoo.tasks.lm import chat, codec, corpus, packing, tokenizer
 
 TEXT = 'One.\nTwo é.\n\n\nThree.\n'
@@ -125,3 +126,15 @@ def test_learned_subwords_keep_any_text():
   text = '  Three.\n\n\t東京 🙂 '
   assert made.Continuation(made.tokenizer.Encode([text])[0]) == text
   assert len(made.tokenizer.Encode(['Three'])[0]) == 1
+
+
+@pytest.mark.parametrize('purpose', list(data.Purpose))
+def test_the_schema_declares_every_field_of_a_batch(tiny, purpose):
+  made = tiny().codec.Instantiate()
+  examples = [each for (each,) in made.Encode([data.Record(('ab',))] * 2, purpose)]
+  batch, declared = made.Collate(examples, None), made.BatchSchema()
+  for path, array in batch.FlattenItems():
+    assert (declared[path].dtype, len(declared[path].shape)) == (array.dtype, array.ndim - 1)
+  longer = schema.PadTime(declared, batch, 8)
+  assert purpose is PREDICT or longer.paddings.tolist() == [[0] * 3 + [1] * 5] * 2
+  assert purpose is data.Purpose.TRAIN or longer.prompt.ids.shape == batch.prompt.ids.shape

@@ -97,8 +97,8 @@ def test_a_rule_that_fits_but_is_wrong_changes_the_logits(tmp_path, monkeypatch,
   monkeypatch.setattr(
     rules,
     'Mesh',
-    lambda shape: [
-      attrs.evolve(rule, pattern=Swap(rule.pattern)) for rule in rules.Renamed(right(shape), Swap)
+    lambda model: [
+      attrs.evolve(rule, pattern=Swap(rule.pattern)) for rule in rules.Renamed(right(model), Swap)
     ],
   )
   weights = checkpoints.MeshWeights(gated=True)

@@ -32,7 +32,7 @@ def AssertMatches(folder, name):
 def test_logits_match_transformers_and_the_rules_run_backwards(tmp_path, name):
   config, tensors = Case(name)
   task = AssertMatches(checkpoints.WriteHuggingFace(tmp_path, config, tensors), name)
-  table = rules.HuggingFace(recipes.Shape.Of(task.params))
+  table = rules.HuggingFace(task.model)
   np.testing.assert_equal(Backwards(table, lambda path: task.vars.GetItem(path).numpy()), tensors)
 
 
@@ -72,9 +72,7 @@ def test_every_option_that_is_not_implemented_is_listed(tmp_path):
   }
   with pytest.raises(errors.NotSupportedError) as caught:
     pretrained.Load(checkpoints.WriteHuggingFace(tmp_path, config | alien, tensors))
-  assert [line.split()[2] for line in str(caught.value).splitlines()[1:]] == [
-    f'{key}:' for key in alien
-  ]
+  assert [line.split()[0] for line in str(caught.value).splitlines()[1:]] == list(alien)
 
 
 def test_another_architecture_is_named(tmp_path):
