@@ -4,21 +4,24 @@ import abc
 import functools
 import io
 import logging
+import re
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import sentencepiece
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.data import assets
+from zoo.core.data import assets, learning, legacy, notes, special_tokens
+from zoo.core.data.corpus import Record
 
 if TYPE_CHECKING:
   import tokenizers
 
 _log = logging.getLogger(__name__)
-_LEARNED_CHARACTERS = 1000  # SentencePiece's trainer silently skips a line of over 4,192 bytes.
+_SENTINEL = re.compile(r'▁?<extra_id_\d+>')
+_CHARACTERS_A_TOKEN = 8  # More than ordinary text has.
 
 
 class SpecialIds(NamedTuple):
@@ -31,7 +34,7 @@ class SpecialIds(NamedTuple):
 
 
 class Tokenizer(assets.Asset):
-  """Maps text to ids, without start or end marks, and back."""
+  """Maps text to ids, without BOS or EOS, and back."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -42,6 +45,7 @@ class Tokenizer(assets.Asset):
       'The most ids to learn. A given file decides for itself.',
       validator=checks.POSITIVE_INT,
     )
+    legacy.Define(p)
     return p
 
   @property
@@ -66,6 +70,19 @@ class Tokenizer(assets.Asset):
   @abc.abstractmethod
   def Decode(self, ids: Sequence[int]) -> str:
     """The text of `ids`, without marks and without ids beyond the vocabulary."""
+
+  def Quote(self, text: str, is_message: bool = False) -> str:
+    """A user's text, or a message of a chat, in the form that may go into a `Templated` text."""
+    return text
+
+  def IsFarLonger(self, text: str, limit: int) -> bool:
+    """Whether a start of the text already has twice `limit` tokens. It encodes little more."""
+    size = _CHARACTERS_A_TOKEN * limit
+    while 2 * size < len(text):
+      if len(self.Encode([special_tokens.Templated(text[:size])])[0]) > 2 * limit:
+        return True
+      size *= 2
+    return False
 
   def TableRows(self, wanted: int | None) -> int:
     """The rows of a model's table of tokens: `wanted`, if that is given and is enough."""
@@ -139,11 +156,16 @@ class SentencePiece(Tokenizer):
 
   def _Learn(self, values: Iterable[str]) -> bytes:
     p, model = self.params, io.BytesIO()
-    size = _LEARNED_CHARACTERS
+    size = learning.LONGEST
     parts = (text[start : start + size] for text in values for start in range(0, len(text), size))
-    sample = _EvenSample(parts, p.max_training_lines)
+    sample, rare = learning.EvenSample(parts, p.max_training_lines)
+    options = self._IdsToLearn()
+    if rare and p.character_coverage == 1:
+      sample += rare
+      options = options | {'required_chars': ''.join(rare)}
     _log.info('Learning subwords from %s lines.', f'{len(sample):,}')
-    try:
+
+    def Train() -> None:
       sentencepiece.SentencePieceTrainer.Train(
         sentence_iterator=iter(sample),
         model_writer=model,
@@ -153,10 +175,13 @@ class SentencePiece(Tokenizer):
         split_digits=p.split_digits,
         byte_fallback=p.byte_fallback,
         normalization_rule_name='identity',
-        **self._IdsToLearn(),
+        **options,
         num_threads=4,  # The result depends on it, so it must not follow the machine.
         minloglevel=2,
       )
+
+    try:
+      learning.Interruptibly(Train)
     except (RuntimeError, ValueError) as error:
       raise errors.BadValueError(
         f'Cannot learn {p.vocab_size:,} subwords: '
@@ -176,17 +201,6 @@ class SentencePiece(Tokenizer):
     }
 
 
-def _EvenSample(texts: Iterable[str], limit: int) -> list[str]:
-  """Every k-th text, in one pass. k is odd, so both sides of alternating pairs are kept."""
-  sample, stride = [], 1
-  for i, text in enumerate(texts):
-    if i % stride == 0:
-      sample.append(text)
-      if len(sample) > limit:
-        sample, stride = sample[::3], stride * 3
-  return sample
-
-
 class HuggingFaceTokenizer(Tokenizer):
   """A `tokenizer.json`, read by the `tokenizers` library."""
 
@@ -199,7 +213,20 @@ class HuggingFaceTokenizer(Tokenizer):
     p.Define('bos_token', '', 'Empty to start with the padding token.')
     p.Define('eos_token', '', 'The token that ends a text.')
     p.Define('unk_token', '', 'Empty if there is none.')
+    p.Define(
+      'split_special_tokens',
+      None,
+      'True reads special tokens that a text spells out as plain text, and False as themselves. '
+      'None does the first in chat messages, and elsewhere the second, with a warning.',
+      validator=checks.That(lambda x: isinstance(x, bool), 'True, False or None'),
+    )
     return p
+
+  def Prepare(self, training: assets.TrainingData, pick: Callable[[Record], Iterable[str]]) -> None:
+    def Parts(record: Record) -> Iterable[str]:
+      return (part for text in pick(record) for part in learning.WithShortWords(text))
+
+    learning.Interruptibly(functools.partial(super().Prepare, training, Parts))
 
   @functools.cached_property
   def backend(self) -> Any:
@@ -234,7 +261,42 @@ class HuggingFaceTokenizer(Tokenizer):
     return found
 
   def Encode(self, texts: Sequence[str]) -> list[list[int]]:
-    return [each.ids for each in self.backend.encode_batch(list(texts), add_special_tokens=False)]
+    return [each.ids for each in self.Encodings(texts)]
+
+  def Encodings(self, texts: Sequence[str]) -> list['tokenizers.Encoding']:
+    """What `Encode` takes its ids from. The offsets hold for any text that is not `Templated`."""
+    quoted = [x if isinstance(x, special_tokens.Templated) else self.Quote(x) for x in texts]
+    if not any(map(self._quoting.IsQuoted, quoted)):
+      return self.backend.encode_batch(quoted, add_special_tokens=False)
+    swapped = list(map(self._quoting.ForRenamed, quoted))
+    return self._renamed.encode_batch(swapped, add_special_tokens=False)
+
+  def Quote(self, text: str, is_message: bool = False) -> str:
+    p, found = self.params, self._quoting.spelled.findall(text)
+    if not found or p.split_special_tokens is False:
+      return text
+    place = f'{found[0]} in {text!r:.60}'
+    if p.split_special_tokens or (is_message and not p.legacy_reading):
+      notes.Note('Special tokens in texts, read as plain text', place, len(found))
+      return self._quoting.Quote(text)
+    param = tree.Join(tree.PathOf(p), 'split_special_tokens')
+    what = f'Special tokens in texts (set {param} to True for plain text, or False if meant)'
+    notes.Note(what, place, len(found), warn=True)
+    return text
+
+  @functools.cached_property
+  def _quoting(self) -> special_tokens.Quoting:
+    """Of the special tokens but those that users are to write: a mask token, and sentinels."""
+    mask = self.params.mask_token if 'mask_token' in self.params else None
+    return special_tokens.Quoting(
+      each.content
+      for each in self.backend.get_added_tokens_decoder().values()
+      if each.special and each.content != mask and not _SENTINEL.fullmatch(each.content)
+    )
+
+  @functools.cached_property
+  def _renamed(self) -> 'tokenizers.Tokenizer':
+    return self._quoting.Renamed(errors.ImportExtra('tokenizers', 'pretrained'), self.backend)
 
   def Decode(self, ids: Sequence[int]) -> str:
     return self.backend.decode([int(i) for i in ids if i < len(self.pieces)])

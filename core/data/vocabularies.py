@@ -2,20 +2,29 @@
 
 import abc
 import collections
+import csv
 import functools
 import gzip
 import io
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
 from zoo.core import errors, hyperparams
+from zoo.core.config import checks, tree
 from zoo.core.data import lines
 from zoo.core.data.tokenizer import SpecialIds, Tokenizer
 
 if TYPE_CHECKING:
   from tensorflow_datasets.core.deprecated.text import SubwordTextEncoder
+
+_log = logging.getLogger(__name__)
+_COUNT = re.compile(r'-?[\d.e+-]+')
+_HEADER = re.compile(
+  r'"?(token|word|piece|term)s?"?\s*[\s,;]\s*"?(count|freq|frequency|score|id|index)s?"?', re.I
+)
 
 
 class _TokenList(Tokenizer):
@@ -28,6 +37,12 @@ class _TokenList(Tokenizer):
     p.Define('bos_token', '<s>', 'Starts the decoder.')
     p.Define('eos_token', '</s>', 'Ends a text.')
     p.Define('unk_token', '<unk>', 'Stands for any other token.')
+    p.Define(
+      'encoding',
+      'utf-8',
+      "Of a given file, as Python's `open` names it, such as cp1252 or utf-16.",
+      validator=checks.That(lines.IsEncoding, 'the name of a text encoding'),
+    )
     return p
 
   @abc.abstractmethod
@@ -83,10 +98,11 @@ class _TokenList(Tokenizer):
     return [p.pad_token, p.bos_token, p.eos_token, p.unk_token]
 
   def _Lines(self) -> Iterator[tuple[int, str]]:
-    stream = io.BytesIO(self.content)
-    if self.params.path.endswith('.gz'):
+    p, stream = self.params, io.BytesIO(self.content)
+    if p.path.lower().endswith('.gz'):
       stream = gzip.GzipFile(fileobj=stream)  # type: ignore[assignment]
-    return enumerate(lines.FromStream(stream, self.description), 1)
+    encoding, param = p.encoding if p.path else 'utf-8', tree.Join(tree.PathOf(p), 'encoding')
+    return enumerate(lines.FromStream(stream, self.description, encoding, param), 1)
 
   def _MostCommon(self, texts: Iterable[str]) -> list[str]:
     counts = collections.Counter(token for text in texts for token in self._Split(text))
@@ -103,22 +119,57 @@ class VocabularyFile(_TokenList):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('joiner', '@@', 'Marks a piece that output joins to the next; empty for none.')
+    p.Define(
+      'delimiter',
+      None,
+      "Between a token and its count: ',', ';' or ' '. None for the one that every line has.",
+      validator=checks.OneOf((',', ';', ' ')),
+    )
     return p
 
   def _Listed(self) -> Iterable[tuple[int, str]]:
-    for number, line in self._Lines():
-      match line.split():
+    p, rows = self.params, [(number, x.strip(' \t')) for number, x in self._Lines() if x.strip()]
+    delimiter = ' '
+    if p.path and rows and not p.legacy_reading:
+      if rows[0][1].startswith('{"') or [x for _, x in rows[:1] + rows[-1:]] == ['{', '}']:
+        raise errors.BadValueError(
+          f'{self.description} is JSON. Give a file with one token on each line.'
+        )
+      if _HEADER.fullmatch(rows[0][1]):
+        _log.info('%s, line %d, is taken as a header.', self.description, rows.pop(0)[0])
+      delimiter = p.delimiter or self._Delimiter([line for _, line in rows])
+    for number, line in rows:
+      if not p.legacy_reading and re.fullmatch(r'\s[ \t]+\d+', line):
+        yield number, line[0]  # Such as a no-break space, before its count.
+        continue
+      match _Cells(line, delimiter):
+        case [token] if token:
+          yield number, token
+        case [token, count] | [token, count, '#fairseq:overwrite'] if _COUNT.fullmatch(count):
+          yield number, token
         case []:
           pass
-        case [token]:
-          yield number, token
-        case [token, count] if re.fullmatch(r'-?[\d.e+-]+', count):
-          yield number, token
         case _:
           raise errors.BadValueError(
             f'{self.description}, line {number}, should hold a token and at most a count: '
             f'{line!r:.60}'
           )
+
+  def _Delimiter(self, rows: list[str]) -> str:
+    rows = [row for row in rows if row not in self._Marks()]
+    for delimiter in ',;':
+      counted = re.compile(rf'\S+{delimiter} ?"?{_COUNT.pattern}"?')
+      filled = [row for row in rows if row != delimiter]
+      # In `, 5` and `etc., 5`, the comma may belong to the token, but not if every line has one.
+      if filled and all(map(counted.fullmatch, filled)):
+        _log.warning(
+          "%s is read as token%scount. If those are whole tokens, set %s to ' '.",
+          self.description,
+          delimiter,
+          tree.Join(tree.PathOf(self.params), 'delimiter'),
+        )
+        return delimiter
+    return ' '
 
   def AsOutput(self, text: str) -> str:
     return self._Join(text.split())
@@ -132,6 +183,18 @@ class VocabularyFile(_TokenList):
 
   def _Learn(self, values: Iterable[str]) -> bytes:
     return ''.join(f'{token}\n' for token in self._MostCommon(values)).encode()
+
+
+def _Cells(line: str, delimiter: str) -> list[str]:
+  """A line's token and count. A token may be quoted as in CSV, or hold the delimiter unquoted."""
+  if delimiter == ' ':
+    return line.split()
+  token, found, count = line.rpartition(delimiter)
+  if not (found and token):
+    return [] if line == delimiter else [line]
+  if len(token) > 2 and token[0] == token[-1] == '"':
+    token = next(csv.reader([token], delimiter=' '))[0]
+  return [token, count.strip(' "')]
 
 
 class Characters(_TokenList):

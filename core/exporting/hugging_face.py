@@ -66,6 +66,9 @@ def TokenizerFiles(
     'tokenizer_class': 'PreTrainedTokenizerFast',
     'clean_up_tokenization_spaces': False,
   }
+  # In Transformers, this setting would split a chat template's own tokens too.
+  if getattr(tokenizer.params, 'split_special_tokens', None) and 'chat_template' not in settings:
+    config['split_special_tokens'] = True
   return {
     'tokenizer.json': backend.to_str().encode(),
     'tokenizer_config.json': {**config, **special, **settings},

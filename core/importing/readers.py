@@ -1,6 +1,7 @@
 """Readers of tensors. `checkpoints.bundle.Reader` is the one for TensorFlow's format."""
 
 import pathlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -42,6 +43,26 @@ class Safetensors:
       return self._library.safe_open(path, framework='numpy')
     except self._library.SafetensorError as error:
       raise errors.BadValueError(f'{path} is cut short or is not safetensors: {error}.') from None
+
+
+def TiedTable(reader: TensorReader, names: Sequence[str]) -> tuple[str, list[str]]:
+  """The first name under which a tied table is saved, and the others that hold the same values."""
+  table, *others = [name for name in names if name in reader.shapes] or names[:1]
+  return table, [name for name in others if np.array_equal(reader.Get(name), reader.Get(table))]
+
+
+def HasOwnHead(source: Source, head: str, embeddings: Sequence[str]) -> bool:
+  """Whether the output layer differs from the embeddings. Transformers then unties the two."""
+  if source.LacksTensor(head):
+    return False
+  try:
+    reader = Safetensors(source)
+  except errors.UserError:  # Params need no weights. Loading them will report this.
+    return False
+  if head not in reader.shapes:
+    return False
+  table, copies = TiedTable(reader, [*embeddings, head])
+  return head not in (table, *copies)
 
 
 def _Shards(source: Source) -> list[pathlib.Path]:

@@ -1,9 +1,12 @@
 """Where a pretrained model's files are: a folder, or a name on the Hugging Face hub."""
 
+import functools
 import json
+import logging
 import os
 import pathlib
 import re
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,15 +14,22 @@ from zoo.core import errors
 
 Json = bool | int | float | str | Sequence['Json'] | Mapping[str, 'Json'] | None
 
-_HUB_NAME = re.compile(r'\w[\w.-]*(/\w[\w.-]*)?')
+_HUB_NAME = re.compile(r'\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?')
+_WEIGHTS = ('model.safetensors', 'model.safetensors.index.json')
+_log = logging.getLogger(__name__)
 
 
 class Source:
-  """Finds files by name, and downloads only those that are asked for."""
+  """Finds files by name, and downloads only those that are asked for.
+
+  A hub name may end in `@` and a branch, a tag or a commit.
+  """
 
   def __init__(self, name: str | os.PathLike[str]) -> None:
     self.name = os.fspath(name)
     path = pathlib.Path(self.name).expanduser()
+    self._repo, _, revision = self.name.partition('@')
+    self._revision = revision or None
     # A TensorFlow checkpoint's prefix stands for its index file.
     places = (path, pathlib.Path(f'{path}.index')) if self.name else ()
     self.path = next(filter(os.path.exists, places), None)
@@ -41,21 +51,27 @@ class Source:
     """The local path of a file, or None if the model has no such file."""
     if self.path is not None:
       return self.path / file_name if (self.path / file_name).exists() else None
-    hub = errors.ImportExtra('huggingface_hub', 'pretrained')
+    hub = _Hub()
     try:
-      return pathlib.Path(hub.hf_hub_download(self.name, file_name))
-    except hub.errors.RemoteEntryNotFoundError:
-      return None
-    except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
-      if hub.try_to_load_from_cache(self.name, file_name) is not None:  # Known not to exist.
+      return pathlib.Path(hub.hf_hub_download(self._repo, file_name, revision=self._revision))
+    except Exception as error:  # Those of its HTTP client, which varies, have no nearer base.
+      if self._IsAbsent(file_name, error):
         return None
-      if getattr(getattr(error.__cause__, 'response', None), 'status_code', None) == 404:
-        return None  # A mirror's answer, which lacks the hub's own error code.
+      cause = str(error).strip().partition('\n')[0][:200]
       raise errors.NotFoundError(
         f'{self.name} is not a folder, and its {file_name} cannot be fetched from the hub: '
-        f'{str(error).splitlines()[0][:200]}\n'
-        'Check the name and the network, or give a folder that holds the model.'
+        f'{cause}\n{self._Mend(error)}'
       ) from None
+
+  def LacksTensor(self, name: str) -> bool:
+    """Whether the hub says that weights which are not yet downloaded have no such tensor."""
+    if self.path is not None or self._HasCachedWeights():
+      return False
+    try:
+      listing = _Hub().get_safetensors_metadata(self._repo, revision=self._revision)
+    except Exception:  # As in `Find`, which will name the cause.
+      return False
+    return name not in listing.weight_map
 
   def Require(self, file_name: str) -> pathlib.Path:
     path = self.Find(file_name)
@@ -73,3 +89,60 @@ class Source:
     if not isinstance(content, dict):
       raise errors.BadValueError(f'{path} does not hold a JSON object.')
     return content
+
+  def _IsAbsent(self, file_name: str, error: Exception) -> bool:
+    """Whether a download failed because the model has no such file."""
+    hub = _Hub()
+    if isinstance(error, hub.errors.RemoteEntryNotFoundError):
+      return True
+    if self._Cached(file_name) is not None:  # It is known not to exist.
+      return True
+    if not isinstance(error, hub.errors.LocalEntryNotFoundError):
+      return False
+    if (status := _Status(error)) is not None:
+      return status == 404  # A mirror's answer, which lacks the hub's own error code.
+    try:
+      listed = hub.get_cached_repo_tree(self._repo, revision=self._revision)
+      return file_name not in {each.path for each in listed}
+    except Exception:  # There is no listing, or this version of the library keeps none.
+      if self._HasCachedWeights():
+        _WarnOfOffline(self.name)
+      return self._HasCachedWeights()
+
+  def _Cached(self, file_name: str) -> str | None:
+    """Its path, None if nothing is known of it, or else the library's mark for no such file."""
+    try:
+      return _Hub().try_to_load_from_cache(self._repo, file_name, revision=self._revision)
+    except ValueError:  # The name is not one that the hub allows.
+      return None
+
+  def _HasCachedWeights(self) -> bool:
+    return any(isinstance(self._Cached(name), str) for name in _WEIGHTS)
+
+  def _Mend(self, error: Exception) -> str:
+    kinds, login = _Hub().errors, 'log in with `hf auth login` or set HF_TOKEN'
+    if isinstance(error, kinds.GatedRepoError):
+      return f'The model is gated: accept its terms on its page of the hub, then {login}.'
+    if isinstance(error, kinds.RevisionNotFoundError):
+      return f'It has no branch, tag or commit {self._revision}.'
+    if isinstance(error, kinds.RepositoryNotFoundError) or _Status(error) in (401, 403):
+      return f'Check the name. If the model is private or gated, {login}.'
+    if isinstance(error, kinds.LocalEntryNotFoundError | ValueError):
+      return 'Check the name and the network, or give a folder that holds the model.'
+    return 'The download did not finish. Check the network and the disk, and try again.'
+
+
+def _Hub() -> types.ModuleType:
+  errors.ImportExtra('huggingface_hub.errors', 'pretrained')
+  return errors.ImportExtra('huggingface_hub', 'pretrained')
+
+
+def _Status(error: Exception) -> int | None:
+  """The HTTP status behind an error; None if no server answered."""
+  response = getattr(error, 'response', getattr(error.__cause__, 'response', None))
+  return getattr(response, 'status_code', None)
+
+
+@functools.cache
+def _WarnOfOffline(name: str) -> None:
+  _log.warning('The hub is out of reach, so the cached files of %s are taken as all it has.', name)

@@ -95,6 +95,8 @@ class WordPiece(GraphTokenizer):
 
   def __init__(self, tokenizer: data.HuggingFaceTokenizer) -> None:
     super().__init__()
+    if tokenizer.params.split_special_tokens:
+      raise graph_text.NoGraphFormError('a graph cannot follow split_special_tokens')
     backend = tokenizer.backend
     spec, added = json.loads(backend.to_str()), backend.get_added_tokens_decoder()
     if any((spec[part] or {}).get('type') != kind for part, kind in _BERT_PIPELINE.items()) or any(

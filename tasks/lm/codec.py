@@ -1,7 +1,6 @@
 """Documents, and prompts with their answers, as batches for a language model."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -10,11 +9,11 @@ import numpy.typing as npt
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.data.special_tokens import Templated
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.lm import chat, corpus, packing
 
-_log = logging.getLogger(__name__)
 # Of a document, this many tokens prompt the sample that the decoder job shows.
 _SAMPLE_PROMPT = 12
 
@@ -52,11 +51,12 @@ class TextCodec(data.Codec):
       'The most tokens that the model reads at once; None for row_length.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('start_prompts', True, 'Puts the start mark before prompts, as before documents.')
+    p.Define('start_prompts', True, 'Puts BOS before prompts, as before documents.')
     p.Define('separator', '', 'Text to put after each prompt, unless there is a chat template.')
     p.Define('chat_template', '', 'Jinja that turns `messages` into a prompt; empty for none.')
+    p.Define('chat_variables', {}, 'Further variables of the template, such as date_string.')
     p.Define('system_prompt', '', 'The first message of each chat; empty for none.')
-    p.Define('other_eos_ids', [], 'Ids that end an output, as the end mark does.')
+    p.Define('other_eos_ids', [], 'Ids that end an output, as EOS does.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -103,17 +103,15 @@ class TextCodec(data.Codec):
     self, records: Sequence[data.Record], purpose: data.Purpose
   ) -> list[list[data.Example] | data.Dropped]:
     if purpose is data.Purpose.PREDICT:
-      prompts = self._Prompts(records)
+      prompts = self._Prompts(records, must_fit=True)
       return [[self._ToPredict(*each)] for each in zip(records, prompts, strict=True)]
     sequences = self._Sequences(records)
     if purpose is data.Purpose.TRAIN:
       return [self._ToTrain(each) for each in sequences]
-    if cut := sum(each.is_pair and _Length(each) > self.max_positions for each in sequences):
-      _log.warning(
-        "%d pairs are longer than the model's %d positions, and are scored in pieces.",
-        cut,
-        self.max_positions,
-      )
+    for record, each in zip(records, sequences, strict=True):
+      if each.is_pair and _Length(each) > self.max_positions:
+        what = f"Pairs longer than the model's {self.max_positions:,} positions, scored in pieces"
+        data.Note(what, record.place, warn=True)
     return [self._ToEvaluate(each) for each in sequences]
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
@@ -151,7 +149,11 @@ class TextCodec(data.Codec):
 
   def PromptText(self, record: data.Record) -> str:
     """What the model reads before it answers a record whose fields are all prompt."""
-    count = len(record.fields)
+    return self._Filled(record, record.fields)
+
+  def _Filled(self, record: data.Record, texts: Sequence[str]) -> str:
+    """The prompt, with `texts` in the places of the record's fields."""
+    count = len(texts)
     if count % 2 == 0 or (count > 1 and not self._chat):
       allowed = "an odd number, the user's turn last" if self._chat else 'one, outside a chat'
       raise errors.BadValueError(
@@ -159,11 +161,10 @@ class TextCodec(data.Codec):
         'separates a prompt from its answer.'
       )
     if not self._chat:
-      return record.fields[0] + self.params.separator
+      return texts[0] + self.params.separator
     pieces, special = self.tokenizer.pieces, self.tokenizer.special
-    return self._chat.Render(
-      record.fields, record.place, bos_token=pieces[special.bos], eos_token=pieces[special.eos]
-    )
+    variables = {'bos_token': pieces[special.bos], 'eos_token': pieces[special.eos]}
+    return self._chat.Render(texts, record.place, **variables | self.params.chat_variables)
 
   def Continuation(self, ids: Sequence[int]) -> str:
     """The text of generated tokens."""
@@ -178,20 +179,30 @@ class TextCodec(data.Codec):
 
   @property
   def starts_prompts(self) -> bool:
-    """A chat template writes its own start mark."""
+    """A chat template writes its own BOS."""
     return self.params.start_prompts and not self._chat
 
-  def _Prompts(self, records: Sequence[data.Record]) -> list[list[int]]:
-    start = [self.tokenizer.special.bos]
-    encoded = self.tokenizer.Encode([self.PromptText(record) for record in records])
+  def _Prompts(self, records: Sequence[data.Record], must_fit: bool = False) -> list[list[int]]:
+    """With `must_fit`, a huge prompt is refused before all of it is encoded."""
+    start, texts = [self.tokenizer.special.bos], []
+    for record in records:
+      quoted = [self.tokenizer.Quote(text, bool(self._chat)) for text in record.fields]
+      texts.append(Templated(self._Filled(record, quoted)))
+      if must_fit and self.tokenizer.IsFarLonger(texts[-1], self.max_positions):
+        raise self._TooLong(record, f'over {2 * self.max_positions:,}')
+    encoded = self.tokenizer.Encode(texts)
     return [start + ids if self.starts_prompts or not ids else ids for ids in encoded]
 
   def _Sequences(self, records: Sequence[data.Record]) -> list[_Sequence]:
     special, texts = self.tokenizer.special, [record.fields[-1] for record in records]
     asked = [each._replace(fields=each.fields[:-1]) for each in records if len(each.fields) > 1]
     prompts = iter(self._Prompts(asked))
+    quoted = [
+      Templated(self.tokenizer.Quote(text, bool(self._chat) and len(record.fields) > 1))
+      for record, text in zip(records, texts, strict=True)
+    ]
     sequences = []
-    for record, text, ids in zip(records, texts, self.tokenizer.Encode(texts), strict=True):
+    for record, text, ids in zip(records, texts, self.tokenizer.Encode(quoted), strict=True):
       is_pair = len(record.fields) > 1
       targets = ids if isinstance(text, corpus.Passage) else [*ids, special.eos]
       sequences.append(
@@ -201,11 +212,14 @@ class TextCodec(data.Codec):
 
   def _ToPredict(self, record: data.Record, ids: list[int]) -> data.Example:
     if len(ids) > self.max_positions:
-      raise errors.BadValueError(
-        f'{record.place}, makes a prompt of {len(ids):,} tokens, but the model reads at most '
-        f'{self.max_positions:,}. Shorten it.'
-      )
+      raise self._TooLong(record, f'{len(ids):,}')
     return {'ids': ids}
+
+  def _TooLong(self, record: data.Record, count: str) -> errors.BadValueError:
+    return errors.BadValueError(
+      f'{record.place}, makes a prompt of {count} tokens, but the model reads at most '
+      f'{self.max_positions:,}. Shorten it.'
+    )
 
   def _ToTrain(self, sequence: _Sequence) -> list[data.Example] | data.Dropped:
     if sequence.is_pair and not sequence.text.strip():

@@ -60,6 +60,13 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
     'eos_token_id': 2,
   },
 }
+# Other names for keys, which win over them.
+_GPT2_ALIASES = {
+  'hidden_size': 'n_embd',
+  'max_position_embeddings': 'n_positions',
+  'num_attention_heads': 'n_head',
+  'num_hidden_layers': 'n_layer',
+}
 # Options that change the maths, with the values that are implemented.
 _IMPLEMENTED: dict[str, list[Json]] = {
   'scale_attn_weights': [True],
@@ -77,6 +84,8 @@ _NEUTRAL_ROPE: dict[str, list[Json]] = {'partial_rotary_factor': [1], 'truncate'
 
 def Read(values: Mapping[str, Json], name: str) -> Config:
   """The `config.json` of a model, with its defaults."""
+  if values['model_type'] == 'gpt2':
+    values = {**values, **{key: values[x] for x, key in _GPT2_ALIASES.items() if x in values}}
   return Config(values, f'The config.json of {name}', _DEFAULTS[str(values['model_type'])])
 
 

@@ -7,14 +7,13 @@ from typing import Self
 
 from zoo.core import data, hyperparams
 from zoo.core.config import checks
-from zoo.core.data import lines
 from zoo.core.data.corpus import FilePattern
 
 _Numbered = Iterable[tuple[int, str]]
 
 
 class Passage(str):
-  """A stretch of running text. More may follow it, so it gets no end mark."""
+  """A stretch of running text. More may follow it, so it gets no EOS."""
 
 
 class PlainText(data.Corpus):
@@ -58,12 +57,13 @@ class PlainText(data.Corpus):
 
   def _Lines(self, path: pathlib.Path) -> _Numbered:
     """What lies within the span of each line, with its line end."""
-    numbered = enumerate((line + '\n' for line in lines.Read(path)), 1)
+    numbered = enumerate((line + '\n' for line in self.ReadLines(path)), 1)
     if list(self.params.span) == [0, 1]:
       yield from numbered
       return
-    size = sum(len(line) + 1 for line in lines.Read(path))
+    size = sum(len(line) + 1 for line in self.ReadLines(path))
     start, stop = (int(share * size) for share in self.params.span)
+    data.Note('Characters outside the span', str(path), size - (stop - start))
     for number, line in numbered:
       if part := line[max(start, 0) : max(stop, 0)]:
         yield number, part

@@ -36,7 +36,9 @@ def Describe(task: base_model.BaseTask) -> engine.HubModel | None:
   hugging_face.RequireLike(p, nearest, ('decoder', 'softmax', 'emb'), architecture)
   settings = {'model_max_length': codec.max_positions}
   settings |= {'chat_template': p.codec.chat_template} if p.codec.chat_template else {}
-  notes = []
+  tokens = {key: x for key, x in p.codec.chat_variables.items() if key.endswith('_token')}
+  settings |= tokens
+  notes = [f'Give the chat template {key}.' for key in p.codec.chat_variables if key not in tokens]
   if p.codec.separator:
     notes.append(f'Put {p.codec.separator!r} after each prompt.')
   if p.codec.system_prompt:

@@ -5,6 +5,7 @@ from zoo.core.importing.rules import Rule
 from zoo.tasks.lm.model import LanguageModelTask
 
 HEAD = 'lm_head.weight'
+EMBEDDINGS = ('model.embed_tokens.weight', 'transformer.wte.weight', 'wte.weight')
 # Masks and frequencies that older versions stored.
 IGNORED = (r'.*\.attn\.(masked_)?bias', r'.*\.rotary_emb\.inv_freq')
 

@@ -1,10 +1,14 @@
-"""Subwords that keep every byte of a text."""
+"""The subword tokenizers of language models."""
 
+import types
 from collections.abc import Iterable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+
+if TYPE_CHECKING:
+  import tokenizers
 
 _BYTES = 256
 
@@ -38,3 +42,27 @@ class ByteLevelBpe(data.HuggingFaceTokenizer):
     )
     learned.train_from_iterator(values, trainer)
     return learned.to_str().encode()
+
+
+class PrefixSpaceTokenizer(data.HuggingFaceTokenizer):
+  """GPT-2's or Llama's `tokenizer.json`, with another rule for the space before a text."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'prefix_space',
+      'first',
+      "Where a space is put: 'first' before a text, 'always' after special tokens too, or 'never'.",
+      validator=checks.OneOf(('first', 'always', 'never')),
+    )
+    return p
+
+  def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
+    backend, where = super()._Load(library, content), self.params.prefix_space
+    if isinstance(backend.pre_tokenizer, library.pre_tokenizers.ByteLevel):
+      backend.pre_tokenizer = library.pre_tokenizers.ByteLevel(add_prefix_space=where != 'never')
+    else:
+      backend.normalizer = library.normalizers.Sequence([])
+      backend.pre_tokenizer = library.pre_tokenizers.Metaspace(prepend_scheme=where, split=False)
+    return backend

@@ -11,6 +11,7 @@ from zoo.core import base_model, data, errors, hyperparams
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
 from zoo.core.seq2seq.task import Seq2SeqTask
+from zoo.core.training.step import UsesDtype
 from zoo.tasks.t5 import adafactor_state, exporter, recipes
 from zoo.tasks.t5.formats import base, hugging_face, mesh, t5x
 from zoo.tasks.t5.tokenizer import EOS_ID
@@ -52,6 +53,12 @@ class Importer(engine.Importer):
   def LayoutFor(self, task: Seq2SeqTask) -> engine.Layout:
     if task.codec.target_tokenizer.is_ready:
       _CheckVocabulary(task.codec.target_tokenizer, task.params.vocab_size)
+    if UsesDtype(task, tf.float16):
+      _log.warning(
+        'Released T5 models have activations beyond the range of float16, so the outputs of %s '
+        'may be NaN. Set task.fprop_dtype to bfloat16 or float32.',
+        self.source.name,
+      )
     return self._checkpoint.Layout(task.model)
 
   def RestoreOptimizer(self, task: base_model.BaseTask, slots: Mapping[str, tf.Variable]) -> int:

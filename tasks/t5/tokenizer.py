@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from zoo.core import data, errors, hyperparams
@@ -67,19 +67,14 @@ class T5Tokenizer(data.SentencePiece):
 
   def Decode(self, ids: Sequence[int]) -> str:
     """Spells out sentinels and, as Transformers does, leaves out unknown tokens."""
-    kept = [int(i) for i in ids if i < len(self.pieces) and i != self.special.unk]
-    parts: list[str] = []
-    for are_marks, run in itertools.groupby(kept, self._mark_of.__contains__):
-      members = list(run)
-      parts += [self._mark_of[i] for i in members] if are_marks else [super().Decode(members)]
-    return ' '.join(filter(None, parts))
+    return _Spelled(self, ids, self._mark_of, super().Decode)
 
   def InGraph(self) -> graph_tokenizer.WithSentinels:
     return graph_tokenizer.WithSentinels(self, self._marks)
 
   @functools.cached_property
   def _mark_of(self) -> dict[int, str]:
-    return {i: self.pieces[i].removeprefix('▁') for i in Sentinels(self)}
+    return _Spellings(self)
 
   @functools.cached_property
   def _marks(self) -> dict[str, int]:
@@ -88,3 +83,37 @@ class T5Tokenizer(data.SentencePiece):
   def _IdsToLearn(self) -> dict[str, int]:
     size = self.params.vocab_size - self.params.num_sentinels
     return {'vocab_size': size, 'pad_id': PAD_ID, 'eos_id': EOS_ID, 'unk_id': 2, 'bos_id': -1}
+
+
+class T5JsonTokenizer(data.HuggingFaceTokenizer):
+  """T5's `tokenizer.json`. It decodes as `T5Tokenizer` does, so outputs keep their sentinels."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(pad_token='<pad>', eos_token='</s>', unk_token='<unk>')
+
+  def Decode(self, ids: Sequence[int]) -> str:
+    return _Spelled(self, ids, self._sentinels, super().Decode)
+
+  @functools.cached_property
+  def _sentinels(self) -> dict[int, str]:
+    return _Spellings(self)
+
+
+def _Spellings(tokenizer: data.Tokenizer) -> dict[int, str]:
+  return {i: tokenizer.pieces[i].removeprefix('▁') for i in Sentinels(tokenizer)}
+
+
+def _Spelled(
+  tokenizer: data.Tokenizer,
+  ids: Sequence[int],
+  sentinels: Mapping[int, str],
+  decode: Callable[[Sequence[int]], str],
+) -> str:
+  """The sentinels, and between them what `decode` makes of the known ids."""
+  kept = [int(i) for i in ids if i < len(tokenizer.pieces) and i != tokenizer.special.unk]
+  parts: list[str] = []
+  for are_sentinels, run in itertools.groupby(kept, sentinels.__contains__):
+    members = list(run)
+    parts += [sentinels[i] for i in members] if are_sentinels else [decode(members)]
+  return ' '.join(filter(None, parts))

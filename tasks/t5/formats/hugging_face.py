@@ -4,9 +4,8 @@ import functools
 import pathlib
 from typing import Self
 
-import numpy as np
-
-from zoo.core import data, errors, hyperparams
+from zoo.core import errors, hyperparams
+from zoo.core.importing import hub_settings, readers
 from zoo.core.importing.configs import Config
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.hub_names import ACTIVATIONS
@@ -31,6 +30,13 @@ FIELDS = {
   'layer_norm_epsilon': 'epsilon',
   'tie_word_embeddings': 'tied',
   'scale_decoder_outputs': 'scale_output',
+}
+# Other names for keys, which win over them.
+_ALIASES = {
+  'hidden_size': 'd_model',
+  'num_attention_heads': 'num_heads',
+  'num_hidden_layers': 'num_layers',
+  'head_dim': 'd_kv',
 }
 # What each `model_type` means by a key that its config leaves out.
 _DEFAULTS: dict[str, dict[str, int | str]] = {
@@ -83,6 +89,7 @@ class HuggingFace(base.Checkpoint):
 
   def Shape(self) -> Shape:
     values = self._source.Json('config.json')
+    values |= {key: values[alias] for alias, key in _ALIASES.items() if alias in values}
     config = Config(values, f'The config.json of {self.name}', _DEFAULTS[values['model_type']])
     fields = sizes.FromConfig(config, FIELDS)
     config.RequireAmong(_IMPLEMENTED)
@@ -91,15 +98,15 @@ class HuggingFace(base.Checkpoint):
     # Transformers 5 calls every T5 tied, and tells version 1.1 only by its unscaled output.
     if fields.get('tied', True) and not fields.get('scale_output', True):
       fields['tied'] = _OUTPUT not in self._reader.shapes
+    elif fields.get('tied', True) and readers.HasOwnHead(self._source, _OUTPUT, _EMBEDDINGS):
+      fields |= {'tied': False, 'scale_output': True}
     return Shape(**fields)
 
   def Layout(self, model: EncoderDecoder) -> Layout:
     reader = self._reader
     # A tied table may be saved under any of its names, or under several.
     tied = (*_EMBEDDINGS, _OUTPUT) if model.params.target_emb is None else _EMBEDDINGS
-    aliases = [name for name in tied if name in reader.shapes]
-    table, *others = aliases or _EMBEDDINGS[:1]
-    copies = [name for name in others if np.array_equal(reader.Get(name), reader.Get(table))]
+    table, copies = readers.TiedTable(reader, tied)
     renamed = rules.Renamed(
       rules.HuggingFace(model), lambda name: table if name == _EMBEDDINGS[0] else name
     )
@@ -108,9 +115,12 @@ class HuggingFace(base.Checkpoint):
   def Tokenizer(self) -> hyperparams.Params:
     """SentencePiece's own file, unless there is only `tokenizer.json` or that adds tokens."""
     model, converted = map(self._source.Find, ('spiece.model', 'tokenizer.json'))
+    settings = hub_settings.TokenizerSettings(self._source)
+    self._WarnOfSettings(settings)
     if converted and (not model or self._AddsTokens()):
-      return data.HuggingFaceTokenizer.Params().Set(
-        path=str(converted.absolute()), pad_token='<pad>', eos_token='</s>', unk_token='<unk>'
+      return tokenizer.T5JsonTokenizer.Params().Set(
+        path=str(converted.absolute()),
+        split_special_tokens=True if settings.get('split_special_tokens') else None,
       )
     if self._AddsTokens():
       raise errors.NotSupportedError(
@@ -118,8 +128,17 @@ class HuggingFace(base.Checkpoint):
       )
     return tokenizer.T5Tokenizer.Params().Set(
       path=str((model or pathlib.Path(self.name, 'spiece.model')).expanduser().absolute()),
-      num_sentinels=self._source.Json('tokenizer_config.json').get('extra_ids', 100),
+      num_sentinels=settings.get('extra_ids', 100),
     )
+
+  def _WarnOfSettings(self, settings: dict[str, Json]) -> None:
+    usual = {'pad_token': '<pad>', 'eos_token': '</s>', 'unk_token': '<unk>'}
+    odd = [f'{key} = {settings[key]!r}' for key, x in usual.items() if settings.get(key, x) != x]
+    if not self._AddsTokens():
+      added = hub_settings.AddedTokens(settings)
+      odd += [f'the token {x!r}' for x in added if not x.startswith(_PLAIN_TOKENS)][:8]
+    hub_settings.WarnOfTokenizer(self._source, settings, ('T5Tokenizer', 'MT5Tokenizer'), odd)
+    hub_settings.WarnOfSearch(self._source)
 
   def _AddsTokens(self) -> bool:
     listed = self._source.Json('tokenizer.json').get('added_tokens')

@@ -1,7 +1,13 @@
+import signal
+import threading
+
 import pytest
 
 from zoo.core import data, errors
+from zoo.core.data import learning, notes
 from zoo.core.seq2seq.codec import Seq2SeqCodec
+from zoo.core.serving import graph_text, graph_tokenizers
+from zoo.tasks.bert.tokenizer import WordPiece
 
 TEXTS = ['the cat sat', 'the ｄog ㅋㅋ 한국어', 'cats & dogs']
 
@@ -73,3 +79,72 @@ def test_subwords_are_learned_from_long_lines_too():
     data.TrainingData(lambda: [data.Record((text,))], '', 'long'), lambda x: x.fields
   )
   assert tokenizer.Decode(tokenizer.Encode([text])[0]) == text
+
+
+@pytest.mark.parametrize('model_type', ['bpe', 'unigram'])
+def test_characters_outside_the_sample_get_ids(tmp_path, model_type):
+  texts = ['the cat sat'] * 7 + ['Straße 東'] + ['the dog'] * 20
+  p = data.SentencePiece.Params().Set(max_training_lines=5, model_type=model_type)
+  tokenizer = _Prepared(p, tmp_path, texts)
+  assert list(map(tokenizer.Decode, tokenizer.Encode(texts))) == texts
+
+
+def test_a_whole_corpus_is_learned_as_it_is():
+  assert learning.EvenSample(TEXTS, 3) == (TEXTS, [])
+
+
+def test_ctrl_c_reaches_the_thread_that_waits_for_learning():
+  release = threading.Event()
+
+  def Learn():
+    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+    release.wait()
+
+  with pytest.raises(KeyboardInterrupt):
+    learning.Interruptibly(Learn)
+  release.set()
+
+
+@pytest.mark.parametrize(
+  'content',
+  [
+    'the,10\n",",5\n"1,000",2\n',
+    'token,count\nthe,10\n,,5\n1,000,2\n',
+    'Word;Frequency\r\nthe;10\r\n,;5\r\n1,000;2\r\n',
+    'token\tcount\nthe\t10\n,\t5\n1,000\t2\n',
+    'the 10 #fairseq:overwrite\n, 5\n1,000 2\n',
+    'the\n,\n1,000\n',
+  ],
+)
+def test_the_usual_forms_of_a_vocabulary_with_counts(tmp_path, content):
+  (tmp_path / 'v').write_text(content)
+  tokenizer = _Prepared(data.VocabularyFile.Params().Set(path='v'), tmp_path)
+  assert tokenizer.pieces[4:] == ['the', ',', '1,000']
+
+
+@pytest.mark.parametrize('settings', [{'legacy_reading': True}, {'delimiter': ' '}])
+def test_tokens_that_look_like_counts_can_be_kept(tmp_path, settings):
+  (tmp_path / 'v').write_text('1,5\n2,5\n')
+  tokenizer = _Prepared(data.VocabularyFile.Params().Set(path='v', **settings), tmp_path)
+  assert tokenizer.pieces[4:] == ['1,5', '2,5']
+
+
+def test_a_vocabulary_in_another_encoding(tmp_path):
+  (tmp_path / 'v').write_text('café 2\n\xa0 1\n', 'cp1252')
+  p = data.VocabularyFile.Params().Set(path='v')
+  with pytest.raises(errors.BadValueError, match='Set encoding to'):
+    _Prepared(p, tmp_path)
+  assert _Prepared(p.Set(encoding='cp1252'), tmp_path).pieces[4:] == ['café', '\xa0']
+
+
+def test_special_tokens_in_a_text_are_counted_or_plain_but_a_mask_is_meant(tmp_path):
+  (tmp_path / 'v').write_text('[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n[\nsep\n]\n')
+  p, text = WordPiece.Params().Set(path='v'), '[SEP] [MASK] x[SEP]'
+  with notes.Collecting({}) as noted:
+    assert _Prepared(p, tmp_path).Encode([text]) == [[3, 4, 1, 3]]
+  ((what, tally),) = noted.items()
+  assert ('split_special_tokens' in what, tally.count, tally.warn) == (True, 2, True)
+  plain = _Prepared(p.Set(split_special_tokens=True), tmp_path)
+  assert plain.Encode([text]) == [[5, 6, 7, 4, 1, 5, 6, 7]]
+  with pytest.raises(graph_text.NoGraphFormError, match='split_special_tokens'):
+    graph_tokenizers.Of(plain, decodes=False)

@@ -63,7 +63,7 @@ def test_a_source_that_is_not_there(tmp_path, monkeypatch):
   with pytest.raises(errors.NotFoundError, match='There is no folder'):
     Source(tmp_path / 'absent')
 
-  def Unreachable(*_):
+  def Unreachable(*_, **__):
     raise huggingface_hub.errors.LocalEntryNotFoundError('No connection.')
 
   monkeypatch.setattr(huggingface_hub, 'hf_hub_download', Unreachable)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import strategies
 
 from zoo.core import data, errors
+from zoo.core.data import notes
 from zoo.core.graph import schema
 from zoo.tasks.lm import chat, codec, corpus, packing, tokenizer
 
@@ -82,13 +83,14 @@ def test_only_the_answer_has_weight(tiny):
   assert [made.tokenizer.pieces[i] for i in batch.labels[batch.weights > 0]] == ['d', 'e', '</s>']
 
 
-def test_text_beyond_the_positions_is_dropped_cut_or_refused(tiny, caplog):
+def test_text_beyond_the_positions_is_dropped_cut_or_refused(tiny):
   made, pair = tiny().codec.Instantiate(), data.Record(('a' * 20, 'b' * 20))
   assert 'row_length (16 tokens)' in made.Encode([pair], TRAIN)[0].reason
-  (pieces,) = made.Encode([pair], EVAL)
+  with notes.Collecting({}) as noted:
+    (pieces,) = made.Encode([pair], EVAL)
   assert max(len(each['ids']) for each in pieces) == 16
   assert sum(each['weights'].sum() for each in pieces) == 21
-  assert '1 pairs are longer' in caplog.text
+  assert [(x.count, x.warn) for x in noted.values()] == [(1, True)]
   with pytest.raises(errors.BadValueError, match='in.txt, line 3, .* 17 tokens, .* at most 16'):
     made.Encode([data.Record(('a' * 16,), 'in.txt', 3)], PREDICT)
 
@@ -138,3 +140,83 @@ def test_the_schema_declares_every_field_of_a_batch(tiny, purpose):
   longer = schema.PadTime(declared, batch, 8)
   assert purpose is PREDICT or longer.paddings.tolist() == [[0] * 3 + [1] * 5] * 2
   assert purpose is data.Purpose.TRAIN or longer.prompt.ids.shape == batch.prompt.ids.shape
+
+
+@pytest.mark.parametrize(
+  ('template', 'expected'),
+  [  # As Transformers renders them.
+    ('{{ tools }} {{ documents }} {{ pad_token is defined }}', 'None None False'),
+    ('{{ messages|tojson(true) }}', '[{"role": "user", "content": "\\u00e9<"}]'),
+    ('{{ messages|tojson(separators=(",",":")) }}', '[{"role":"user","content":"é<"}]'),
+    ('{% set a=1 %}{% generation %}\n {% set a=2 %}x{% endgeneration %}\n{{a}}', 'x1'),
+    ('{{ strftime_now("%Y")|int > 2000 }}', 'True'),
+  ],
+)
+def test_templates_have_what_transformers_gives_them(template, expected):
+  assert chat.ChatTemplate(template).Render(['é<'], 'line 1') == expected
+
+
+def test_a_huge_prompt_is_refused_from_its_start(tiny, monkeypatch):
+  made, sizes = tiny().codec.Instantiate(), []
+  encode = made.tokenizer.Encode
+  monkeypatch.setattr(made.tokenizer, 'Encode', lambda x: sizes.extend(map(len, x)) or encode(x))
+  with pytest.raises(errors.BadValueError, match='line 2, makes a prompt of over 32 tokens'):
+    made.Encode([data.Record(('a' * 5_000_000,), line=2)], PREDICT)
+  assert sum(sizes) < 1000
+
+
+def test_plain_text_has_an_encoding_and_counts_what_its_span_leaves_out(tmp_path):
+  (tmp_path / 'train.txt').write_text('café\nthés\n', 'cp1252')
+  p, location = corpus.PlainText.Params(), data.Location('train', str(tmp_path))
+  with pytest.raises(errors.BadValueError, match='Set encoding to'):
+    list(p.Instantiate().Records(location))
+  with notes.Collecting({}) as noted:
+    (record,) = p.Set(encoding='cp1252', span=[0, 0.5]).Instantiate().Records(location)
+  assert record.fields == ('café\n',)
+  assert noted['Characters outside the span'].count == 5
+
+
+def Subwords(text, key, **settings):
+  p = codec.TextCodec.Params().Set(tokenizer=tokenizer.ByteLevelBpe.Params().Set(vocab_size=300))
+  for path, value in settings.items():
+    (p if path in p else p.tokenizer).Set(**{path: value})
+  made = p.Instantiate()
+  made.Prepare(data.TrainingData(lambda: iter([data.Record((text,))]), '', key))
+  return made
+
+
+def test_subwords_are_learned_from_words_of_bounded_length():
+  assert max(map(len, Subwords('a' * 20_000, 'unbroken').tokenizer.pieces)) <= 1000
+
+
+@pytest.mark.parametrize(
+  ('settings', 'count', 'warns'),
+  [
+    ({'chat_template': '{{ messages[0].content }}<|endoftext|>'}, 2, False),
+    (
+      {'chat_template': '{{ messages[0].content }}<|endoftext|>', 'split_special_tokens': False},
+      4,
+      False,
+    ),
+    ({'separator': '<|endoftext|>', 'start_prompts': False}, 4, True),
+    (
+      {'separator': '<|endoftext|>', 'start_prompts': False, 'split_special_tokens': True},
+      2,
+      False,
+    ),
+  ],
+)
+def test_only_a_templates_own_tokens_are_special_in_a_chat(settings, count, warns):
+  made, text = Subwords(TEXT, 'special', **settings), 'a<|endoftext|>b'
+  with notes.Collecting({}) as noted:
+    ((example,),) = made.Encode([data.Record((text, text))], data.Purpose.TRAIN)
+  ids = [*example['ids'], example['labels'][-1]]
+  assert ids.count(made.tokenizer.special.eos) == count
+  assert made.tokenizer.backend.decode(ids, False) == f'{text}<|endoftext|>' * 2
+  assert sum(x.count for x in noted.values() if x.warn) == (2 if warns else 0)
+
+
+def test_a_stored_run_reads_a_chat_as_it_first_did():
+  p = Subwords(TEXT, 'special').tokenizer.params.Copy().Set(legacy_reading=True)
+  made = Subwords(TEXT, 'special', tokenizer=p, chat_template='{{ messages[0].content }}')
+  assert made.Encode([data.Record(('<|endoftext|>',))], PREDICT) == [[{'ids': [0]}]]

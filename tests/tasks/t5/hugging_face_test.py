@@ -44,15 +44,39 @@ def test_a_config_as_transformers_4_wrote_it(tmp_path):
   AssertMatches(checkpoints.WriteHuggingFace(tmp_path, config, tensors), 't5_1_1')
 
 
-def test_a_tied_table_may_have_other_names_but_not_other_values(tmp_path):
+def test_a_tied_table_may_have_other_names_and_a_head_that_differs_is_untied(tmp_path):
   config, tensors = Case('t5_1_0')
   table = tensors.pop('shared.weight')
   tensors |= {'decoder.embed_tokens.weight': table, 'lm_head.weight': table}
   task = AssertMatches(checkpoints.WriteHuggingFace(tmp_path, config, tensors), 't5_1_0')
   assert task.import_report.ignored == ['lm_head.weight']
   checkpoints.WriteHuggingFace(tmp_path, config, tensors | {'lm_head.weight': table + 1})
-  with pytest.raises(errors.BadValueError, match='lm_head.weight is not used'):
-    pretrained.Load(tmp_path)
+  task = pretrained.Load(tmp_path)
+  np.testing.assert_array_equal(task.vars.model.softmax.softmax.weight_0, table + 1)
+  np.testing.assert_array_equal(task.vars.model.target_emb.wm, table)
+  assert recipes.Shape.Of(task.params).scale_output
+
+
+def test_float16_is_warned_of(tmp_path, caplog):
+  folder = checkpoints.WriteHuggingFace(tmp_path, *Case('t5_1_1'))
+  pretrained.Load(folder, 'task.fprop_dtype:bfloat16')
+  assert 'float16' not in caplog.text.replace(str(tmp_path), '')
+  pretrained.Load(folder, 'task.fprop_dtype:float16')
+  assert 'beyond the range of float16' in caplog.text
+
+
+def test_a_folder_with_only_tokenizer_json_keeps_its_sentinels(tmp_path):
+  checkpoints.WriteHuggingFace(tmp_path, *Case('t5_1_0'))
+  pieces = ['<pad>', '</s>', '<unk>', '▁dog', '▁', '<', '/s>', '<extra_id_1>', '<extra_id_0>']
+  converted = tokenizers.Tokenizer(tokenizers.models.Unigram([(x, -1.0) for x in pieces], 2))
+  converted.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+  converted.decoder = tokenizers.decoders.Metaspace()
+  converted.add_special_tokens(pieces[:3] + pieces[-2:])
+  converted.save(str(tmp_path / 'tokenizer.json'))
+  p = pretrained.TaskParams(tmp_path).codec.tokenizer
+  assert p.Instantiate().Decode([8, 3, 3, 7, 1, 0]) == '<extra_id_0> dog dog <extra_id_1>'
+  plain = p.Set(split_special_tokens=True).Instantiate()
+  assert plain.Encode(['dog<extra_id_0></s>']) == [[3, 8, 4, 5, 6]]
 
 
 def test_nothing_is_initialized_at_random(tmp_path, monkeypatch):
