@@ -21,9 +21,9 @@ if TYPE_CHECKING:
   from tensorflow_datasets.core.deprecated.text import SubwordTextEncoder
 
 _log = logging.getLogger(__name__)
-_COUNT = re.compile(r'-?[\d.e+-]+')
+_COUNT = re.compile(r'-?[\d.eE+-]+')
 _HEADER = re.compile(
-  r'"?(token|word|piece|term)s?"?\s*[\s,;]\s*"?(count|freq|frequency|score|id|index)s?"?', re.I
+  r'"?(token|word|piece|term)s?"?\s*[\s,;]\s*"?(count|freq|frequency|score|id|index)s?"?[,;]*', re.I
 )
 
 
@@ -122,7 +122,7 @@ class VocabularyFile(_TokenList):
     p.Define(
       'delimiter',
       None,
-      "Between a token and its count: ',', ';' or ' '. None for the one that every line has.",
+      "Between a token and its count: ',', ';' or ' '. None for the one that most lines have.",
       validator=checks.OneOf((',', ';', ' ')),
     )
     return p
@@ -143,9 +143,11 @@ class VocabularyFile(_TokenList):
         yield number, line[0]  # Such as a no-break space, before its count.
         continue
       match _Cells(line, delimiter):
-        case [token] if token:
+        case [token] if delimiter == ' ' or token in self._Marks():
           yield number, token
-        case [token, count] | [token, count, '#fairseq:overwrite'] if _COUNT.fullmatch(count):
+        case [token, count] | [token, count, '#fairseq:overwrite'] if token and _COUNT.fullmatch(
+          count
+        ):
           yield number, token
         case []:
           pass
@@ -157,13 +159,12 @@ class VocabularyFile(_TokenList):
 
   def _Delimiter(self, rows: list[str]) -> str:
     rows = [row for row in rows if row not in self._Marks()]
-    for delimiter in ',;':
-      counted = re.compile(rf'\S+{delimiter} ?"?{_COUNT.pattern}"?')
-      filled = [row for row in rows if row != delimiter]
-      # In `, 5` and `etc., 5`, the comma may belong to the token, but not if every line has one.
-      if filled and all(map(counted.fullmatch, filled)):
+    for delimiter in ';,\t':
+      # Tabs part cells as spaces do, unless the cells are quoted.
+      pattern = r'".+"\t"' if delimiter == '\t' else rf'\S+{delimiter} ?"?-?\d|\d+{delimiter}\S'
+      if 2 * sum(bool(re.match(pattern, row)) for row in rows) > len(rows):
         _log.warning(
-          "%s is read as token%scount. If those are whole tokens, set %s to ' '.",
+          "%s is read with %r between a token and its count. For whole lines, set %s to ' '.",
           self.description,
           delimiter,
           tree.Join(tree.PathOf(self.params), 'delimiter'),
@@ -186,15 +187,16 @@ class VocabularyFile(_TokenList):
 
 
 def _Cells(line: str, delimiter: str) -> list[str]:
-  """A line's token and count. A token may be quoted as in CSV, or hold the delimiter unquoted."""
+  """A line's cells. A number or a comma that is the token need not be quoted."""
   if delimiter == ' ':
     return line.split()
-  token, found, count = line.rpartition(delimiter)
-  if not (found and token):
-    return [] if line == delimiter else [line]
-  if len(token) > 2 and token[0] == token[-1] == '"':
-    token = next(csv.reader([token], delimiter=' '))[0]
-  return [token, count.strip(' "')]
+  if unquoted := re.fullmatch(rf'([\d.,;]+){delimiter}(\d+)', line):
+    return list(unquoted.groups())
+  try:
+    cells = next(csv.reader([line.rstrip(delimiter)], delimiter=delimiter, skipinitialspace=True))
+  except csv.Error:
+    return [line]
+  return [cell.strip() or cell for cell in cells]
 
 
 class Characters(_TokenList):

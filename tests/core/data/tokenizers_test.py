@@ -42,6 +42,9 @@ def test_a_given_file_with_counts_and_its_own_marks(tmp_path):
   [
     (data.VocabularyFile, 'a\nb\na\n', "'a' on line 1 and again on line 3"),
     (data.VocabularyFile, 'a b c\n', 'line 1, should hold a token'),
+    (data.VocabularyFile, 'a,3\nb,2\nc,n/a\n', 'line 3, should hold a token'),
+    (data.VocabularyFile, '3,the\n2,dog\n', 'line 1, should hold a token'),
+    (data.VocabularyFile, '{"a":0,"b":1}', 'is JSON'),
     (data.SentencePiece, 'nonsense', 'not a SentencePiece model'),
   ],
 )
@@ -114,6 +117,8 @@ def test_ctrl_c_reaches_the_thread_that_waits_for_learning():
     'token\tcount\nthe\t10\n,\t5\n1,000\t2\n',
     'the 10 #fairseq:overwrite\n, 5\n1,000 2\n',
     'the\n,\n1,000\n',
+    'token,count,\nthe,1.2E+03,\n",",5,\n,,\n"1,000",2,\n',
+    '"the"\t"10"\n","\t"5"\n"1,000"\t"2"\n',
   ],
 )
 def test_the_usual_forms_of_a_vocabulary_with_counts(tmp_path, content):
