@@ -4,6 +4,7 @@ import hashlib
 import http.server
 import json
 import threading
+import types
 
 import huggingface_hub
 import pytest
@@ -90,3 +91,12 @@ def test_offline_a_model_with_weights_is_taken_as_whole(monkeypatch, caplog):
   assert 'out of reach' in caplog.text
   with pytest.raises(errors.NotFoundError, match='other.json cannot be fetched'):
     Source('a/partial').Find('other.json')
+
+
+def test_offline_a_snapshots_listing_says_what_the_model_has(monkeypatch):
+  listing = [types.SimpleNamespace(path=name) for name in FILES]
+  monkeypatch.setattr(huggingface_hub, 'get_cached_repo_tree', lambda *_, **__: listing)
+  monkeypatch.setattr(constants, 'HF_HUB_OFFLINE', True)
+  assert Source('a/model').Find('other.json') is None
+  with pytest.raises(errors.NotFoundError, match='config.json cannot be fetched'):
+    Source('a/model').Find('config.json')
