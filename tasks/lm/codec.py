@@ -1,18 +1,19 @@
 """Documents, and prompts with their answers, as batches for a language model."""
 
 import functools
-import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.data.special_tokens import Templated
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.lm import chat, corpus, packing
 
-_log = logging.getLogger(__name__)
 # Of a document, this many tokens prompt the sample that the decoder job shows.
 _SAMPLE_PROMPT = 12
 
@@ -50,11 +51,12 @@ class TextCodec(data.Codec):
       'The most tokens that the model reads at once; None for row_length.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('start_prompts', True, 'Puts the start mark before prompts, as before documents.')
+    p.Define('start_prompts', True, 'Puts BOS before prompts, as before documents.')
     p.Define('separator', '', 'Text to put after each prompt, unless there is a chat template.')
     p.Define('chat_template', '', 'Jinja that turns `messages` into a prompt; empty for none.')
+    p.Define('chat_variables', {}, 'Further variables of the template, such as date_string.')
     p.Define('system_prompt', '', 'The first message of each chat; empty for none.')
-    p.Define('other_eos_ids', [], 'Ids that end an output, as the end mark does.')
+    p.Define('other_eos_ids', [], 'Ids that end an output, as EOS does.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -75,6 +77,22 @@ class TextCodec(data.Codec):
   def eos_ids(self) -> list[int]:
     return [self.tokenizer.special.eos, *self.params.other_eos_ids]
 
+  def BatchSchema(self) -> schema.Schema:
+    ids = data.Field(np.int32, [None])
+    return {
+      'ids': ids,
+      'labels': ids,
+      'weights': data.Field(np.float32, [None]),
+      'paddings': schema.PADDINGS,
+      'segment_ids': data.Field(np.int32, [None]),
+      'segment_pos': data.Field(np.int32, [None]),
+      'num_bytes': data.Field(np.float32),
+      # A prompt is padded on the left, so nothing may lengthen it at its end.
+      'prompt.ids': data.Field(np.int32, [None], time_axis=None),
+      'prompt.paddings': data.Field(np.float32, [None], time_axis=None),
+      'reference': data.Field(str),
+    }
+
   def TokenFields(self) -> dict[str, data.Tokenizer]:
     return {'ids': self.tokenizer}
 
@@ -85,17 +103,15 @@ class TextCodec(data.Codec):
     self, records: Sequence[data.Record], purpose: data.Purpose
   ) -> list[list[data.Example] | data.Dropped]:
     if purpose is data.Purpose.PREDICT:
-      prompts = self._Prompts(records)
+      prompts = self._Prompts(records, must_fit=True)
       return [[self._ToPredict(*each)] for each in zip(records, prompts, strict=True)]
     sequences = self._Sequences(records)
     if purpose is data.Purpose.TRAIN:
       return [self._ToTrain(each) for each in sequences]
-    if cut := sum(each.is_pair and _Length(each) > self.max_positions for each in sequences):
-      _log.warning(
-        "%d pairs are longer than the model's %d positions, and are scored in pieces.",
-        cut,
-        self.max_positions,
-      )
+    for record, each in zip(records, sequences, strict=True):
+      if each.is_pair and _Length(each) > self.max_positions:
+        what = f"Pairs longer than the model's {self.max_positions:,} positions, scored in pieces"
+        data.Note(what, record.place, warn=True)
     return [self._ToEvaluate(each) for each in sequences]
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
@@ -105,9 +121,9 @@ class TextCodec(data.Codec):
     lengths = [len(each['ids']) for each in examples]
     rows = packing.FillRows(lengths, 0 if rng is None else self.row_length)
 
-    def Joined(values: Sequence[Any], pad_id: int = 0) -> NestedMap:
-      joined: list[Any] = [np.concatenate([values[i] for i in row]) for row in rows]
-      return data.Pad(joined, pad_id)
+    def Joined(values: Sequence[npt.ArrayLike], pad_id: int = 0) -> NestedMap:
+      joined = [np.concatenate([values[i] for i in row]) for row in rows]
+      return data.Pad(joined, pad_id)  # type: ignore[arg-type]
 
     batch = Joined([each['ids'] for each in examples], pad)
     batch.labels = Joined([each['labels'] for each in examples], pad).ids
@@ -133,7 +149,11 @@ class TextCodec(data.Codec):
 
   def PromptText(self, record: data.Record) -> str:
     """What the model reads before it answers a record whose fields are all prompt."""
-    count = len(record.fields)
+    return self._Filled(record, record.fields)
+
+  def _Filled(self, record: data.Record, texts: Sequence[str]) -> str:
+    """The prompt, with `texts` in the places of the record's fields."""
+    count = len(texts)
     if count % 2 == 0 or (count > 1 and not self._chat):
       allowed = "an odd number, the user's turn last" if self._chat else 'one, outside a chat'
       raise errors.BadValueError(
@@ -141,11 +161,10 @@ class TextCodec(data.Codec):
         'separates a prompt from its answer.'
       )
     if not self._chat:
-      return record.fields[0] + self.params.separator
+      return texts[0] + self.params.separator
     pieces, special = self.tokenizer.pieces, self.tokenizer.special
-    return self._chat.Render(
-      record.fields, record.place, bos_token=pieces[special.bos], eos_token=pieces[special.eos]
-    )
+    variables = {'bos_token': pieces[special.bos], 'eos_token': pieces[special.eos]}
+    return self._chat.Render(texts, record.place, **variables | self.params.chat_variables)
 
   def Continuation(self, ids: Sequence[int]) -> str:
     """The text of generated tokens."""
@@ -160,20 +179,30 @@ class TextCodec(data.Codec):
 
   @property
   def starts_prompts(self) -> bool:
-    """A chat template writes its own start mark."""
+    """A chat template writes its own BOS."""
     return self.params.start_prompts and not self._chat
 
-  def _Prompts(self, records: Sequence[data.Record]) -> list[list[int]]:
-    start = [self.tokenizer.special.bos]
-    encoded = self.tokenizer.Encode([self.PromptText(record) for record in records])
+  def _Prompts(self, records: Sequence[data.Record], must_fit: bool = False) -> list[list[int]]:
+    """With `must_fit`, a huge prompt is refused before all of it is encoded."""
+    start, texts = [self.tokenizer.special.bos], []
+    for record in records:
+      quoted = [self.tokenizer.Quote(text, bool(self._chat)) for text in record.fields]
+      texts.append(Templated(self._Filled(record, quoted)))
+      if must_fit and self.tokenizer.IsFarLonger(texts[-1], self.max_positions):
+        raise self._TooLong(record, f'over {2 * self.max_positions:,}')
+    encoded = self.tokenizer.Encode(texts)
     return [start + ids if self.starts_prompts or not ids else ids for ids in encoded]
 
   def _Sequences(self, records: Sequence[data.Record]) -> list[_Sequence]:
     special, texts = self.tokenizer.special, [record.fields[-1] for record in records]
     asked = [each._replace(fields=each.fields[:-1]) for each in records if len(each.fields) > 1]
     prompts = iter(self._Prompts(asked))
+    quoted = [
+      Templated(self.tokenizer.Quote(text, bool(self._chat) and len(record.fields) > 1))
+      for record, text in zip(records, texts, strict=True)
+    ]
     sequences = []
-    for record, text, ids in zip(records, texts, self.tokenizer.Encode(texts), strict=True):
+    for record, text, ids in zip(records, texts, self.tokenizer.Encode(quoted), strict=True):
       is_pair = len(record.fields) > 1
       targets = ids if isinstance(text, corpus.Passage) else [*ids, special.eos]
       sequences.append(
@@ -183,11 +212,14 @@ class TextCodec(data.Codec):
 
   def _ToPredict(self, record: data.Record, ids: list[int]) -> data.Example:
     if len(ids) > self.max_positions:
-      raise errors.BadValueError(
-        f'{record.place}, makes a prompt of {len(ids):,} tokens, but the model reads at most '
-        f'{self.max_positions:,}. Shorten it.'
-      )
+      raise self._TooLong(record, f'{len(ids):,}')
     return {'ids': ids}
+
+  def _TooLong(self, record: data.Record, count: str) -> errors.BadValueError:
+    return errors.BadValueError(
+      f'{record.place}, makes a prompt of {count} tokens, but the model reads at most '
+      f'{self.max_positions:,}. Shorten it.'
+    )
 
   def _ToTrain(self, sequence: _Sequence) -> list[data.Example] | data.Dropped:
     if sequence.is_pair and not sequence.text.strip():
