@@ -71,7 +71,7 @@ class QuestionCodec(codec.BertCodec):
     fields = codec.Fields(record, ['question', 'passage', 'answers'][: 2 + has_answers])
     [whole_question] = self.tokenizer.Encode([fields[0].strip()])
     question = whole_question[: min(p.max_question_length, self._Room(2) // 2)]
-    passage = self.tokenizer.backend.encode(fields[1], add_special_tokens=False)
+    [passage] = self.tokenizer.Encodings([fields[1]])
     ids, offsets = passage.ids, np.array(passage.offsets, np.int32).reshape(-1, 2)
     answer = self._AnswerTokens(record, offsets) if has_answers else range(0)
     if answer is None and purpose is data.Purpose.TRAIN:

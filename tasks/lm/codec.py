@@ -35,6 +35,8 @@ class TextCodec(data.Codec):
   to decode has `prompt.{ids,paddings}`, padded on the left.
   """
 
+  TARGET_FIELDS = ('ids',)
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
