@@ -1,8 +1,7 @@
 """What CTranslate2 cannot express, told by the params that would have to change."""
 
 import statistics
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from zoo.core import base_layer, layers
 from zoo.core.config import tree
@@ -22,7 +21,7 @@ ACTIVATIONS = {
 _RESIDUAL = {'primer_hybrid_norm': False, 'add_skip_connection': True}
 _SOFTMAX = {'logits_abs_max': None, 'logits_soft_max': 0}
 # The classes that have a counterpart, with the only value that it allows for some of their params.
-_FIXED: dict[type, dict[str, Any]] = {
+_FIXED: dict[type, Mapping[str, float | None]] = {
   trunk.TransformerTrunk: {},
   stack.StackedTransformerLayers: {},
   layer.TransformerLayer: {},
@@ -62,19 +61,19 @@ def Obstacles(network: Network) -> list[str]:
   return list(dict.fromkeys(found))
 
 
-def HasPositionsInAttention(body: Any) -> bool:
+def HasPositionsInAttention(body: trunk.TransformerTrunk) -> bool:
   own = body.stack.x_layers[0].self_atten.atten
   return bool({'rope', 'logit_bias'} & {*own.children, *body.stack.children})
 
 
-def _Line(owner: Any, name: str, wanted: str) -> str:
+def _Line(owner: base_layer.BaseLayer, name: str, wanted: str) -> str:
   path = tree.Join(tree.PathOf(owner.params) or owner.path, name)
   value = owner.params.Get(name)
   shown = value.cls.__name__ if base_layer.IsLayerParams(value) else repr(value)
   return f'{path} is {shown}, but {wanted}.'
 
 
-def _OfLayer(each: Any) -> Iterator[str]:
+def _OfLayer(each: base_layer.BaseLayer) -> Iterator[str]:
   if isinstance(each, _OPEN):
     return
   if type(each) not in _FIXED:
@@ -86,7 +85,7 @@ def _OfLayer(each: Any) -> Iterator[str]:
       yield _Line(each, name, f'must be {value!r}')
 
 
-def _OfNorms(norms: list[Any]) -> Iterator[str]:
+def _OfNorms(norms: list[layers.LayerNorm]) -> Iterator[str]:
   epsilon = statistics.mode(norm.params.epsilon for norm in norms)
   for norm in norms:
     if norm.params.epsilon != epsilon:
@@ -95,7 +94,7 @@ def _OfNorms(norms: list[Any]) -> Iterator[str]:
       yield _Line(norm, 'bias', 'a norm that does not center can have none')
 
 
-def _OfTrunk(body: Any) -> Iterator[str]:
+def _OfTrunk(body: trunk.TransformerTrunk) -> Iterator[str]:
   first = body.stack.x_layers[0]
   own, pre_norm = first.self_atten.atten, first.fflayer.params.pre_layer_norm
   if first.fflayer.params.activation.removesuffix('_GLU') not in ACTIVATIONS:

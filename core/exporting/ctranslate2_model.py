@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, search
 from zoo.core.data import uncached
-from zoo.core.exporting import checking, ctranslate2_spec, folder
+from zoo.core.exporting import checking, ctranslate2_search, ctranslate2_spec, folder
 from zoo.core.graph import schema, step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.search import sampling
@@ -36,7 +36,8 @@ def Export(
   live, exported = _GreedyOutputs(task, network, path, samples)
   found = checking.Agreement(f'Greedy search in {quantization}', live, exported)
   # Rounded weights are meant to change some outputs.
-  return [found if quantization == 'float32' else found._replace(passed=True)]
+  found = found if quantization == 'float32' else found._replace(passed=True)
+  return [found, *map(checking.Finding, ctranslate2_search.Notes(task.params.decode, network))]
 
 
 def _GreedyOutputs(
@@ -75,6 +76,7 @@ class _Engine:
   def __init__(self, network: Network, path: pathlib.Path) -> None:
     library = ctranslate2_spec.Library()
     self._translates = network.encoder is not None
+    self._first = 0 if network.source_bos is None else 1
     self._model = (library.Translator if self._translates else library.Generator)(str(path))
     self._input_tokens = ctranslate2_spec.Vocabulary(network.encoder or network.decoder)
     self._ids = {token: i for i, token in enumerate(ctranslate2_spec.Vocabulary(network.decoder))}
@@ -83,7 +85,7 @@ class _Engine:
     tokens = [self._input_tokens[i] for i in ids]
     if self._translates:
       (result,) = self._model.translate_batch(
-        [tokens[:-1]],  # The engine adds the end mark.
+        [tokens[self._first : -1]],  # The engine adds EOS, and any BOS.
         beam_size=1,
         end_token=ends,
         max_input_length=0,

@@ -1,22 +1,36 @@
 """A network as CTranslate2's specs, which hold matrices as [out, in]."""
 
-from typing import Any
+from __future__ import annotations
+
+import types
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
-from zoo.core import errors, layers
+from zoo.core import base_layer, errors, layers
 from zoo.core.exporting import ctranslate2_limits
 from zoo.core.serving.network import Network, Side
+from zoo.core.transformer.layer import TransformerLayer
+from zoo.core.transformer.relative_bias import RelativePositionBias
+from zoo.core.transformer.sublayers import TransformerAttentionLayer, TransformerFeedForwardLayer
+
+if TYPE_CHECKING:
+  from ctranslate2.specs import attention_spec, common_spec, model_spec, transformer_spec
+
+  _TrunkSpec: TypeAlias = (
+    transformer_spec.TransformerEncoderSpec | transformer_spec.TransformerDecoderSpec
+  )
 
 _NARROW = 1
 
 
-def Library() -> Any:
+def Library() -> types.ModuleType:
   return errors.ImportExtra('ctranslate2', 'export')
 
 
-def Build(network: Network) -> Any:
+def Build(network: Network) -> model_spec.LanguageModelSpec:
   """Raises one error with every param that CTranslate2 cannot follow."""
   if obstacles := ctranslate2_limits.Obstacles(network):
     raise errors.NotSupportedError(
@@ -37,6 +51,9 @@ def Build(network: Network) -> Any:
     spec.config.decoder_start_token = tokens[special.bos]
     spec.config.add_source_eos = True
   spec.config.bos_token, spec.config.eos_token = tokens[special.bos], tokens[special.eos]
+  if network.encoder and network.source_bos is not None:
+    spec.config.bos_token = Vocabulary(network.encoder)[network.source_bos]
+    spec.config.add_source_bos = True
   spec.config.unk_token = tokens[special.unk if special.unk >= 0 else special.eos]
   first = network.decoder.trunk.stack.x_layers[0]
   spec.config.layer_norm_epsilon = first.fflayer.layer_norm.params.epsilon
@@ -50,11 +67,11 @@ def Vocabulary(side: Side) -> list[str]:
   return [*pieces, *(f'<spare_{i}>' for i in range(len(pieces), rows))]
 
 
-def _Array(value: Any) -> np.ndarray:
+def _Array(value: npt.ArrayLike) -> np.ndarray:
   return np.ascontiguousarray(np.asarray(value), np.float32)
 
 
-def _Trunk(side: Side, max_positions: int) -> Any:
+def _Trunk(side: Side, max_positions: int) -> _TrunkSpec:
   specs, body = Library().specs, side.trunk
   p, first = body.stack.params, body.stack.x_layers[0]
   # CTranslate2 adds no positions to the input of a stack whose first attention has its own. For a
@@ -97,13 +114,15 @@ def _Trunk(side: Side, max_positions: int) -> Any:
   return spec
 
 
-def _SetEmbeddings(spec: Any, table: Any, layer: Any) -> None:
+def _SetEmbeddings(
+  spec: _TrunkSpec, table: common_spec.EmbeddingsSpec, layer: base_layer.BaseLayer
+) -> None:
   own = layer.vars
   table.weight = _Array(own.wm if 'wm' in own else layer.softmax.ClassVectors(own.softmax))
   spec.scale_embeddings = bool(layer.params.scale_sqrt_depth)
 
 
-def _SetSoftmax(projection: Any, softmax: Any) -> None:
+def _SetSoftmax(projection: common_spec.LinearSpec, softmax: layers.SoftmaxLayer) -> None:
   scale = softmax.params.input_scale
   if 'softmax' in softmax.children:
     softmax = softmax.softmax
@@ -114,7 +133,7 @@ def _SetSoftmax(projection: Any, softmax: Any) -> None:
     projection.bias = _Array(tf.concat([own[f'bias_{i}'] for i in range(p.num_shards)], 0))
 
 
-def _Norm(norm: Any) -> Any:
+def _Norm(norm: layers.LayerNorm) -> common_spec.LayerNormSpec:
   p, own = norm.params, norm.vars
   spec = Library().specs.common_spec.LayerNormSpec(rms_norm=not p.center)
   spec.gamma = _Array(own.scale) + np.float32(not p.direct_scale)
@@ -123,14 +142,16 @@ def _Norm(norm: Any) -> Any:
   return spec
 
 
-def _SetLinear(spec: Any, w: Any, b: Any = None) -> None:
+def _SetLinear(
+  spec: common_spec.LinearSpec, w: npt.ArrayLike, b: npt.ArrayLike | None = None
+) -> None:
   """From our [in, out] matrix."""
   spec.weight = _Array(np.transpose(w))
   if b is not None:
     spec.bias = _Array(b)
 
 
-def _FeedForward(layer: Any) -> Any:
+def _FeedForward(layer: TransformerFeedForwardLayer) -> transformer_spec.FeedForwardSpec:
   gated = layer.params.activation.endswith('_GLU')
   spec = Library().specs.transformer_spec.FeedForwardSpec(glu=gated)
   spec.layer_norm = _Norm(layer.layer_norm)
@@ -143,7 +164,9 @@ def _FeedForward(layer: Any) -> Any:
   return spec
 
 
-def _Attention(layer: Any, is_self: bool, shared_bias: Any = None) -> Any:
+def _Attention(
+  layer: TransformerAttentionLayer, is_self: bool, shared_bias: RelativePositionBias | None = None
+) -> attention_spec.MultiHeadAttentionSpec:
   atten, p = layer.atten, layer.atten.params
   bias, rope = atten.children.get('logit_bias', shared_bias), atten.children.get('rope')
   spec = Library().specs.attention_spec.MultiHeadAttentionSpec(
@@ -173,13 +196,15 @@ def _Attention(layer: Any, is_self: bool, shared_bias: Any = None) -> Any:
   return spec
 
 
-def _Slowdown(rope: Any) -> np.ndarray:
+def _Slowdown(rope: layers.RotaryPositionalEmbeddingLayer) -> np.ndarray:
   """How many times slower each pair turns than under plain rotary positions."""
   dim = rope.params.embedding_dim
   return rope.params.max_timescale ** (-np.arange(0, dim, 2) / dim) / rope.Frequencies()
 
 
-def _RotaryOptions(rope: Any) -> dict[str, Any]:
+def _RotaryOptions(
+  rope: layers.RotaryPositionalEmbeddingLayer,
+) -> dict[str, float | attention_spec.RotaryScalingType | None]:
   # The scheme that CTranslate2 calls Su takes a factor for each pair, and so covers any scaling.
   scaled = not np.allclose(_Slowdown(rope), 1)
   return {
@@ -190,18 +215,25 @@ def _RotaryOptions(rope: Any) -> dict[str, Any]:
   }
 
 
-def _SetRotation(spec: Any, rope: layers.RotaryPositionalEmbeddingLayer) -> float:
+def _SetRotation(
+  spec: attention_spec.MultiHeadAttentionSpec, rope: layers.RotaryPositionalEmbeddingLayer
+) -> float:
   """Returns what the layer multiplies its input by, beside turning it."""
   if hasattr(spec, 'rotary_scaling_long_factor'):
     spec.rotary_scaling_long_factor = spec.rotary_scaling_short_factor = _Array(_Slowdown(rope))
   return float(rope(tf.ones([1, 1, 1, rope.params.embedding_dim]))[0, 0, 0, 0])
 
 
-def _SetIdleLayer(spec: Any, like: Any) -> None:
+def _SetIdleLayer(spec: model_spec.LayerSpec, like: TransformerLayer) -> None:
   """Makes a layer whose branches are all zero, and as narrow as can be."""
   specs, norm = Library().specs, like.fflayer.layer_norm
 
-  def SetZeros(branch: Any, linears: list[Any], widths: list[int], inner: int) -> None:
+  def SetZeros(
+    branch: model_spec.LayerSpec,
+    linears: list[common_spec.LinearSpec],
+    widths: list[int],
+    inner: int,
+  ) -> None:
     dim = norm.params.input_dim
     shapes = [*((dim, width) for width in widths), (inner, dim)]
     for linear, shape in zip(linears, shapes, strict=True):

@@ -27,7 +27,7 @@ class Problem:
     first_ids: [B], what the first step is fed.
     state: Batch-first tensors that belong to each hypothesis.
     shared: Batch-first tensors that all hypotheses of a row share.
-    max_lengths: [B], the most tokens to make, the end mark included.
+    max_lengths: [B], the most tokens to make, EOS included.
     eos_ids: The ids that end a sequence.
     row_keys: [B] int64, which seed each row's sampling so that its company does not matter.
     should_stop: Maps [R] row numbers and their [R, t] tokens so far to [R] bools. Greedy search and
@@ -65,7 +65,7 @@ class Hypotheses(NamedTuple):
   """K results for each row, best first. One that does not exist scores minus infinity.
 
   Attributes:
-    ids: [B, K, L], with the end mark.
+    ids: [B, K, L], with EOS.
     lengths: [B, K].
     scores: [B, K] log-probabilities, divided by any length penalty.
   """

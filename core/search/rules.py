@@ -11,9 +11,16 @@ from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
 
 _NEVER = -math.inf
-_IDS = checks.That(
-  lambda ids: isinstance(ids, list | tuple) and all(type(i) is int and i >= 0 for i in ids),
-  'a list of token ids',
+
+
+def _AreIds(ids: Sequence[int]) -> bool:
+  return isinstance(ids, list | tuple) and all(type(i) is int and i >= 0 for i in ids)
+
+
+_IDS = checks.That(_AreIds, 'a list of token ids')
+_SEQUENCES = checks.That(
+  lambda runs: isinstance(runs, list | tuple) and all(_AreIds(run) and run for run in runs),
+  'a list of lists of token ids, none of them empty',
 )
 
 
@@ -21,7 +28,8 @@ class Rules(hyperparams.Configurable):
   """Changes the scores of the next token, as Hugging Face Transformers' logits processors do.
 
   Beam search applies them to log-probabilities; greedy search and sampling, to logits. The tokens
-  so far include a language model's prompt, and a decoder's start token.
+  so far include a language model's prompt, and a decoder's start token. A forced token
+  overrules every ban, and an output for which the rules leave no token ends in EOS.
   """
 
   @classmethod
@@ -29,6 +37,7 @@ class Rules(hyperparams.Configurable):
     p = super().Params()
     p.Define('forced_prefix', [], 'The ids that every output starts with.', validator=_IDS)
     p.Define('banned_ids', [], 'Ids that no output may hold.', validator=_IDS)
+    p.Define('banned_sequences', [], 'Runs of ids that no output may hold.', validator=_SEQUENCES)
     p.Define(
       'min_length',
       0,
@@ -74,18 +83,21 @@ class Rules(hyperparams.Configurable):
     """
     p, classes = self.params, scores.shape[-1]
     self._RequireKnownIds(classes)
+    only_eos = scores + _Only(eos_ids[0], classes)
     if p.repetition_penalty != 1:
       places = _Places(seen, seen >= 0)
       before = tf.gather_nd(scores, places)
       after = tf.where(before < 0, before * p.repetition_penalty, before / p.repetition_penalty)
       scores = tf.tensor_scatter_nd_update(scores, places, after)
     if p.no_repeat_ngram_size:
-      places = _Repeats(seen, p.no_repeat_ngram_size)
-      scores = tf.tensor_scatter_nd_update(scores, places, tf.fill(tf.shape(places)[:1], _NEVER))
+      scores = _Ban(scores, _Repeats(seen, p.no_repeat_ngram_size))
+    if p.banned_sequences:
+      scores = _Ban(scores, _Completions(seen, p.banned_sequences))
     if p.banned_ids:
       scores = tf.where(_IsAmong(p.banned_ids, classes), _NEVER, scores)
     if p.min_length:
       scores = tf.where(_IsAmong(eos_ids, classes) & (t < p.min_length), _NEVER, scores)
+    scores = tf.where(tf.reduce_max(scores, axis=1, keepdims=True) > _NEVER, scores, only_eos)
     if p.forced_prefix:
       forced = tf.gather(p.forced_prefix, tf.minimum(t, len(p.forced_prefix) - 1))
       scores = tf.where(t < len(p.forced_prefix), _Only(forced, classes), scores)
@@ -95,10 +107,15 @@ class Rules(hyperparams.Configurable):
 
   def _RequireKnownIds(self, classes: int) -> None:
     p = self.params
-    for name in ('forced_prefix', 'banned_ids'):
-      if max(p.Get(name), default=0) >= classes:
+    listed = {
+      'forced_prefix': p.forced_prefix,
+      'banned_ids': p.banned_ids,
+      'banned_sequences': [i for run in p.banned_sequences for i in run],
+    }
+    for name, ids in listed.items():
+      if max(ids, default=0) >= classes:
         raise errors.BadValueError(
-          f'{tree.Join(tree.PathOf(p), name)} holds {max(p.Get(name))}, but the model has only '
+          f'{tree.Join(tree.PathOf(p), name)} holds {max(ids)}, but the model has only '
           f'{classes:,} ids.'
         )
     if len(set(p.banned_ids)) == classes:
@@ -118,6 +135,20 @@ def _Repeats(seen: tf.Tensor, size: int) -> tf.Tensor:
   before = tf.gather(padded, tf.range(length)[:, None] + tf.range(size - 1), axis=1)
   matches = tf.reduce_all(before == padded[:, None, length:], axis=2)
   return _Places(seen, matches & (seen >= 0))
+
+
+def _Completions(seen: tf.Tensor, runs: Sequence[Sequence[int]]) -> tf.Tensor:
+  """The (row, id) of each token that would complete one of the runs."""
+  size = max(map(len, runs))
+  table = np.array([[-1] * (size - len(run)) + list(run) for run in runs], np.int32)
+  padded = tf.pad(seen, [[0, 0], [size - 1, 0]], constant_values=-1)
+  latest, starts = padded[:, None, tf.shape(seen)[1] :], table[:, :-1]
+  matches = tf.reduce_all((latest == starts) | (starts < 0), axis=2)
+  return _Places(tf.broadcast_to(table[:, -1], tf.shape(matches)), matches)
+
+
+def _Ban(scores: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+  return tf.tensor_scatter_nd_update(scores, places, tf.fill(tf.shape(places)[:1], _NEVER))
 
 
 def _IsAmong(ids: Sequence[int], classes: int) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """Pairs of texts as batches for an encoder-decoder."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ class Seq2SeqCodec(data.Codec):
   """A record is a source, any further sources in the target's vocabulary, and a target.
 
   A batch has `src.{ids,paddings}`, a list `extra_src` of the same, and, where there are targets,
-  `tgt.{ids,labels,paddings,weights}`. Sources and labels end in the end mark.
+  `tgt.{ids,labels,paddings,weights}`. Sources and labels end in EOS.
   """
 
   @classmethod
@@ -44,6 +44,11 @@ class Seq2SeqCodec(data.Codec):
       1024,
       'A longer text to evaluate or predict is refused.',
       validator=checks.POSITIVE_INT,
+    )
+    p.Define('cut_sources', False, 'Cuts the end off a source of more than max_tokens instead.')
+    p.Define('first_token', '', "A token that starts every source and target, such as BART's <s>.")
+    p.Define(
+      'keep_white_space', False, 'Keeps runs of spaces, tabs and line ends, in outputs as well.'
     )
     p.num_sources = 1
     return p
@@ -74,6 +79,19 @@ class Seq2SeqCodec(data.Codec):
       'source': self.source_tokenizer
     }
 
+  def FirstIds(self, tokenizer: data.Tokenizer) -> list[int]:
+    """The ids that go before those of each text."""
+    token = self.params.first_token
+    if token and token not in tokenizer.pieces:
+      raise errors.BadValueError(
+        f'task.codec.first_token is {token!r}, but {tokenizer.description} has no such token.'
+      )
+    return [tokenizer.pieces.index(token)] if token else []
+
+  def Tidy(self, text: str) -> str:
+    """An input or an output with its white space as the params ask."""
+    return text if self.params.keep_white_space else data.OneLine(text)
+
   def Prepare(self, training: data.TrainingData) -> None:
     if self.params.num_sources is None:
       self._count.Prepare(training, lambda record: [len(record.fields) - 1])
@@ -99,20 +117,18 @@ class Seq2SeqCodec(data.Codec):
       del tokenizers['target']
     rows = [self._Texts(record, len(tokenizers)) for record in records]
     columns = [
-      [[*ids, tokenizer.special.eos] for ids in tokenizer.Encode(texts)]
+      self._Ids(tokenizer, texts)
       for tokenizer, texts in zip(tokenizers.values(), zip(*rows, strict=True), strict=True)
     ]
     results: list[list[data.Example] | data.Dropped] = []
     for record, texts, *ids in zip(records, rows, *columns, strict=True):
       example = dict(zip(tokenizers, ids, strict=True))
+      if self.params.cut_sources:
+        example |= {name: self._Cut(example[name], record) for name in self._SourceFields()}
       if purpose is data.Purpose.TRAIN:
         results.append([example] if all(texts) else data.Dropped('with an empty side'))
         continue
-      if (length := max(map(len, ids))) > self.params.max_tokens:
-        raise errors.BadValueError(
-          f'{record.place}, has {length:,} tokens, but the limit is {self.params.max_tokens:,}. '
-          'Split it, or raise task.codec.max_tokens.'
-        )
+      self._RequireFit(example, record)
       if purpose is data.Purpose.EVAL:
         example |= {'source_text': texts[0], 'reference': self.target_tokenizer.AsOutput(texts[-1])}
       results.append([example])
@@ -147,6 +163,27 @@ class Seq2SeqCodec(data.Codec):
       for i, text in enumerate(texts)
     ]
 
+  def _Ids(self, tokenizer: data.Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+    first = self.FirstIds(tokenizer)
+    return [[*first, *ids, tokenizer.special.eos] for ids in tokenizer.Encode(texts)]
+
+  def _Cut(self, ids: list[int], record: data.Record) -> list[int]:
+    """At most `max_tokens` of the ids, of which the last is still EOS."""
+    limit = self.params.max_tokens
+    if len(ids) <= limit:
+      return ids
+    data.Note(f'Sources cut to {limit:,} tokens', record.place)
+    return [*ids[: limit - 1], ids[-1]]
+
+  def _RequireFit(self, ids: Mapping[str, Sequence[int]], record: data.Record) -> None:
+    limit, longest = self.params.max_tokens, max(ids, key=lambda name: len(ids[name]))
+    if len(ids[longest]) > limit:
+      cut = '' if longest == 'target' else ' task.codec.cut_sources:True cuts it to fit.'
+      raise errors.BadValueError(
+        f'{record.place}, has {len(ids[longest]):,} tokens, but the limit is {limit:,}. Split it, '
+        f'or raise task.codec.max_tokens.{cut}'
+      )
+
   def _SourceFields(self) -> list[str]:
     return ['source', *(f'source_{i}' for i in range(1, self.num_sources))]
 
@@ -158,7 +195,7 @@ class Seq2SeqCodec(data.Codec):
         f'{record.place}, has {len(record.fields)} fields, but needs {count}: {what}. On one line, '
         'tabs separate them.'
       )
-    texts = [data.OneLine(field) for field in record.fields]
+    texts = [self.Tidy(field) if field.strip() else '' for field in record.fields]
     if self.params.prefix and texts[0]:
       texts[0] = f'{self.params.prefix.strip()} {texts[0]}'
     return texts

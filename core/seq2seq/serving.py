@@ -22,15 +22,21 @@ def OnTexts(
 
   def Encode(tokenizer: data.Tokenizer, text: tf.Tensor) -> NestedMap:
     ids = in_graph[tokenizer].Encode(text)
+    ids = tf.concat([graph_text.Repeated(codec.FirstIds(tokenizer), ids), ids], axis=1)
+    if codec.params.cut_sources:
+      ids = ids[:, : codec.params.max_tokens - 1]
     ids = tf.concat([ids, graph_text.Repeated([tokenizer.special.eos], ids)], axis=1)
     return graph_text.Pad(graph_text.Limited(ids, codec.params.max_tokens), tokenizer.special.pad)
 
+  def Tidy(text: tf.Tensor) -> tf.Tensor:
+    return text if codec.params.keep_white_space else graph_text.OneLine(text)
+
   def Answer(*texts: tf.Tensor) -> signatures.Outputs:
-    first, *others = map(graph_text.OneLine, texts)
+    first, *others = (tf.where(graph_text.IsBlank(each), '', Tidy(each)) for each in texts)
     first = tf.where(first == '', first, f'{prefix} ' + first) if prefix else first
     src, *extra_src = map(Encode, sources, [first, *others])
     found = search(NestedMap(src=src, extra_src=extra_src))
-    text = graph_text.OneLine(in_graph[target].Decode(signatures.BestIds(found)))
+    text = Tidy(in_graph[target].Decode(signatures.BestIds(found)))
     return {'text': text, 'score': found['scores'][:, 0]}
 
   return signatures.TextForm(Answer, len(sources), list(in_graph.values()))
@@ -49,4 +55,5 @@ def Network(model: EncoderDecoder, codec: Seq2SeqCodec, max_new_tokens: int) -> 
     decoder=network.Side(model.decoder, target, codec.target_tokenizer),
     softmax=model.softmax,
     max_positions=max(codec.params.max_tokens, max_new_tokens),
+    source_bos=next(iter(codec.FirstIds(codec.source_tokenizer)), None),
   )

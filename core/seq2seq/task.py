@@ -7,11 +7,11 @@ import numpy as np
 import sacrebleu
 import tensorflow as tf
 
-from zoo.core import base_model, codec_task, data, hyperparams, metrics, search
+from zoo.core import base_model, codec_task, hyperparams, metrics, search
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
-from zoo.core.seq2seq import serving
+from zoo.core.seq2seq import scoring, serving
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.model import EncoderDecoder
 from zoo.core.serving import network, signatures
@@ -45,9 +45,10 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     p.decode.Define(
       'bleu_tokenizer',
       '13a',
-      "sacreBLEU's tokenizer; none for text that is already split.",
-      validator=checks.OneOf(('13a', 'none', 'intl', 'char', 'zh')),
+      "sacreBLEU's tokenizer; none for text that is already split; auto to suit the references.",
+      validator=checks.OneOf(('13a', 'none', 'intl', 'char', 'zh', 'auto')),
     )
+    p.decode.Define('rouge', False, 'Also scores outputs by ROUGE, as suits summaries.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -99,7 +100,7 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     return tf.minimum(limits, tf.cast(lengths * p.max_length_ratio, tf.int32) + _LENGTH_ALLOWANCE)
 
   def IdsToText(self, ids: Sequence[int]) -> str:
-    return data.OneLine(self.codec.target_tokenizer.Decode(ids))
+    return self.codec.Tidy(self.codec.target_tokenizer.Decode(ids))
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     out = super().DecodeWithTheta(theta, input_batch)
@@ -119,9 +120,8 @@ class Seq2SeqTask(codec_task.GeneratingTask):
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     return super().CreateDecoderMetrics() | {
-      'bleu': metrics.SacreBleuMetric(
-        sacrebleu.BLEU(tokenize=self.params.decode.bleu_tokenizer, force=True)
-      ),
+      **{kind: scoring.Rouge(kind) for kind in self._RougeKinds()},
+      'bleu': scoring.Bleu(self.params.decode.bleu_tokenizer),
       'chrf': metrics.SacreBleuMetric(sacrebleu.CHRF()),
       'exact_match': metrics.AverageMetric(),
       'samples': metrics.Samples(),
@@ -140,8 +140,11 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     for number, source, reference, output in zip(
       numbers, out['source_text'], out['reference'], outputs, strict=True
     ):
-      measured['bleu'].Update(reference.decode(), output)
-      measured['chrf'].Update(reference.decode(), output)
+      for name in ('bleu', 'chrf', *self._RougeKinds()):
+        measured[name].Update(reference.decode(), output)
       measured['exact_match'].Update(reference.decode() == output)
       measured['samples'].Update(number, source.decode(), output, reference.decode())
     return list(zip(numbers, outputs, strict=True))
+
+  def _RougeKinds(self) -> tuple[str, ...]:
+    return scoring.ROUGE_KINDS if self.params.decode.rouge else ()

@@ -28,9 +28,11 @@ class Network(NamedTuple):
     decoder: What generates.
     softmax: The output layer.
     max_positions: The longest sequence that either side reads.
+    source_bos: The id that goes before each source, if any does.
   """
 
   encoder: Side | None
   decoder: Side
   softmax: layers.SoftmaxLayer
   max_positions: int
+  source_bos: int | None = None
