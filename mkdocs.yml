@@ -22,6 +22,7 @@ nav:
       - translation.md
       - pretrained.md
       - t5.md
+      - bart.md
       - bert.md
       - language_models.md
       - images.md

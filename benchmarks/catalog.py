@@ -14,17 +14,16 @@ import pathlib
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 from zoo import model_registry
-from zoo.core import base_layer
+from zoo.core import base_layer, hyperparams
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
 from zoo.core.system import process
 
 PAGE = pathlib.Path(__file__).parents[1] / 'docs/catalog.md'
 _RESULTS = pathlib.Path(__file__).with_name('results')
-_HEADLINE_METRICS = ('bleu', 'f1', 'perplexity', 'accuracy')
+_HEADLINE_METRICS = ('rougeL', 'bleu', 'f1', 'perplexity', 'accuracy')
 _INTRODUCTION = """# Catalog
 
 `zoo-trainer --model=KEY` trains any of these; add `--data_dir` where it needs your files.
@@ -73,9 +72,12 @@ def _Section(module: str, models: Iterator[tuple[str, type]]) -> Iterator[str]:
   yield ''
 
 
-def _Outcome(key: str, task: Any) -> tuple[str, str]:
+def _Outcome(key: str, task: hyperparams.Params) -> tuple[str, str]:
   if not (path := _RESULTS / f'{key}.json').exists():
-    start = '' if task.pretrained is None else f'Loads `{task.pretrained.source}`. '
+    start = ''
+    if task.pretrained is not None:
+      source = task.pretrained.source
+      start = f'Loads `{source}`. ' if source else 'Needs `task.pretrained.source`. '
     return start + ('' if '.pretrained.' in key else 'Not trained to the end'), ''
   result = json.loads(path.read_text())
   metric = next(name for name in _HEADLINE_METRICS if name in result['scores'])

@@ -49,7 +49,7 @@ __all__ = [
 
 _ImporterClass = TypeVar('_ImporterClass', bound=type[Importer])
 _ENTRY_POINTS = 'paramzoo.importers'
-_FAMILIES = ('t5', 'bert', 'lm')
+_FAMILIES = ('bart', 't5', 'bert', 'lm')
 _REGISTERED: list[type[Importer]] = []
 
 

@@ -1,0 +1,1 @@
+"""BART, which summarizes, and the Marian translators of OPUS-MT."""
