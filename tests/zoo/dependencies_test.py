@@ -28,7 +28,7 @@ def _Locked(python):
 
 
 @pytest.mark.parametrize(
-  ('name', 'unfit', 'least'), [('jinja2', '3.1.5', '3.1.6'), ('ctranslate2', '4.6.0', '4.6.3')]
+  ('name', 'unfit', 'least'), [('jinja2', '3.1.5', '3.1.6'), ('ctranslate2', '4.8.0', '4.8.5')]
 )
 def test_a_version_that_is_known_to_be_unfit_is_ruled_out(name, unfit, least):
   assert list(_Declared()[name].filter([unfit, least])) == [least]
