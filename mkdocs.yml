@@ -29,6 +29,7 @@ nav:
   - Extending it:
       - models.md
       - layers.md
+      - families.md
       - testing.md
       - porting.md
       - architecture.md

@@ -36,7 +36,10 @@ class _Columns(Corpus):
     return [self.params.files]
 
   def _Read(self, location: Location) -> Iterator[Record]:
-    for path in self.Find(self.params.files, location):
+    return self._ReadFiles(self.Find(self.params.files, location))
+
+  def _ReadFiles(self, paths: Sequence[pathlib.Path]) -> Iterator[Record]:
+    for path in paths:
       records = self._ReadFile(path)
       if first := next(records, None):
         yield from itertools.chain([first], records)

@@ -18,6 +18,8 @@ class Seq2SeqCodec(data.Codec):
   `tgt.{ids,labels,paddings,weights}`. Sources and labels end in EOS.
   """
 
+  TARGET_FIELDS = ('target',)
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -116,6 +118,8 @@ class Seq2SeqCodec(data.Codec):
     if purpose is data.Purpose.PREDICT:
       del tokenizers['target']
     rows = [self._Texts(record, len(tokenizers)) for record in records]
+    if purpose is not data.Purpose.TRAIN and not self.params.cut_sources:
+      self._RefuseHugeSources(records, rows)
     columns = [
       self._Ids(tokenizer, texts)
       for tokenizer, texts in zip(tokenizers.values(), zip(*rows, strict=True), strict=True)
@@ -175,14 +179,24 @@ class Seq2SeqCodec(data.Codec):
     data.Note(f'Sources cut to {limit:,} tokens', record.place)
     return [*ids[: limit - 1], ids[-1]]
 
+  def _RefuseHugeSources(self, records: Sequence[data.Record], rows: list[list[str]]) -> None:
+    """Spares the time and memory of encoding all of a source that is far too long."""
+    limit = self.params.max_tokens
+    for record, texts in zip(records, rows, strict=True):
+      if self.source_tokenizer.IsFarLonger(texts[0], limit):
+        raise self._TooLong(record, 'source', f'over {2 * limit:,}')
+
   def _RequireFit(self, ids: Mapping[str, Sequence[int]], record: data.Record) -> None:
-    limit, longest = self.params.max_tokens, max(ids, key=lambda name: len(ids[name]))
-    if len(ids[longest]) > limit:
-      cut = '' if longest == 'target' else ' task.codec.cut_sources:True cuts it to fit.'
-      raise errors.BadValueError(
-        f'{record.place}, has {len(ids[longest]):,} tokens, but the limit is {limit:,}. Split it, '
-        f'or raise task.codec.max_tokens.{cut}'
-      )
+    longest = max(ids, key=lambda name: len(ids[name]))
+    if len(ids[longest]) > self.params.max_tokens:
+      raise self._TooLong(record, longest, f'{len(ids[longest]):,}')
+
+  def _TooLong(self, record: data.Record, field: str, count: str) -> errors.BadValueError:
+    cut = '' if field == 'target' else ' task.codec.cut_sources:True cuts it to fit.'
+    return errors.BadValueError(
+      f'{record.place}, has {count} tokens, but the limit is {self.params.max_tokens:,}. Split it, '
+      f'or raise task.codec.max_tokens.{cut}'
+    )
 
   def _SourceFields(self) -> list[str]:
     return ['source', *(f'source_{i}' for i in range(1, self.num_sources))]

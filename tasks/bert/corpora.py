@@ -49,15 +49,16 @@ class AnyTable(_UsualNames, data.Table):
     return super().Params().Set(files='', columns=['sentence', 'label'])
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    return self._ReadFiles(self._Paths(location))
+
+  def _ReadFile(self, path: pathlib.Path) -> Iterator[data.Record]:
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if not suffixes & {'.jsonl', '.json'} or path.suffix.lower() == '.xlsx':
+      return super()._ReadFile(path)
     shared = ['columns', 'encoding', 'legacy_reading']
     as_json = hyperparams.CopyFieldsSubsetTo(self.params, data.JsonLines.Params(), shared)
     tree.StampPaths(as_json, tree.PathOf(self.params))
-    for path in self._Paths(location):
-      suffixes = {suffix.lower() for suffix in path.suffixes}
-      if suffixes & {'.jsonl', '.json'} and path.suffix.lower() != '.xlsx':
-        yield from as_json.Instantiate()._ReadFile(path)
-      else:
-        yield from self._ReadFile(path)
+    return as_json.Instantiate()._ReadFile(path)
 
 
 class _Files(_UsualNames):

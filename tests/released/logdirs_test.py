@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import zoo
+from zoo import _runs
 
 RUNS = [
   pytest.param(path.parent, name, id=f'{path.parent.name}-{name}')
@@ -48,3 +49,9 @@ def test_it_resumes_as_it_did(name, recorded, by, capfd):
   said = capfd.readouterr().err
   assert 'Resuming from step 30' in said and 'Warning' not in said
   assert said.count('Changed:') == 1
+
+
+@pytest.mark.parametrize(('folder', 'name'), RUNS)
+def test_it_reads_its_data_as_it_first_did(name, recorded):
+  run = _runs.Find(None, name, [], None, to_train=True)
+  assert run.is_legacy

@@ -19,6 +19,7 @@ import tensorflow as tf
 
 import zoo
 from tests import toy
+from zoo import _runs
 from zoo.core import errors
 from zoo.core.checkpoints import bundle
 from zoo.core.codec_task import readout
@@ -263,3 +264,23 @@ def test_ctrl_c_ends_a_long_native_call():
       assert process.wait(60) == 130
     finally:
       process.kill()
+
+
+def test_a_prediction_whose_score_is_not_finite_is_an_error(trained):
+  predictor = zoo.Predictor(trained)
+  predictor.task.ReadOut = lambda out: [[readout.Prediction('x', np.nan)] for _ in out['ids']]
+  with pytest.raises(errors.BadValueError, match='line 1, gets a score of nan'):
+    predictor(['abc'])
+
+
+def test_a_command_resumes_its_run_after_our_recipe_has_changed(
+  logdir, trained, corpus, monkeypatch
+):
+  task = toy.Toy.Task
+  monkeypatch.setattr(toy.Toy, 'Task', lambda self: task(self).Set(dim=16))
+  options = {'data_dir': corpus, 'overrides': 'train.max_steps:14'}
+  with pytest.raises(errors.UserError, match='task.dim'):
+    zoo.Train(toy.Toy, logdir, **options)
+  monkeypatch.setattr(_runs, '_IsOurs', lambda cls: True)
+  assert zoo.Train(toy.Toy, logdir, **options).step == 14
+  assert toy.Tensors(logdir)['toy/emb/wm/var'].shape[1] == 8

@@ -59,3 +59,14 @@ def test_a_graph_prepares_sources_as_the_codec_does(tmp_path, options):
   assert batches[0].src.ids.numpy().tolist() == wanted.ids.tolist()
   assert batches[0].src.paddings.numpy().tolist() == wanted.paddings.tolist()
   assert len(encoded[3][0]['source']) == (7 if options else 4)
+
+
+def test_a_huge_source_is_refused_before_all_of_it_is_encoded(tmp_path, monkeypatch):
+  codec, sizes = _Codec(tmp_path), []
+  encode = codec.source_tokenizer.Encode
+  monkeypatch.setattr(
+    codec.source_tokenizer, 'Encode', lambda texts: sizes.append(len(texts[0])) or encode(texts)
+  )
+  with pytest.raises(errors.BadValueError, match='line 1, has over 16 tokens'):
+    codec.Encode(tiny.Records([LONG * 10_000]), data.Purpose.PREDICT)
+  assert sum(sizes) < 1000

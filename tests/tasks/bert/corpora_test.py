@@ -1,8 +1,10 @@
 """Reading users' files."""
 
+import contextlib
 import gzip
 import json
 
+import openpyxl
 import pytest
 
 from zoo.core import data, errors
@@ -30,6 +32,20 @@ def test_each_kind_of_table_is_found_and_a_missing_column_names_the_others(tmp_p
   assert Read(corpora.AnyTable, tmp_path, {name: text}) == [(('good, "fun"', '1'), 2)]
   with pytest.raises(errors.BadValueError, match="(?i)'text'. Its columns are: .*sentence"):
     Read(corpora.AnyTable, tmp_path, {}, columns=['text', 'label'])
+
+
+def test_a_workbook_json_in_another_encoding_and_a_table_without_rows(tmp_path):
+  book = openpyxl.Workbook()
+  for row in (['Sentence', 'Label'], ['café', 1]):
+    book.active.append(row)
+  book.save(tmp_path / 'train.xlsx')
+  assert Read(corpora.AnyTable, tmp_path, {}) == [(('café', '1'), 2)]
+  files = {'dev.jsonl': '{"sentence": "café", "label": 1}'}
+  assert Read(corpora.AnyTable, tmp_path, files, 'dev', encoding='cp1252') == [(('café', '1'), 1)]
+  files = {'test.csv': 'sentence,label\n'}
+  with notes.Collecting({}) as noted, contextlib.suppress(errors.UserError):
+    Read(corpora.AnyTable, tmp_path, files, 'test')
+  assert any('without rows' in what for what in noted)
 
 
 def test_conll(tmp_path):

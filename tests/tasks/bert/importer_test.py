@@ -9,6 +9,7 @@ import safetensors.numpy
 import tensorflow as tf
 import tokenizers
 
+import zoo
 from benchmarks.reference import bert_compare
 from tests.tasks.bert import sources
 from zoo import model_registry, pretrained
@@ -155,6 +156,17 @@ def test_the_same_tasks_head_is_kept_unless_a_new_one_is_asked_for(folder):
   assert (task.label_names, report.fresh) == (['O', 'B-X', 'I-X'], [])
   task, report = Start('bert.finetune.Tagger', path, 'task.pretrained.keep_head:False')
   assert not task.codec.labels.is_ready and sorted(report.fresh) == ['head.proj.b', 'head.proj.w']
+
+
+def test_a_head_that_is_refused_can_be_dropped_but_a_random_one_never_predicts(folder):
+  path, _ = folder(architectures=['BertForMultipleChoice'])
+  with pytest.raises(errors.UserError, match='keep_head:False'):
+    pretrained.Load(path)
+  assert pretrained.Load(path, 'task.pretrained.keep_head:False').import_report.fresh == []
+
+  path, _ = folder(head='TokenClassification')
+  with pytest.raises(errors.BadValueError, match='so its answers would be random'):
+    zoo.Predictor(path, overrides='task.pretrained.keep_head:False')
 
 
 def test_a_head_that_the_config_promises_must_be_there(folder):
