@@ -61,7 +61,20 @@ class InstantiableParams(Params, Generic[_T]):
 
   def Instantiate(self, **kwargs: Any) -> _T:
     """Returns `cls(self, **kwargs)`."""
-    return self.cls(self, **kwargs)
+    try:
+      return self.cls(self, **kwargs)
+    except AttributeError as error:
+      for origin in _OverriddenWithNone(self) if "'NoneType' object" in str(error) else ():
+        raise errors.BadValueError(
+          f'{origin.override} (from {origin}) is None, which {self.cls.__name__} cannot use: '
+          f'{error}.'
+        ) from error
+      raise
+
+
+def _OverriddenWithNone(params: Params) -> list[tree.Origin]:
+  entries = [entry for _, node in tree.Subtrees(params) for entry in tree.Entries(node).values()]
+  return [each.origin for each in entries if each.value is None and each.origin.override]
 
 
 # Inside `Configurable`, the name is that of its method.

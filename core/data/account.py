@@ -2,15 +2,17 @@
 
 import collections
 import os
-from collections.abc import Sequence
+import pathlib
+from collections.abc import Iterable, Sequence
 
 import attrs
 
-from zoo.core.data import labels, notes
+from zoo.core.data import globs, labels, notes
 from zoo.core.data.codec import Codec
+from zoo.core.data.corpus import Corpus, Location
 from zoo.core.data.store import Store
 
-_MANY_FILES = 30
+_MANY_FILES = 5
 
 
 def RecordsByFile(stores: Sequence[Store]) -> dict[str, int]:
@@ -44,3 +46,24 @@ def UnusedClasses(codec: Codec, noted: notes.Notes) -> notes.Notes:
   if not (seen and unused):
     return {}
   return {'Classes that cannot be learned, for want of records': notes.Tally(0, '', True, unused)}
+
+
+def Present(corpora: Iterable[tuple[Corpus, Location]]) -> list[pathlib.Path] | None:
+  """The files and folders that corpora would read; None if any does not declare its files."""
+  found = [corpus._Present(location) for corpus, location in corpora]
+  return None if None in found else [path for paths in found for path in paths or ()]
+
+
+def Unread(data_dir: pathlib.Path, used: Iterable[pathlib.Path], lacks_dev: bool) -> notes.Notes:
+  """The entries of the data folder that neither are one of the `used` paths nor hold one."""
+  paths = {pathlib.Path(os.path.abspath(path)) for path in used}
+  reached = paths | {parent for path in paths for parent in path.parents}
+  entries = [] if data_dir in paths else sorted(data_dir.glob('[!.]*'))
+  names = [each.name for each in entries if each not in reached]
+  noted = {}
+  if names:
+    noted['Not read in the data folder'] = notes.Tally(len(names), kinds=dict.fromkeys(names, 1))
+  if lacks_dev and (likely := list(filter(globs.LooksHeldOut, names))):
+    what = 'Named like Dev data, but not read. Rename them to dev, or set Dev.split'
+    noted[what] = notes.Tally(len(likely), warn=True, kinds=dict.fromkeys(likely, 1))
+  return noted

@@ -151,6 +151,11 @@ class Corpus(hyperparams.Configurable):
     names = [name for pattern in patterns for name in _Names(pattern)]
     return bool(names) and not any(self._Matches(name, location)[1] for name in names)
 
+  def _Present(self, location: Location) -> list[pathlib.Path] | None:
+    """Those of its files or folders that exist; None if it does not declare any."""
+    names = [name for pattern in self._Patterns(location) for name in _Names(pattern)]
+    return [path for name in names for path in self._Matches(name, location)[1]] if names else None
+
   def Fingerprint(self, location: Location) -> str:
     """Changes whenever the records may have."""
     return files.Digest(self.params.Copy().Set(weight=None).ToText(), *self._Stamps(location))

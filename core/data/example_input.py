@@ -142,6 +142,11 @@ class ExampleInput(BaseInputGenerator):
       max_length = self.batching.max_length if purpose is Purpose.TRAIN else math.inf
       examples = Examples(stores, TimeAxes(self.codec), max_length)
       dropped = ', '.join(f'{count:,} {reason}' for reason, count in examples.dropped.items())
+      if p.holdout == 'only' and not stores[0].summary.records:
+        raise errors.BadValueError(
+          f'The held-out part of the {p.split} data has no usable examples, as there are so few. '
+          'Add Dev files, or raise input.holdout_fraction.'
+        )
       if not all(examples.sizes):
         what = 'The held-out part of the' if p.holdout == 'only' else 'The'
         raise errors.BadValueError(

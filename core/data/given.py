@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -12,6 +13,8 @@ from zoo.core import errors
 from zoo.core.data.codec import Codec
 from zoo.core.data.corpus import Record
 
+_SURROGATE = re.compile('[\ud800-\udfff]')
+
 
 def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
   """Each input is one field, or a list or a tuple of them."""
@@ -21,6 +24,8 @@ def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
     raise errors.BadValueError(
       f'Expected a list of inputs, not a {type(inputs).__name__}. Give one column, or zip several.'
     )
+  if isinstance(inputs, set | frozenset):
+    raise errors.BadValueError('Expected a list of inputs, not a set, which has no order.')
   sample = codec.SampleInputs()[0].fields
   texts = len(sample) if all(isinstance(field, str) for field in sample) else 0
   records = []
@@ -41,6 +46,8 @@ def _Field(value: npt.ArrayLike | None, is_text: bool, place: str) -> npt.ArrayL
     raise errors.BadValueError(f"{place}, is {value}. Remove it, or put '' in its place.")
   if is_text and isinstance(value, numbers.Number | list | tuple | dict):
     raise errors.BadValueError(f'{place}, holds {value!r:.60} where text is expected.')
+  if isinstance(value, str) and _SURROGATE.search(value):
+    raise errors.BadValueError(f'{place}, holds half of a surrogate pair, which is not text.')
   if is_text and isinstance(value, bytes):
     try:
       return value.decode()

@@ -13,6 +13,7 @@ from zoo.core import errors
 from zoo.core.data import notes
 
 MAX_LINE_LENGTH = 1 << 20
+_UTF8_BOM_AS_LATIN = 'ï»¿'
 _UNREADABLE = re.compile('[\0\udc80-\udcff]')  # NUL, and how Python keeps bytes that do not decode.
 
 
@@ -56,6 +57,8 @@ def FromStream(
         raise errors.BadValueError(
           f'{name}, line {number}, is longer than the limit of {MAX_LINE_LENGTH:,} characters.'
         )
+      if number == 1 and line.startswith(_UTF8_BOM_AS_LATIN) and encoding != 'utf-8':
+        raise errors.BadValueError(f'{name} is marked as UTF-8, but {param} is {encoding}.')
       if unreadable := _UNREADABLE.search(line):
         if unreadable[0] != '\0':
           raise UnicodeError

@@ -9,13 +9,17 @@ import pathlib
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from zoo.core import errors
 from zoo.core.data import lines, notes
 
+if TYPE_CHECKING:
+  from openpyxl.cell.read_only import ReadOnlyCell
+
+_ESCAPED = re.compile('_x(00[0-9A-F]{2})_')  # How a workbook spells a control character.
 _SEPARATORS = '\t,;|'
 _HEADER_SEARCH_ROWS = 20
 _ABOVE_THE_HEADER = 'Lines above the header'
@@ -27,6 +31,10 @@ class Row(NamedTuple):
 
   line: int
   cells: list[str]
+
+
+class Valueless(str):
+  """A workbook's cell that holds no value. Its text says why."""
 
 
 class Sheet(NamedTuple):
@@ -172,8 +180,11 @@ def _WorkbookRows(path: pathlib.Path, name: str, sheet_param: str) -> Iterator[R
   with lines.Open(path) as stream:
     content = io.BytesIO(stream.read())
   try:
-    book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-    for each in book.worksheets:
+    book, formulas = (
+      openpyxl.load_workbook(content, read_only=True, data_only=results)
+      for results in (True, False)
+    )
+    for each in (*book.worksheets, *formulas.worksheets):
       each.reset_dimensions()  # Some programs record a wrong size, which would cut the sheet short.
     filled = {each.title: each for each in book.worksheets if any(map(any, each.values))}
     if name not in filled and (name or len(filled) > 1):
@@ -181,8 +192,8 @@ def _WorkbookRows(path: pathlib.Path, name: str, sheet_param: str) -> Iterator[R
         f'{path} has the sheets {", ".join(filled)}. Name one of them in {sheet_param}.'
       )
     for each in [filled[name]] if name else filled.values():
-      for number, values in enumerate(each.values, 1):
-        cells = list(map(_CellText, values))
+      for number, pair in enumerate(zip(each.rows, formulas[each.title].rows, strict=True), 1):
+        cells = list(map(_CellText, *pair))
         while cells and not cells[-1]:
           cells.pop()
         yield Row(number, cells)
@@ -190,7 +201,14 @@ def _WorkbookRows(path: pathlib.Path, name: str, sheet_param: str) -> Iterator[R
     raise errors.BadValueError(f'{path} is not a whole Excel workbook: {error}.') from None
 
 
-def _CellText(value: str | float | datetime.date | datetime.time | None) -> str:
+def _CellText(result: 'ReadOnlyCell', typed: 'ReadOnlyCell') -> str:
+  value = result.value
+  if result.data_type == 'e':
+    return Valueless(f'the error {value}. Mend that cell')
+  if typed.data_type == 'f' and value is None and result.data_type == 'n':
+    return Valueless('a formula whose result was never saved. Save it from a spreadsheet program')
+  if isinstance(value, str):
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
   if isinstance(value, float) and value.is_integer():
     return str(int(value))
   if isinstance(value, datetime.datetime) and value.time() == datetime.time():

@@ -78,8 +78,10 @@ class Table(_Columns):
     p.Define(
       'separator',
       None,
-      'The character between cells; None to tell it from the header.',
-      validator=checks.That(lambda x: isinstance(x, str) and len(x) == 1, 'one character'),
+      r'The character between cells, or \t; None to tell it from the header.',
+      validator=checks.That(
+        lambda x: isinstance(x, str) and (len(x) == 1 or x == r'\t'), 'one character'
+      ),
     )
     p.Define(
       'quotes',
@@ -104,7 +106,7 @@ class Table(_Columns):
       sheet = rows.OfWorkbook(path, p.sheet, names, self._Param('sheet'))
     else:
       text = rows.Text(path, lambda: self.ReadLines(path), self._Param('quotes'))
-      sheet = text.Rows(names, p.separator, p.quotes)
+      sheet = text.Rows(names, '\t' if p.separator == r'\t' else p.separator, p.quotes)
     header = next(sheet.rows).cells if has_header else []
     picked = self._Pick(header, str(path)) if has_header else p.columns
     usual = 0
@@ -128,6 +130,8 @@ class Table(_Columns):
         notes.Note(
           f'Rows with more or fewer cells than the first. {sheet.advice}', place, warn=True
         )
+      for cell in (cells[i] for i in picked if isinstance(cells[i], rows.Valueless)):
+        raise errors.BadValueError(f'{place}, has {cell}.')
       yield Record(tuple(cells[i] for i in picked), str(path), number)
 
   def _IsHeader(self, cells: list[str], header: list[str]) -> bool:
@@ -152,7 +156,7 @@ class JsonLines(_Columns):
         continue
       place = f'{path}, line {number},'
       try:
-        row = json.loads(line)
+        row = json.loads(line, parse_constant=self._Constant)
         cells = dict(_Cells(row)) if isinstance(row, dict) else None
       except (ValueError, RecursionError):
         cells = None
@@ -164,6 +168,10 @@ class JsonLines(_Columns):
       yield Record(
         tuple(_Text(values[i], place) for i in self._Pick(list(cells), place)), str(path), number
       )
+
+  def _Constant(self, name: str) -> float | None:
+    """Python writes NaN for a value that pandas lacks, where JSON has null."""
+    return None if name == 'NaN' and not self.params.legacy_reading else float(name)
 
 
 def _Cells(row: dict[str, Json], prefix: str = '') -> Iterator[tuple[str, Json]]:

@@ -43,6 +43,7 @@ def Report(run: Run) -> str:
         *_Describe('Dev', dev, Purpose.EVAL),
         f'  also in Train: {len(leaked):,}{_Places(leaked)}',
       ]
+    run.SayWhatIsUnread()
   return '\n'.join([*lines, ''])
 
 

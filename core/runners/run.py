@@ -2,12 +2,14 @@
 
 import functools
 import logging
+import pathlib
 
 from zoo.core import base_layer, codec_task, data, errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.base_model import BaseTask
 from zoo.core.checkpoints import bundle, directory, restore
-from zoo.core.data import example_input, legacy
+from zoo.core.config import tree
+from zoo.core.data import account, example_input, legacy, notes
 from zoo.core.graph import structures, weights
 from zoo.core.nn import freezing
 from zoo.core.runners import sources
@@ -59,6 +61,23 @@ class Run:
       ):
         raise errors.BadValueError('Test would read the files of Train. Set Test.corpus.files.')
     return source
+
+  def DataFiles(self) -> list[pathlib.Path] | None:
+    """What the data sets read in the data folder; None if that is not known."""
+    bound = list(map(self._Bound, self.experiment.datasets))
+    if not all(issubclass(p.cls, data.ExampleInput) and p.data_dir for p in bound):
+      return None
+    inputs = [p.Instantiate() for p in bound]
+    return account.Present((corpus, each.location) for each in inputs for corpus in each.corpora)
+
+  def SayWhatIsUnread(self) -> None:
+    """Names what else is in the data folder, in case it was meant to be read."""
+    if not self.data_dir or (used := self.DataFiles()) is None:
+      return
+    folder, nodes = pathlib.Path(self.data_dir), tree.Subtrees(self.experiment.task)
+    given = [folder / str(p.path) for _, p in nodes if 'path' in p and p.path]
+    lacks_dev = self._train_and_dev['Train'].holdout is not None
+    notes.Log(account.Unread(folder, [*used, *given, self.logdir.path], lacks_dev))
 
   @functools.cached_property
   def _train_and_dev(self) -> dict[str, hyperparams.Params]:

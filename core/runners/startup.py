@@ -59,6 +59,7 @@ def PrepareInputs(
     name: run.Input(outline, name) for name in ('Train', 'Dev') if name in run.experiment.datasets
   }
   digests = [source.Check(training=name == 'Train') for name, source in inputs.items()]
+  run.SayWhatIsUnread()
   _RequireAgreement(cluster, 'data', ' '.join(digests))
   return inputs, digests[0]
 

@@ -51,6 +51,11 @@ def Writing(folder: pathlib.Path) -> Iterator[None]:
   try:
     yield
   except OSError as error:
+    if error.errno in (errno.ENOTDIR, errno.EEXIST):
+      raise errors.UserError(
+        f'Cannot write to {error.filename or folder}: a file stands where a folder is needed. '
+        'Choose another path.'
+      ) from None
     if error.errno not in (
       errno.ENOSPC,
       errno.EDQUOT,
@@ -58,8 +63,6 @@ def Writing(folder: pathlib.Path) -> Iterator[None]:
       errno.EROFS,
       errno.EACCES,
       errno.EPERM,
-      errno.ENOTDIR,
-      errno.EEXIST,
     ):
       raise
     raise errors.UserError(

@@ -77,6 +77,9 @@ def Pictures(
       found = [path for path in _Files(entry, legacy, ()) if _IsPicture(path, suffixes)]
       if not found:
         data.Note('Classes that have no readable pictures, and are left out', str(entry), warn=True)
+      if any(_IsSplitName(each.name) for each in _Subfolders(entry)):
+        what = 'Classes that hold a folder named for a split (is the data folder one too high?)'
+        data.Note(what, str(entry), warn=True)
       listed += [(path, entry.name) for path in found]
   return listed
 

@@ -284,3 +284,23 @@ def test_a_command_resumes_its_run_after_our_recipe_has_changed(
   monkeypatch.setattr(_runs, '_IsOurs', lambda cls: True)
   assert zoo.Train(toy.Toy, logdir, **options).step == 14
   assert toy.Tensors(logdir)['toy/emb/wm/var'].shape[1] == 8
+
+
+def test_the_runs_own_data_is_not_replaced(predict, corpus):
+  assert 'is also an input' in predict(f'--output={corpus}/train.tgt', status=1).err
+
+
+def test_files_that_no_data_set_reads_are_named(tmp_path, run_trainer):
+  data_dir = toy.WriteCorpus(tmp_path / 'data')
+  for side in ('src', 'tgt'):
+    (data_dir / f'dev.{side}').rename(data_dir / f'valid.{side}')
+  (data_dir / 'train2.src').touch()
+  said = run_trainer(TOY, f'--data_dir={data_dir}', '--mode=check_data').err
+  assert 'Not read in the data folder: train2.src (1), valid.src (1), valid.tgt (1)\n' in said
+  assert 'or set Dev.split: valid.src (1), valid.tgt (1)\n' in said
+
+
+@pytest.mark.parametrize('key', ['input.corpus', 'input.batching', 'task.codec.tokenizer'])
+def test_a_part_that_is_needed_cannot_be_none(key, corpus, run_trainer):
+  flags = f'--data_dir={corpus}', '--mode=check_data', f'--model_params_override={key}:None'
+  assert f'{key} (from --model_params_override) is None' in run_trainer(TOY, *flags, status=1).err

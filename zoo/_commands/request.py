@@ -72,9 +72,11 @@ class Request:
     return path
 
   def FilesRead(self, run: Run) -> list[pathlib.Path]:
-    """The files and folders that the model comes from."""
+    """The files and folders that the model comes from, its data included."""
     names = [self.model_params_file_override, run.pretrained.source if run.pretrained else None]
-    return [*run.logdir.model_folders, *(pathlib.Path(x).expanduser() for x in names if x)]
+    named = [pathlib.Path(name).expanduser() for name in names if name]
+    data_files = [path for path in run.DataFiles() or () if path.is_file()]
+    return [*run.logdir.model_folders, *named, *data_files]
 
   def FindConfig(self) -> Run:
     """For the modes that describe a model: `--model` means the class as it is now."""

@@ -156,3 +156,26 @@ def test_a_stored_run_keeps_its_pairs_and_names_that_differ_get_a_warning(tmp_pa
   assert 'paired in sorted order' in _Warnings(noted)[0]
   (tmp_path / 'train.tgt').rename(tmp_path / 'other.tgt')
   assert 'paired in sorted order' in _Warnings(_Read(tmp_path, p)[1])[0]
+
+
+@pytest.mark.parametrize(('cell', 'told'), [('#N/A', 'the error #N/A'), ('=A2', 'a formula')])
+def test_a_cell_without_a_value_is_refused_only_in_a_column_that_is_read(tmp_path, cell, told):
+  book = openpyxl.Workbook()
+  for row in [('source', 'target', 'other'), ('a_x000D_b', 'c', cell)]:
+    book.active.append(row)
+  book.save(tmp_path / 'train.xlsx')
+  assert _Read(tmp_path)[0] == [('a\rb', 'c')]
+  with pytest.raises(errors.BadValueError, match=f'line 2, has {told}'):
+    _Read(tmp_path, columns=['source', 'other'])
+
+
+def test_nan_in_json_is_a_missing_value(tmp_path):
+  (tmp_path / 'train.jsonl').write_text('{"source": "a", "target": NaN}')
+  assert _Read(tmp_path, data.JsonLines.Params())[0] == [('a', '')]
+
+
+def test_a_file_that_is_marked_as_utf8_is_not_read_in_another_encoding(tmp_path):
+  _Save(tmp_path / 'train.csv', ROWS, 'utf-8-sig', delimiter='\t')
+  assert _Read(tmp_path, separator=r'\t', quotes=True)[0] == ROWS
+  with pytest.raises(errors.BadValueError, match='marked as UTF-8, but encoding is cp1252'):
+    _Read(tmp_path, encoding='cp1252')

@@ -94,7 +94,7 @@ def test_a_tokenizer_without_a_graph_form_is_exported_as_a_file(tmp_path):
   p.codec.tokenizer = ByteLevelBpe.Params()
   task = tiny.Build(p, tmp_path)
   model, report = Exported(task, tmp_path)
-  assert 'serving_default takes ids, not text' in report
+  assert 'serving_default takes ids or other arrays, not text' in report
   tokenizer = task.codec.tokenizer
   assert (tmp_path / 'out/assets.extra/tokenizer.json').read_bytes() == tokenizer.content
   ids = tf.constant([[tokenizer.special.bos, *tokenizer.Encode(['A dog'])[0]]])

@@ -159,12 +159,11 @@ def test_the_same_tasks_head_is_kept_unless_a_new_one_is_asked_for(folder):
 
 
 def test_a_head_that_is_refused_can_be_dropped_but_a_random_one_never_predicts(folder):
-  path, _ = folder(architectures=['BertForMultipleChoice'])
+  path, _ = folder(head='SequenceClassification', problem_type='multi_label_classification')
   with pytest.raises(errors.UserError, match='keep_head:False'):
     pretrained.Load(path)
-  assert pretrained.Load(path, 'task.pretrained.keep_head:False').import_report.fresh == []
-
-  path, _ = folder(head='TokenClassification')
+  task = pretrained.Load(path, 'task.pretrained.keep_head:False')
+  assert sorted(task.import_report.fresh) == ['head.proj.b', 'head.proj.w']
   with pytest.raises(errors.BadValueError, match='so its answers would be random'):
     zoo.Predictor(path, overrides='task.pretrained.keep_head:False')
 
