@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, optimizer, schedule
 from zoo.core.config import checks
-from zoo.core.graph import structures, weights
+from zoo.core.graph import forms, structures, weights
 from zoo.core.nested_map import NestedMap
 
 
@@ -113,8 +113,13 @@ class Learner(base_layer.BaseLayer):
     var_grads = var_grads.Filter(lambda pair: pair.grad is not None and self._Learns(pair.var))
     variables = [pair.var for pair in var_grads.Flatten()]
     grads = [self._Regularized(*pair) for pair in var_grads.Flatten()]
-    norm, rate = tf.cast(tf.linalg.global_norm(grads), tf.float32), self.LearningRate()
-    pairs = map(structures.VarGrad, variables, self._Clipped(grads, norm))
+    bases, factor = _WithoutCommonFactor(grads)
+    norm, rate = tf.cast(tf.linalg.global_norm(bases), tf.float32) * factor, self.LearningRate()
+    if self.params.clip_gradient_single_norm_to_value:
+      limit = self.params.clip_gradient_single_norm_to_value
+      bases, factor = [tf.clip_by_norm(grad, limit) for grad in grads], 1.0
+    scale = factor * self._ClippingScale(norm)
+    pairs = (structures.VarGrad(*x) for x in zip(variables, _Times(bases, scale), strict=True))
     clipped = var_grads.Pack(pairs)
     self.optimizer.CreateSlots(variables)
     finite = tf.math.is_finite(norm)
@@ -130,15 +135,22 @@ class Learner(base_layer.BaseLayer):
       grad += p.l1_regularizer_weight * tf.sign(var)
     return grad
 
-  def _Clipped(self, grads: list[tf.Tensor], norm: tf.Tensor) -> list[tf.Tensor]:
-    p = self.params
-    if p.clip_gradient_single_norm_to_value:
-      grads = [tf.clip_by_norm(grad, p.clip_gradient_single_norm_to_value) for grad in grads]
-    if not (p.clip_gradient_norm_to_value or p.grad_norm_to_clip_to_zero):
-      return grads
-    scale = tf.ones([])
+  def _ClippingScale(self, norm: tf.Tensor) -> tf.Tensor | float:
+    p, scale = self.params, 1.0
     if p.clip_gradient_norm_to_value:
       scale = tf.minimum(scale, p.clip_gradient_norm_to_value / norm)
     if p.grad_norm_to_clip_to_zero:
-      scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, scale.dtype)
-    return [grad * tf.cast(scale, grad.dtype) for grad in grads]
+      scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, tf.float32)
+    return scale
+
+
+def _WithoutCommonFactor(grads: list[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor | float]:
+  """Lets averaging and clipping share one pass over the gradients."""
+  scaled = [form for grad in grads if (form := forms.Of(grad, forms.Scaled))]
+  if len(scaled) == len(grads) and len({id(each.factor) for each in scaled}) == 1:
+    return [each.base for each in scaled], scaled[0].factor
+  return grads, 1.0
+
+
+def _Times(grads: list[tf.Tensor], scale: tf.Tensor | float) -> list[tf.Tensor]:
+  return [grad * tf.cast(scale, grad.dtype) for grad in grads] if tf.is_tensor(scale) else grads

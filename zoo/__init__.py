@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
   from zoo import pretrained
-  from zoo._api import Predictor, Train
+  from zoo._api import Train
+  from zoo._predictor import Predictor
 
 __version__ = '0.1.0'
 __all__ = ['Predictor', 'Train', 'pretrained']
@@ -19,4 +20,4 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
   if name == 'pretrained':
     return importlib.import_module('zoo.pretrained')
-  return getattr(importlib.import_module('zoo._api'), name)
+  return getattr(importlib.import_module('zoo._api' if name == 'Train' else 'zoo._predictor'), name)

@@ -1,20 +1,12 @@
-"""Training and predicting from Python."""
+"""Training from Python, and finding the task that a predictor runs."""
 
-import os
-from collections.abc import Iterable, Sequence
-from typing import overload
-
-from zoo import _runs, model_registry, pretrained
-from zoo.core import codec_task, errors
-from zoo.core.codec_task import Prediction, engine
+from zoo import _built_in, _runs, pretrained
+from zoo.core import base_model, errors
 from zoo.core.config import overrides as overrides_lib
-from zoo.core.data import given
 from zoo.core.runners import loop
 from zoo.core.runners.logdir import Logdir
 from zoo.core.system import progress
 from zoo.core.training import cluster
-
-Input = str | Sequence[str]
 
 
 def Train(
@@ -40,65 +32,15 @@ def Train(
     return loop.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
 
 
-class Predictor:
-  """Text in, results out, for any family. One predictor may serve several threads.
-
-  An input is a string or, for a model that takes several texts, a tuple of them.
-  """
-
-  def __init__(
-    self,
-    source: _runs.Folder,
-    *,
-    overrides: overrides_lib.Overrides = None,
-    **options: _runs.Option,
-  ) -> None:
-    """Loads a model.
-
-    Args:
-      source: A logdir, the registry key of a pretrained model, a hub name or a model's folder.
-      overrides: `a.b:1;c:2`, or a dict of keys and values.
-      **options: The trainer's short forms, such as `beam_size`, `temperature` or `weights`.
-    """
-    changes = [*overrides_lib.Parse(overrides), *_runs.DecodingOverrides(options)]
-    name = os.fspath(source)
-    if Logdir(name).control.is_dir():
-      task = _runs.Find(None, name, changes, None, to_train=False).LoadTask()
-    elif name in model_registry.GetAllRegisteredClasses():
-      task = _runs.Find(name, None, changes, None, to_train=False).LoadTask()
-    else:
-      task = pretrained.Load(name, changes)
-      _RequireTrained(name, task.import_report.fresh)
-    self._engine = engine.Engine(task)
-
-  @property
-  def task(self) -> codec_task.CodecTask:
-    return self._engine.task
-
-  @overload
-  def __call__(self, inputs: str) -> str: ...  # type: ignore[overload-overlap]
-  @overload
-  def __call__(self, inputs: Iterable[Input]) -> list[str]: ...
-  def __call__(self, inputs: str | Iterable[Input]) -> str | list[str]:
-    """The best output for each input, as text; or, given one string, for that one."""
-    if isinstance(inputs, str):
-      return self([inputs])[0]
-    return [
-      predictions[0].text
-      for predictions in self._engine.Predict(given.Records(inputs, self.task.codec))
-    ]
-
-  def Predict(self, inputs: Iterable[Input]) -> list[list[Prediction]]:
-    """For each input, its predictions with their scores, best first."""
-    return list(map(list, self._engine.Predict(given.Records(inputs, self.task.codec))))
-
-  def Score(self, examples: Iterable[Sequence[str]]) -> list[float | None]:
-    """The log-probability of the last text of each example, given the others."""
-    return self._engine.Score(given.Records(examples, self.task.codec))
-
-
-def _RequireTrained(name: str, fresh: Sequence[str]) -> None:
-  if fresh:
+def Load(name: str, changes: list[overrides_lib.Override]) -> base_model.BaseTask:
+  """The trained task of a logdir, a registry key, a hub name or a model's folder."""
+  if Logdir(name).control.is_dir():
+    return _runs.Find(None, name, changes, None, to_train=False).LoadTask()
+  if name in _built_in.Docstrings() or _built_in.IsUsersKey(name):
+    return _runs.Find(name, None, changes, None, to_train=False).LoadTask()
+  task = pretrained.Load(name, changes)
+  if fresh := task.import_report.fresh:
     raise errors.BadValueError(
       f'{name} has no weights for {fresh[0]}, so its answers would be random. Fine-tune it first.'
     )
+  return task

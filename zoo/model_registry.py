@@ -7,13 +7,13 @@ import traceback
 from typing import TypeVar
 
 import zoo
+from zoo import _built_in
 from zoo.core import base_model_params, errors, hyperparams
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.runners.experiment import Experiment
 
 _ModelClass = TypeVar('_ModelClass', bound=type[base_model_params.SingleTaskModelParams])
 _CLASSES: dict[str, type[base_model_params.SingleTaskModelParams]] = {}
-_NOT_FAMILIES = ('core', 'tasks')
 
 
 def RegisterSingleTaskModel(cls: _ModelClass) -> _ModelClass:
@@ -38,15 +38,11 @@ def Key(cls: type) -> str:
 
 def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
   """The class of a key. It imports the key's module, which may lie in a `params` package."""
-  if '.' not in class_key:
-    raise errors.BadValueError(
-      f'A model key is a module and a class, not {class_key!r}. {_Suggest(class_key)}'
-    )
   for module in _PossibleModules(class_key):
     if class_key not in _CLASSES:
       _Import(module)
   if class_key not in _CLASSES:
-    raise errors.NotFoundError(f'Model {class_key} is not registered. {_Suggest(class_key)}')
+    raise _built_in.Unknown(class_key, GetAllRegisteredClasses())
   return _CLASSES[class_key]
 
 
@@ -62,7 +58,7 @@ def GetParams(
 
 def GetAllRegisteredClasses() -> dict[str, type[base_model_params.SingleTaskModelParams]]:
   """The built-in models, and those of any other module that has been imported."""
-  for family in _Families():
+  for family in _built_in.Families():
     for module in pkgutil.iter_modules(importlib.import_module(f'zoo.{family}').__path__):
       importlib.import_module(f'zoo.{family}.{module.name}')
   return dict(sorted(_CLASSES.items()))
@@ -70,25 +66,11 @@ def GetAllRegisteredClasses() -> dict[str, type[base_model_params.SingleTaskMode
 
 def _PossibleModules(class_key: str) -> list[str]:
   parts = class_key.split('.')[:-1]
-  if not all(map(str.isidentifier, parts)):
+  if not (parts and all(map(str.isidentifier, parts))):
     return []
-  built_in = [['zoo', *parts]] if parts[0] in _Families() else []
+  built_in = [['zoo', *parts]] if parts[0] in _built_in.Families() else []
   in_params = [[*parts[:i], 'params', *parts[i:]] for i in range(len(parts))]
   return ['.'.join(each) for each in (*built_in, parts, *in_params)]
-
-
-def _Families() -> list[str]:
-  return [
-    each.name
-    for each in pkgutil.iter_modules(zoo.__path__)
-    if each.ispkg and each.name not in _NOT_FAMILIES and not each.name.startswith('_')
-  ]
-
-
-def _Suggest(key: str) -> str:
-  known = list(GetAllRegisteredClasses())
-  same_name = [each for each in known if each.lower().endswith('.' + key.lower())]
-  return f'Did you mean {" or ".join(same_name)}?' if same_name else errors.Suggest(key, known)
 
 
 def _Import(module: str) -> None:

@@ -23,6 +23,7 @@ from zoo.core.importing.stacks import (
   Style,
 )
 from zoo.core.runners.experiment import Experiment
+from zoo.core.system import progress
 
 __all__ = [
   'AttentionNames',
@@ -80,6 +81,7 @@ def TaskParams(
   )
 
 
+@progress.Doing('Loading the model')
 def Load(
   name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overrides = None
 ) -> codec_task.CodecTask:

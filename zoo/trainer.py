@@ -5,6 +5,7 @@ zoo-trainer --logdir=runs/mt.demo.Dates --mode=predict
 zoo-trainer --mode=compare runs/a runs/b
 """
 
+import importlib
 import os
 import signal
 import sys
@@ -14,9 +15,10 @@ from typing import Any
 from absl import flags
 
 import zoo
+from zoo import _built_in, _commands
 from zoo.core import errors
 from zoo.core.runners import interrupts
-from zoo.core.system import process, progress
+from zoo.core.system import loading, process, progress
 
 MODES = (
   'sync',
@@ -59,8 +61,9 @@ flags.DEFINE_enum(
   'format', 'saved_model', ('saved_model', 'ctranslate2', 'huggingface'), 'What to export.'
 )
 flags.DEFINE_enum(
-  'quantization', 'float32', ('float32', 'int8'), 'The weights of a CTranslate2 export.'
+  'quantization', 'float32', ('float32', 'int8'), "The weights of CTranslate2's export or engine."
 )
+flags.DEFINE_enum('engine', 'tensorflow', ('tensorflow', 'ctranslate2'), 'What predicts.')
 flags.DEFINE_integer('last', None, 'Averages this many of the newest checkpoints.', 1)
 flags.DEFINE_integer('best', None, 'Averages this many of the best checkpoints.', 1)
 flags.DEFINE_multi_string('sweep', [], 'An axis of a sweep: "key:[1,2,3]". It may be repeated.')
@@ -124,13 +127,12 @@ def _Run(arguments: list[str]) -> int:
   if os.getcwd() not in sys.path:
     sys.path.append(os.getcwd())
   process.Tune()
-  with process.Silenced():
-    from zoo import _commands, model_registry
-
+  is_saved = FLAGS.logdir and os.path.exists(os.path.expanduser(FLAGS.logdir))
+  if FLAGS.model and not is_saved:  # A saved run's model may be one that no module has now.
+    _built_in.RefuseIfMistyped(FLAGS.model)
   folders: list[str] = []
   if len(unknown) > 1:
-    if FLAGS.model:  # A user's module may define flags of its own.
-      model_registry.GetClass(FLAGS.model)
+    _ImportOtherFlags()
     if (folders := FLAGS(unknown)[1:]) and FLAGS.mode != 'compare':
       raise errors.BadValueError(
         f'{folders[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces '
@@ -144,6 +146,13 @@ def _Run(arguments: list[str]) -> int:
       folders=folders,
     )
   )
+
+
+def _ImportOtherFlags() -> None:
+  """absl's logging has flags, and a user's module may define some of its own."""
+  importlib.import_module('absl.logging')
+  if FLAGS.model and FLAGS.model not in _built_in.Docstrings():
+    loading.Import('zoo.model_registry').GetClass(FLAGS.model)
 
 
 if __name__ == '__main__':

@@ -1,8 +1,18 @@
 """Tasks that read records through a codec, and so can predict from raw input."""
 
-from zoo.core.codec_task.classifying import ClassifyingTask
-from zoo.core.codec_task.generating import GeneratingTask
+from typing import TYPE_CHECKING
+
 from zoo.core.codec_task.readout import Prediction, Readout
-from zoo.core.codec_task.task import CodecTask
+from zoo.core.system import deferred
+
+if TYPE_CHECKING:
+  from zoo.core.codec_task.classifying import ClassifyingTask
+  from zoo.core.codec_task.generating import GeneratingTask
+  from zoo.core.codec_task.task import CodecTask
+else:
+  __getattr__ = deferred.Exports(
+    __name__,
+    {'ClassifyingTask': 'classifying', 'CodecTask': 'task', 'GeneratingTask': 'generating'},
+  )
 
 __all__ = ['ClassifyingTask', 'CodecTask', 'GeneratingTask', 'Prediction', 'Readout']

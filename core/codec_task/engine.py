@@ -1,7 +1,7 @@
 """Running a trained task on raw input."""
 
+import contextlib
 import itertools
-import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from zoo.core import base_model, data, errors
+from zoo.core.codec_task import answering
 from zoo.core.codec_task.readout import Prediction
 from zoo.core.codec_task.task import CodecTask
-from zoo.core.data import notes, uncached
 from zoo.core.data.codec import TimeAxes
-from zoo.core.graph import schema
+from zoo.core.graph import specs, weights
 from zoo.core.nested_map import NestedMap
-from zoo.core.system import process
+from zoo.core.system import files, process
 from zoo.core.training import inference, shards
 
 _Arrays = TypeVar('_Arrays')
@@ -23,7 +23,7 @@ _Result = TypeVar('_Result')
 
 
 class Engine:
-  """Sorts and batches records by length, and returns results in their order.
+  """The `Answerer` that runs in TensorFlow. It sorts and batches records by length.
 
   Each function is traced once, for any batch. It is safe to call from several threads.
   """
@@ -36,6 +36,7 @@ class Engine:
       )
     task.MergeLora()
     self.task: CodecTask = task
+    self.codec: data.Codec = task.codec
     self._batching = task.params.decode.batching.Instantiate()
     self._traced: dict[data.Purpose, inference.EvalFunction[Any]] = {}
     self._lock = threading.Lock()
@@ -44,7 +45,7 @@ class Engine:
     """The predictions for each record, best first. A blank record gets one empty prediction."""
     results = self._Run(records, data.Purpose.PREDICT, self.task.Decode, self.task.ReadOut)
     found = [self.task.Combine(each) if each else [Prediction('')] for each in results]
-    _RequireFinite(records, [each[0].score if each else None for each in found])
+    answering.RequireFinite(records, [each[0].score if each else None for each in found])
     return found
 
   def Score(self, records: Sequence[data.Record]) -> list[float | None]:
@@ -53,8 +54,21 @@ class Engine:
       records, data.Purpose.EVAL, lambda batch: self.task.Score(self.task.theta, batch), list
     )
     scores = [float(sum(each)) if each else None for each in results]
-    _RequireFinite(records, scores)
+    answering.RequireFinite(records, scores)
     return scores
+
+  def FormatLine(self, predictions: list[Prediction]) -> str:
+    return self.task.FormatLine(predictions)
+
+  def Streaming(
+    self, listener: Callable[[str], None]
+  ) -> contextlib.AbstractContextManager[None] | None:
+    return self.task.Streaming(listener)
+
+  def Identity(self) -> str:
+    task = self.task
+    model = weights.Digest(task.vars.Flatten()), task.params.ToText(), self.codec.Fingerprint()
+    return files.Digest(str(task.clock.step), *model)
 
   def _Run(
     self,
@@ -65,9 +79,7 @@ class Engine:
   ) -> list[list[_Result]]:
     """For each record, the results of its examples."""
     codec = self.task.codec
-    with notes.Collecting({}) as noted:
-      encoded = uncached.Encode(codec, records, purpose)
-    notes.Log({what: tally for what, tally in noted.items() if tally.warn})
+    encoded = answering.Encode(codec, records, purpose)
     owners = [i for i, examples in enumerate(encoded) for _ in examples]
     examples = [example for each in encoded for example in each]
     results: list[list[_Result]] = [[] for _ in records]
@@ -86,7 +98,7 @@ class Engine:
       with self._lock:
         if purpose not in self._traced:
           self._traced[purpose] = inference.EvalFunction(
-            fn, schema.Signature(codec.BatchSchema(), features)
+            fn, specs.Signature(codec.BatchSchema(), features), (self.task, purpose.value)
           )
       return zip(members, read_out(self._traced[purpose](features, self.task.clock)), strict=True)
 
@@ -96,15 +108,6 @@ class Engine:
     for i, result in sorted(itertools.chain.from_iterable(batches), key=lambda pair: pair[0]):
       results[owners[i]].append(result)
     return results
-
-
-def _RequireFinite(records: Sequence[data.Record], scores: Sequence[float | None]) -> None:
-  for record, score in zip(records, scores, strict=True):
-    if score is not None and not math.isfinite(score):
-      raise errors.BadValueError(
-        f'{record.place}, gets a score of {score}, so the answer means nothing. Check the weights, '
-        'and for a 16-bit fprop_dtype try float32.'
-      )
 
 
 def _Size(value: np.ndarray, axis: int) -> int:

@@ -13,6 +13,7 @@ from zoo.core.codec_task.task import CodecTask
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import network
+from zoo.core.serving.limits import OutputLimit
 
 
 class GeneratingTask(CodecTask):
@@ -67,6 +68,17 @@ class GeneratingTask(CodecTask):
   def Network(self) -> network.Network:
     """The layers that `SearchProblem` runs, for an export to another engine."""
     raise errors.NotSupportedError(f'{type(self).__name__} does not define Network().')
+
+  def _OutputLimit(self) -> OutputLimit:
+    return OutputLimit(self.params.decode.max_new_tokens)
+
+  def _MaxLengths(self, paddings: tf.Tensor) -> tf.Tensor:
+    """Maps the inputs' [B, T] paddings to [B] limits on the outputs."""
+    most, ratio, allowance = self._OutputLimit()
+    lengths = tf.reduce_sum(1 - paddings, axis=1)
+    if ratio is None:
+      return tf.fill(tf.shape(lengths), most)
+    return tf.minimum(most, tf.cast(lengths * ratio, tf.int32) + allowance)
 
   def _CreateReadout(self) -> Readout:
     return TextReadout(self.IdsToText, self.params.decode.n_best)

@@ -6,10 +6,9 @@ import re
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
-import tensorflow as tf
-
 from zoo.core import errors
 from zoo.core.config import tree
+from zoo.core.system import deferred
 
 
 def That(holds: Callable[[Any], Any], expectation: str) -> tree.Validator:
@@ -59,4 +58,4 @@ NON_NEGATIVE = That(lambda x: _IsNumber(x) and x >= 0, 'a number, 0 or more')
 FRACTION = That(lambda x: _IsNumber(x) and 0 <= x <= 1, 'between 0 and 1')
 BELOW_ONE = That(lambda x: _IsNumber(x) and 0 <= x < 1, 'at least 0 and below 1')
 ABOVE_ZERO_TO_ONE = That(lambda x: _IsNumber(x) and 0 < x <= 1, 'above 0 and at most 1')
-FLOAT_DTYPE = That(lambda x: isinstance(x, tf.DType) and x.is_floating, 'a floating-point dtype')
+FLOAT_DTYPE = That(lambda x: deferred.IsDType(x) and x.is_floating, 'a floating-point dtype')

@@ -8,14 +8,13 @@ paramzoo, which counts by its source, and at other libraries, which count by the
 import dis
 import enum
 import functools
-import hashlib
 import importlib.util
 import pathlib
 import re
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,10 @@ from zoo.core.system import files
 
 _PLAIN = (str, bytes, int, float, complex, range, slice, enum.Enum, np.generic, pathlib.PurePath)
 _LIBRARY_FOLDERS = {'site-packages', 'dist-packages'}
+# Names by which code reads files, the environment or the time.
+_READS_OUTSIDE = re.compile(
+  r'argv|environ|fromfile|genfromtxt|getenv|GFile|load(txt)?|now|open|read_\w+|time|today'
+)
 # What Python itself keeps in a class.
 _BOOKKEEPING = re.compile(
   r'_abc_\w+|__(doc|dict|weakref|module|firstlineno|annotat\w+|slotnames)__'
@@ -35,30 +38,54 @@ def Of(params: tree.Tree) -> str:
   """Changes whenever the code of a class or a function in `params` does."""
   nodes = [node for _, node in tree.Subtrees(params)]
   values = [value for node in nodes for _, value in node.IterParams() if callable(value)]
-  digest = hashlib.sha256(_OwnSource().encode())
-  for part in _Walk(values).Describe(values):
-    digest.update(part.encode(errors='backslashreplace') + b'\0')
-  return digest.hexdigest()
+  return _Digest(_Walk(values).Describe(values))
+
+
+def OfModel(roots: list[Any], outside: Callable[[Any], Any]) -> tuple[str | None, bool]:
+  """A digest of values, of the user's code that they lead to, and of any patches to paramzoo.
+
+  Args:
+    roots: Such as params, classes and the attributes of layers.
+    outside: Maps an object of paramzoo or of a library to what identifies it; None if unknown.
+
+  Returns:
+    The digest, or None if something might change unnoticed; and whether any code is the user's.
+  """
+  classes = [each for each in roots if isinstance(each, type)]
+  walk = _Walk(classes, outside)
+  digest = _Digest(walk.Describe([roots, list(walk.Patches())]))
+  return None if walk.is_blind else digest, walk.met_users_code
+
+
+def _Digest(parts: Iterator[str]) -> str:
+  return files.Digest(OfParamzoo(), '\0'.join(parts).encode(errors='backslashreplace'))
 
 
 @functools.cache
-def _OwnSource() -> str:
-  core = pathlib.Path(__file__).parents[1]
-  paths = [path for folder in (core, core.with_name('tasks')) for path in folder.rglob('*.py')]
+def OfParamzoo() -> str:
+  root = pathlib.Path(__file__).parents[2]
+  folders = [each for each in root.iterdir() if each.is_dir()]  # Two are links, which rglob skips.
+  paths = [*root.glob('*.py'), *(path for folder in folders for path in folder.rglob('*.py'))]
   return files.Digest(*(path.read_bytes() for path in sorted(paths)))
 
 
 class _Walk:
-  """Describes values as text, each object once."""
+  """Describes values as text, each object once.
 
-  def __init__(self, roots: list[Any]) -> None:
+  Attributes:
+    is_blind: Whether it met an object that it cannot describe, or code that reads the outside.
+    met_users_code: Whether it met a function that it follows.
+  """
+
+  def __init__(self, roots: list[Any], outside: Callable[[Any], Any] = lambda _: None) -> None:
+    self._outside, self.is_blind, self.met_users_code = outside, False, False
     classes = [base for root in roots for base in getattr(root, '__mro__', [root])]
     # A package that supplies one of the classes is followed even if it is installed.
     self._packages = {_Package(getattr(each, '__module__', '')) for each in classes}
     self._seen: dict[int, Any] = {}
 
   def Describe(self, value: Any) -> Iterator[str]:
-    if value is None or isinstance(value, _PLAIN):
+    if value is None or value is ... or isinstance(value, _PLAIN):
       yield repr(value)
     elif id(value) in self._seen:
       yield 'again'
@@ -111,11 +138,35 @@ class _Walk:
       if isinstance(value, types.FunctionType):
         return [value.__qualname__, _Version(value.__module__ or '')]
     is_followed = self._Follows(type(value).__module__) or type(value) is types.SimpleNamespace
-    return [type(value), _State(value) if is_followed else None]
+    state = _State(value) if is_followed else self._outside(value)
+    self.is_blind |= state is None
+    return [type(value), state]
+
+  def Patches(self) -> Iterator[tuple[str, Any]]:
+    """What a user has put into paramzoo's modules, classes and tables."""
+    modules = [x for name, x in sorted(sys.modules.items()) if x and _Package(name) == 'zoo']
+    for module in modules:
+      for name, value in list(vars(module).items()):
+        is_class = isinstance(value, type) and value.__module__ == module.__name__
+        is_table = type(value) is dict and name.isupper()
+        members = vars(value) if is_class else value if is_table else {'': value}
+        for key, member in list(members.items()):
+          if self._IsUsersFunction(member):
+            yield f'{module.__name__}.{name}.{key}', member
+
+  def _IsUsersFunction(self, value: Any) -> bool:
+    if isinstance(value, classmethod | staticmethod | property | functools.partial):
+      return any(map(self._IsUsersFunction, self._Parts(value)))
+    if isinstance(value, types.FunctionType):
+      module = value.__globals__.get('__name__')
+      return module in sys.modules and self._Follows(module)
+    return type(value).__module__ == 'unittest.mock'
 
   def _OfFunction(self, function: types.FunctionType) -> list[Any]:
     codes = list(_Codes(function.__code__))
     names = sorted({name for code in codes for name in code.co_names})
+    self.met_users_code = True
+    self.is_blind |= any(map(_READS_OUTSIDE.fullmatch, names))
     cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     used += cells

@@ -7,11 +7,11 @@ import os
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from zoo.core import errors
 from zoo.core.config import symbols, tree
 from zoo.core.config.params import Configurable, Params
+from zoo.core.system import deferred
 from zoo.core.system.json_value import Json
 
 
@@ -33,7 +33,7 @@ def ToJson(value: Any) -> Json:
     return {'tuple': ToJson(list(value))}
   if type(value) is dict:
     return {'dict': [[ToJson(key), ToJson(item)] for key, item in value.items()]}
-  if isinstance(value, tf.DType):
+  if deferred.IsDType(value):
     return {'dtype': value.name}
   if (inspect.isclass(value) or inspect.isfunction(value)) and '<' not in value.__qualname__:
     return {'symbol': symbols.Name(value)}
@@ -74,7 +74,7 @@ def _Decode(data: Any, default: Any, origin: tree.Origin) -> Any:
     case {'float': str(text)}:
       return float(text)
     case {'dtype': str(name)}:
-      return tf.as_dtype(name)
+      return deferred.AsDType(name)
     case {'symbol': str(name)}:
       return symbols.Resolve(name, may_import=True)
     case {'enum': [str(name), str(member)]}:

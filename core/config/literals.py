@@ -4,13 +4,16 @@ import ast
 import enum
 import inspect
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorflow as tf
 
 from zoo.core import errors
 from zoo.core.config import symbols, tree
+from zoo.core.system import deferred
+
+if TYPE_CHECKING:
+  import tensorflow as tf
 
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 NONE = ('NoneType', 'None')
@@ -41,7 +44,7 @@ def _Plain(value: Any) -> Any:
     return (list if isinstance(value, list) else tuple)(map(_Plain, value))
   if isinstance(value, np.ndarray):
     return value.tolist()
-  if isinstance(value, tf.DType):
+  if deferred.IsDType(value):
     return value.name
   if inspect.isclass(value) or inspect.isfunction(value):
     return symbols.Name(value)
@@ -59,7 +62,7 @@ def Parse(text: str, current: Any, *, name: str = '', optional: bool = False) ->
   """
   if text in NONE and (optional or current is None or inspect.isclass(current)):
     return None
-  if isinstance(current, tf.DType) or (current is None and name.endswith('dtype')):
+  if deferred.IsDType(current) or (current is None and name.endswith('dtype')):
     return _DType(text)
   if isinstance(current, enum.Enum):
     return _Member(text, type(current))
@@ -101,9 +104,9 @@ def _Number(text: str, kind: type) -> float:
     raise errors.BadValueError(f'expected {expected}, not {text!r}') from None
 
 
-def _DType(text: str) -> tf.DType:
+def _DType(text: str) -> 'tf.DType':
   try:
-    return tf.as_dtype(text.strip('\'"').removeprefix('tf.'))
+    return deferred.AsDType(text.strip('\'"').removeprefix('tf.'))
   except TypeError:
     raise errors.BadValueError(f'expected a dtype such as float32, not {text!r}') from None
 

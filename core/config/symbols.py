@@ -1,6 +1,7 @@
 """The names under which classes and functions appear in text, and the way back."""
 
 import importlib
+import itertools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -8,19 +9,16 @@ from typing import Any
 from zoo.core import errors
 from zoo.core.system import moved
 
-# A class that one of these modules re-exports is stored under it, wherever its file is.
-_FACES = (
-  'zoo.core.layers',
-  'zoo.core.batch_major_attention',
-  'zoo.core.layers_with_attention',
-  'zoo.core.optimizer',
-  'zoo.core.schedule',
-  'zoo.core.learner',
-  'zoo.core.search',
-  'zoo.core.data',
-  'zoo.core.hyperparams',
-  'zoo.core.codec_task',
-)
+# For a package of core, the modules that re-export its classes. A class is stored under those.
+_FACES = {
+  'nn': ('zoo.core.layers', 'zoo.core.optimizer'),
+  'transformer': ('zoo.core.batch_major_attention', 'zoo.core.layers_with_attention'),
+  'search': ('zoo.core.search',),
+  'data': ('zoo.core.data',),
+  'config': ('zoo.core.hyperparams',),
+  'codec_task': ('zoo.core.codec_task',),
+}
+_OWN_FACES = ('zoo.core.schedule', 'zoo.core.learner')
 _LINGVO_MODULES = {'lingvo.core.bn_layers': 'zoo.core.layers'}
 
 
@@ -28,8 +26,8 @@ def Name(symbol: Any) -> str:
   """Returns `type/<module>/<name>`."""
   module, name = symbol.__module__, symbol.__qualname__
   if module.startswith('zoo.core.'):
-    faces = (face for face in _FACES if vars(importlib.import_module(face)).get(name) is symbol)
-    module = next(faces, module)
+    faces = map(importlib.import_module, _FACES.get(module.split('.')[2], ()))
+    module = next((face.__name__ for face in faces if getattr(face, name, None) is symbol), module)
   return f'type/{moved.ReleasedName(module)}/{name}'
 
 
@@ -64,8 +62,8 @@ def FindClass(text: str, base: type) -> type:
     if not (isinstance(found, type) and issubclass(found, base)):
       raise errors.BadValueError(f'{text} is not a class with Params.')
     return found
-  for face in _FACES:
-    found = vars(importlib.import_module(face)).get(text)
+  for face in (*itertools.chain.from_iterable(_FACES.values()), *_OWN_FACES):
+    found = getattr(importlib.import_module(face), text, None)
     if isinstance(found, type) and issubclass(found, base):
       return found
   known = set(_Subclasses(base))

@@ -9,12 +9,12 @@ import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import attrs
-import tensorflow as tf
 
 from zoo.core import errors
+from zoo.core.system import deferred
 
 
 class Named(Protocol):
@@ -26,9 +26,10 @@ class Named(Protocol):
 Validator = Callable[[Any, Any, Any], Any]
 Visitor = Callable[[str, Any], Any]
 
+_Tree = TypeVar('_Tree', bound='Tree')
 _NAME = re.compile(r'[a-z_][a-z0-9_]*')
 _PATH_STEP = re.compile(r"""\.?([^.\[\]]+)|\[(-?\d+)\]|\['([^']*)'\]|\["([^"]*)"\]|\[([^\]]+)\]""")
-_IMMUTABLE = (str, int, float, type, tf.DType, type(None))
+_IMMUTABLE = (str, int, float, type, type(None))
 _LEFT_OUT = re.compile(r'qdomain|quant|prun|tpu|device_mesh|split_dims|(^|_)vn(_|$)')
 
 
@@ -146,11 +147,19 @@ def Subtrees(value: Any, key: str = '') -> Iterator[tuple[str, 'Tree']]:
       yield from Subtrees(child, child_key)
 
 
+def SetEverywhere(params: _Tree, name: str, value: Any) -> _Tree:
+  """Sets the param `name` in every node of `params` that has one."""
+  for _, node in list(Subtrees(params)):
+    if name in node:
+      node.Set(**{name: value})
+  return params
+
+
 def CopyValue(value: Any) -> Any:
   """A deep copy that shares tensors and variables."""
   if isinstance(value, Tree):
     return value.Copy()
-  if isinstance(value, _IMMUTABLE) or tf.is_tensor(value):
+  if isinstance(value, _IMMUTABLE) or deferred.IsDType(value) or deferred.IsTensor(value):
     return value
   if type(value) in (list, tuple):
     return type(value)(CopyValue(item) for item in value)

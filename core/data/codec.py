@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from zoo.core import errors, hyperparams
+from zoo.core.config import tree
 from zoo.core.data import assets, legacy, tokenizer
 from zoo.core.data.corpus import Record
-from zoo.core.graph import schema, structures
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import files
 
@@ -131,7 +132,7 @@ class Codec(hyperparams.Configurable):
     """The params as text, apart from where files are."""
     p = self.params.Copy()
     for name in ('assets_dir', 'path'):
-      structures.SetEverywhere(p, name, '')
+      tree.SetEverywhere(p, name, '')
     return p.ToText()
 
   def _CreateAsset(self, name: str, params: hyperparams.Params) -> Any:

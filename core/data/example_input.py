@@ -20,7 +20,7 @@ from zoo.core.data.assets import TrainingData
 from zoo.core.data.batching import Planned, TokenBuckets
 from zoo.core.data.codec import Codec, Purpose, TimeAxes
 from zoo.core.data.corpus import AlignedText, Location, Record
-from zoo.core.graph import schema, seeds
+from zoo.core.graph import schema, seeds, specs
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import files
 
@@ -208,7 +208,7 @@ class ExampleInput(BaseInputGenerator):
     return self.codec.BatchSchema()
 
   def Signature(self, features: NestedMap) -> NestedMap:
-    return schema.Signature(self.BatchSchema(), features)
+    return specs.Signature(self.BatchSchema(), features)
 
   def _InputBatch(self) -> Iterator[NestedMap]:
     return (batch.features for batch in self.TrainingBatches(self.params.random_seed or 0))

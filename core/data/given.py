@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import numpy.typing as npt
-import tensorflow as tf
 
 from zoo.core import errors
 from zoo.core.data.codec import Codec
 from zoo.core.data.corpus import Record
+from zoo.core.system import deferred
 
 _SURROGATE = re.compile('[\ud800-\udfff]')
 
@@ -30,7 +30,7 @@ def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
   texts = len(sample) if all(isinstance(field, str) for field in sample) else 0
   records = []
   for number, item in enumerate(inputs, 1):
-    item = np.asarray(item)[()] if isinstance(item, tf.Tensor) else item
+    item = np.asarray(item)[()] if deferred.IsTensor(item) else item
     is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
     fields = item if is_row or isinstance(item, list | tuple) else [item]
     place = f'The input, line {number}'
@@ -40,7 +40,7 @@ def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
 
 
 def _Field(value: npt.ArrayLike | None, is_text: bool, place: str) -> npt.ArrayLike:
-  value = np.asarray(value)[()] if isinstance(value, tf.Tensor) else value
+  value = np.asarray(value)[()] if deferred.IsTensor(value) else value
   is_nan = isinstance(value, numbers.Real) and math.isnan(value)
   if value is None or is_nan or type(value).__name__ == 'NAType':
     raise errors.BadValueError(f"{place}, is {value}. Remove it, or put '' in its place.")

@@ -215,26 +215,45 @@ def _AppendExamples(
       by_name[_ORIGIN].append([len(summary.sources) - 1, record.line])
       for name, value in example.items():
         by_name[name].append(value)
+
+  def Place(row: int) -> str:
+    return summary.Origin(*by_name[_ORIGIN][row]).place
+
   fields = codec.ExampleSchema()
   for name, values in by_name.items():
     what = f'The field {name} of {type(codec).__name__}'
-    column = columns.Flatten(values, fields.get(name), what)
+    try:
+      column = columns.Flatten(values, fields.get(name), what)
+    except errors.BadValueError:
+      for row, value in enumerate(values):
+        columns.Flatten([value], fields.get(name), f'{Place(row)}: {what}')
+      raise
     _AppendColumn(folder, summary, name, column, what)
     if name in codec.TokenFields():
-      _NoteUnknownTokens(codec, name, column, [summary.Origin(*x) for x in by_name[_ORIGIN]])
+      _NoteUnknownTokens(codec, name, column, Place)
+    elif column.values.dtype.kind == 'f':
+      odd = np.isnan(column.values)
+      _NoteValues(f'Values in {name} that are NaN', column, odd, Place, warn=True)
+
+
+def _NoteValues(
+  what: str, column: columns.Column, chosen: np.ndarray, place: Callable[[int], str], warn: bool
+) -> None:
+  """Counts the chosen values of a column. `place` tells where an example is from."""
+  if chosen.any():
+    first = np.searchsorted(np.cumsum(column.shapes.prod(axis=1)), chosen.argmax(), side='right')
+    notes.Note(what, place(int(first)), int(chosen.sum()), warn=warn)
 
 
 def _NoteUnknownTokens(
-  codec: Codec, field: str, column: columns.Column, origins: Sequence[Record]
+  codec: Codec, field: str, column: columns.Column, place: Callable[[int], str]
 ) -> None:
   special = codec.TokenFields()[field].special
-  unknown = np.flatnonzero(column.values == special.unk)
-  if len(unknown) and special.unk not in (special.pad, special.bos, special.eos):
-    first = np.searchsorted(np.cumsum(column.shapes.prod(axis=1)), unknown[0], side='right')
+  if special.unk not in (special.pad, special.bos, special.eos):
     is_target = field in codec.TARGET_FIELDS
     what = f'Tokens in {field} that are unknown to the vocabulary'
     cost = ', so the model cannot learn to write them' if is_target else ''
-    notes.Note(what + cost, origins[first].place, len(unknown), warn=is_target)
+    _NoteValues(what + cost, column, column.values == special.unk, place, warn=is_target)
 
 
 def _AppendColumn(

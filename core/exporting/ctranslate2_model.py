@@ -6,12 +6,20 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, search
+from zoo.core.config import code_digest
 from zoo.core.data import uncached
-from zoo.core.exporting import checking, ctranslate2_search, ctranslate2_spec, folder
-from zoo.core.graph import schema, step_context
+from zoo.core.exporting import (
+  checking,
+  ctranslate2_engine,
+  ctranslate2_search,
+  ctranslate2_spec,
+  folder,
+)
+from zoo.core.graph import specs, step_context, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.search import sampling
 from zoo.core.serving.network import Network
+from zoo.core.system import files
 from zoo.core.training import inference
 
 
@@ -21,23 +29,48 @@ def Export(
   samples: Sequence[data.Record],
   quantization: str = 'float32',
 ) -> list[checking.Finding]:
-  if not isinstance(task, codec_task.GeneratingTask):
-    raise errors.NotSupportedError(
-      f'--format=ctranslate2 is for models that generate text, but task.cls is '
-      f'{type(task).__name__}. Use another --format.'
-    )
+  task = RequireGenerating(task, '--format=ctranslate2')
   network = task.Network()
-  with step_context.Evaluating(task.clock):
-    spec = ctranslate2_spec.Build(network)
-  spec.validate()
-  spec.optimize(quantization)
-  spec.save(str(path))
-  folder.WriteAssets(task.codec, path)
+  Write(task, path, quantization)
   live, exported = _GreedyOutputs(task, network, path, samples)
   found = checking.Agreement(f'Greedy search in {quantization}', live, exported)
   # Rounded weights are meant to change some outputs.
   found = found if quantization == 'float32' else found._replace(passed=True)
   return [found, *map(checking.Finding, ctranslate2_search.Notes(task.params.decode, network))]
+
+
+def RequireGenerating(task: base_model.BaseTask, option: str) -> codec_task.GeneratingTask:
+  if not isinstance(task, codec_task.GeneratingTask):
+    raise errors.NotSupportedError(
+      f'{option} is for models that generate text, but task.cls is {type(task).__name__}. Use '
+      f'another {option.partition("=")[0]}.'
+    )
+  return task
+
+
+def Digest(task: codec_task.GeneratingTask, quantization: str) -> str:
+  """Of all that `Write` would write. The search has no part in it."""
+  network = task.Network()
+  sides = [side for side in (network.encoder, network.decoder) if side]
+  parts = [network.softmax, *(part for side in sides for part in (side.trunk, side.embedding))]
+  return files.Digest(
+    quantization,
+    code_digest.Of(task.params),
+    task.codec.Fingerprint(),
+    weights.Digest(task.vars.Flatten()),
+    str(network.max_positions),
+    str(task.params.lora),
+    *(part.path + part.params.ToText() for part in parts),
+  )
+
+
+def Write(task: codec_task.GeneratingTask, path: pathlib.Path, quantization: str) -> None:
+  with step_context.Evaluating(task.clock):
+    spec = ctranslate2_spec.Build(task.Network())
+  spec.validate()
+  spec.optimize(quantization)
+  spec.save(str(path))
+  folder.WriteAssets(task.codec, path)
 
 
 def _GreedyOutputs(
@@ -54,46 +87,18 @@ def _GreedyOutputs(
     ends[:] = problem.eos_ids
     return sampling.Greedy(problem), problem.max_lengths
 
-  codec, engine = task.codec, _Engine(network, path)
+  codec = task.codec
   greedy = inference.EvalFunction(
-    Greedy, schema.Signature(codec.BatchSchema(), next(uncached.Batches(codec, samples)))
+    Greedy, specs.Signature(codec.BatchSchema(), next(uncached.Batches(codec, samples)))
   )
+  reads, writes = (network.encoder or network.decoder).tokenizer, network.decoder.tokenizer
+  model = ctranslate2_engine.Model(path, reads, writes, ctranslate2_search.Greedy(network, ends))
   live, exported = [], []
   for chunk in uncached.Chunks([each for each in samples if not each.is_blank]):
     examples = uncached.Examples(codec, chunk)
     found, limits = greedy(codec.Collate(examples, None), task.clock)
     live += [row[0, :length] for row, (length,) in zip(found.ids, found.lengths, strict=True)]
     field = next(name for name in codec.length_fields if name in examples[0])
-    exported += [
-      engine.Greedy(x[field], int(n), ends) for x, n in zip(examples, limits, strict=True)
-    ]
+    hypotheses = model.Run([each[field] for each in examples], limits.tolist())
+    exported += [each[0].ids for each in hypotheses]
   return list(map(task.IdsToText, live)), list(map(task.IdsToText, exported))
-
-
-class _Engine:
-  """An export, loaded again. It works in ids."""
-
-  def __init__(self, network: Network, path: pathlib.Path) -> None:
-    library = ctranslate2_spec.Library()
-    self._translates = network.encoder is not None
-    self._first = 0 if network.source_bos is None else 1
-    self._model = (library.Translator if self._translates else library.Generator)(str(path))
-    self._input_tokens = ctranslate2_spec.Vocabulary(network.encoder or network.decoder)
-    self._ids = {token: i for i, token in enumerate(ctranslate2_spec.Vocabulary(network.decoder))}
-
-  def Greedy(self, ids: Sequence[int], limit: int, ends: list[int]) -> list[int]:
-    tokens = [self._input_tokens[i] for i in ids]
-    if self._translates:
-      (result,) = self._model.translate_batch(
-        [tokens[self._first : -1]],  # The engine adds EOS, and any BOS.
-        beam_size=1,
-        end_token=ends,
-        max_input_length=0,
-        min_decoding_length=0,
-        max_decoding_length=limit,
-      )
-      return [self._ids[token] for token in result.hypotheses[0]]
-    (result,) = self._model.generate_batch(
-      [tokens], end_token=ends, max_length=limit, include_prompt_in_result=False
-    )
-    return result.sequences_ids[0]

@@ -1,10 +1,62 @@
 """A task's search as options for CTranslate2's engine, which takes them with each call."""
 
-from zoo.core import hyperparams, search
-from zoo.core.exporting import ctranslate2_spec
+from collections.abc import Callable
+
+from zoo.core import codec_task, errors, hyperparams, search
+from zoo.core.exporting import ctranslate2_engine, ctranslate2_spec
 from zoo.core.serving.network import Network
 
 _Options = dict[str, float | list[list[str]]]
+_DECODING_METHODS = (
+  'Decode',
+  'DecodeWithTheta',
+  'SearchProblem',
+  'MaxLengths',
+  'IdsToText',
+  'ReadOut',
+  'Combine',
+  'FormatLine',
+  '_CreateReadout',
+)
+
+
+def Greedy(network: Network, ends: list[int]) -> ctranslate2_engine.Search:
+  options = {'beam_size': 1, 'min_decoding_length': 0}
+  return ctranslate2_engine.Search(
+    network.encoder is not None, network.source_bos is not None, ends, options
+  )
+
+
+def Plan(task: codec_task.GeneratingTask) -> ctranslate2_engine.Plan:
+  """How the engine is to predict as the task does. It refuses what the engine would not follow."""
+  decode, network = task.params.decode, task.Network()
+  methods = (getattr(type(task), name, None) for name in _DECODING_METHODS)
+  unfollowed = [each.__qualname__ for each in methods if each and not _IsOurs(each)]
+  if not _IsOurs(decode.search.cls):
+    unfollowed.append(f'task.decode.search, a {decode.search.cls.__name__}')
+  if network.encoder is None and decode.rules.forced_prefix:
+    unfollowed.append('task.decode.rules.forced_prefix')
+  if unfollowed:
+    raise errors.NotSupportedError(
+      f'The ctranslate2 engine would not follow {", ".join(unfollowed)}. Leave the engine out.'
+    )
+  codec = task.codec
+  ends = [network.decoder.tokenizer.special.eos] if network.encoder else codec.eos_ids
+  method = Greedy(network, ends)._replace(
+    options=Options(decode, network), seed=getattr(decode.search, 'seed', None)
+  )
+  stop = getattr(decode, 'stop', [])
+  return ctranslate2_engine.Plan(
+    method,
+    task._OutputLimit(),
+    decode.rules.force_eos,
+    decode.n_best,
+    [stop] if isinstance(stop, str) else stop,
+  )
+
+
+def _IsOurs(code: Callable[..., None]) -> bool:
+  return code.__module__.startswith('zoo.')
 
 
 def Notes(decode: hyperparams.Params, network: Network) -> list[str]:

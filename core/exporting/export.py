@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from zoo.core import base_layer, base_model, codec_task, data, errors
+from zoo.core.config import tree
 from zoo.core.data import lines
 from zoo.core.exporting import checking, folder
-from zoo.core.graph import structures, weights
+from zoo.core.graph import weights
 from zoo.core.nn import lora
+from zoo.core.system import progress
 
 # Fills a folder with a task, and compares that with the task on some records.
 Writer = Callable[
@@ -18,6 +20,7 @@ Writer = Callable[
 ]
 
 
+@progress.Doing('Writing and checking the export')
 def Export(
   task: base_model.BaseTask,
   write: Writer,
@@ -37,13 +40,13 @@ def Export(
   samples = _Samples(task, samples_path)
   manifest: folder.Facts = dict(facts)
   with folder.Staged(output, manifest) as path:
-    findings = write(_Plain(task), path, samples)
+    findings = write(Plain(task), path, samples)
     checking.Require(findings)
     report = manifest['report'] = [each.text for each in findings]
   return report
 
 
-def _Plain(task: base_model.BaseTask) -> base_model.BaseTask:
+def Plain(task: base_model.BaseTask) -> base_model.BaseTask:
   """The task without adapters and computing in float32, over the same variables."""
   p = task.params
   dtypes = {layer.params.fprop_dtype for layer in base_layer.Descendants(task)}
@@ -51,9 +54,7 @@ def _Plain(task: base_model.BaseTask) -> base_model.BaseTask:
     return task
   task.MergeLora()
   variables = weights.ByName(task.vars)
-  plain = structures.SetEverywhere(
-    structures.SetEverywhere(p.Copy(), 'lora', None), 'fprop_dtype', None
-  )
+  plain = tree.SetEverywhere(tree.SetEverywhere(p.Copy(), 'lora', None), 'fprop_dtype', None)
   twin = plain.Instantiate(variable_factory=lambda spec: variables[spec.name])
   twin.clock = task.clock
   return twin

@@ -14,7 +14,7 @@ from zoo.core.codec_task import CodecTask
 from zoo.core.config import tree
 from zoo.core.data import uncached
 from zoo.core.exporting import checking
-from zoo.core.graph import schema
+from zoo.core.graph import specs
 from zoo.core.importing import rules
 from zoo.core.importing.engine import HubModel
 from zoo.core.importing.source import Json
@@ -115,7 +115,7 @@ def _Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record])
   batches = list(uncached.Batches(task.codec, samples))
   both = inference.EvalFunction(
     lambda batch: (Outputs(task, batch), Outputs(twin, batch)),
-    schema.Signature(task.codec.BatchSchema(), batches[0]),
+    specs.Signature(task.codec.BatchSchema(), batches[0]),
   )
   for batch in batches:
     yield from map(checking.Distance, *both(batch, task.clock))

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from zoo.core.graph import shapes
+from zoo.core.graph import forms, shapes
 
 _DROPOUT_COLUMNS = 512
+_ALIASING_WIDTH, _UNCOPIED_THRESHOLD = 512, 0.0038
 _TOP_K_BLOCKS = sorted(range(24, 400), key=lambda size: abs(size - 128))
 
 _WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor | tuple[tf.Tensor, ...]]]
@@ -25,13 +26,50 @@ def Widen(x: tf.Tensor) -> tf.Tensor:
 def Affine(
   x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None = None, transpose_w: bool = False
 ) -> tf.Tensor:
-  """`x @ w + b` over the last axis, as one flat product, which is several times faster."""
+  """`x @ w + b` over the last axis, as one flat product, which is several times faster.
+
+  Any axes of `w` after its first count as one.
+  """
   x = tf.convert_to_tensor(x)
-  y = tf.matmul(tf.reshape(x, [-1, w.shape[int(transpose_w)]]), w, transpose_b=transpose_w)
+  depth = math.prod(w.shape[1:]) if transpose_w else w.shape[0]
+  y = _Product(tf.reshape(x, [-1, depth]), w, transpose_w)
   if b is not None:
     # The extra axis keeps the sum from being fused with the product: that kernel is slower.
     y = AddBias(tf.expand_dims(y, 0), b)
   return tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
+
+
+def _Product(x: tf.Tensor, w: tf.Tensor, transpose_w: bool) -> tf.Tensor:
+  """A weight with an adapter is never formed, and so neither is its gradient."""
+  if adapted := forms.Of(w, forms.LowRank):
+    first, second = (adapted.b, adapted.a) if transpose_w else (adapted.a, adapted.b)
+    inner = tf.matmul(x, first, transpose_b=transpose_w)
+    change = tf.matmul(inner, second, transpose_b=transpose_w)
+    return _Product(x, adapted.base, transpose_w) + change
+  return _MatrixProduct(x, w if len(w.shape) == 2 else tf.reshape(w, [w.shape[0], -1]), transpose_w)
+
+
+def _MatrixProduct(x: tf.Tensor, w: tf.Tensor, transpose_w: bool) -> tf.Tensor:
+  """`x @ w` for matrices.
+
+  For the gradient of a small `w`, oneDNN's plain product reads down the columns of its operands,
+  which runs at half speed if a row is a multiple of 2 KB. Its batched product does not.
+  """
+  is_small = sum(1 / size for size in w.shape) >= _UNCOPIED_THRESHOLD
+  aliases = any(size % _ALIASING_WIDTH == 0 for size in w.shape)
+  if not (is_small and aliases) or tf.config.get_visible_devices('GPU'):
+    return tf.matmul(x, w, transpose_b=transpose_w)
+
+  @tf.custom_gradient
+  def Run(x: tf.Tensor, w: tf.Tensor) -> _WithGradient:
+    def Gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+      left, right = (tf.expand_dims(each, 0) for each in ((dy, x) if transpose_w else (x, dy)))
+      dw = tf.squeeze(tf.matmul(left, right, transpose_a=True), 0)
+      return tf.matmul(dy, w, transpose_b=not transpose_w), dw
+
+    return tf.matmul(x, w, transpose_b=transpose_w), Gradient
+
+  return Run(x, tf.convert_to_tensor(w))
 
 
 def AddBias(x: tf.Tensor, b: tf.Tensor) -> tf.Tensor:

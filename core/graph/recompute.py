@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import tensorflow as tf
 
-from zoo.core.graph import step_context
+from zoo.core.graph import forms, step_context
 from zoo.core.graph.outputs import Outputs
 from zoo.core.nested_map import NestedMap
 
@@ -21,7 +21,7 @@ def Recompute(fn: Callable[..., tf.Tensor], *args: tf.Tensor | NestedMap | None)
     *args: Nested structures.
   """
   leaves = tf.nest.flatten(args)
-  floats = [i for i, x in enumerate(leaves) if tf.is_tensor(x) and x.dtype.is_floating]
+  floats = [i for i, x in enumerate(leaves) if _MayNeedGradient(x)]
   context = step_context.Current()
   if context.seed is None:
     context = attrs.evolve(context, seed=step_context.DrawSeed('recompute'))
@@ -58,10 +58,19 @@ def Recompute(fn: Callable[..., tf.Tensor], *args: tf.Tensor | NestedMap | None)
 
     return Call(tensors, context, first_pass), Gradient
 
-  result, *losses = Run(*(tf.convert_to_tensor(leaves[i]) for i in floats))
+  result, *losses = Run(*(_Plain(leaves[i]) for i in floats))
   if context.outputs is not None:
     context.outputs.reports += [
       attrs.evolve(each, total=losses.pop(0)) if each.is_loss else each
       for each in first_pass.reports
     ]
   return result
+
+
+def _MayNeedGradient(x: tf.Tensor | None) -> bool:
+  return tf.is_tensor(x) and x.dtype.is_floating and not forms.Of(x, forms.ByRows)  # type: ignore[union-attr]
+
+
+def _Plain(x: tf.Tensor) -> tf.Tensor:
+  """No gradient would reach the parts of a form, since they are not among the arguments."""
+  return tf.identity(x) if forms.Of(x, forms.LowRank) else tf.convert_to_tensor(x)

@@ -1,20 +1,23 @@
 """Schemas: the type, shape, time axis and padding of each field of an example or a batch."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 import numpy.typing as npt
-import tensorflow as tf
 
 from zoo.core import errors
 from zoo.core.nested_map import NestedMap
 
+if TYPE_CHECKING:
+  import tensorflow as tf
+
 TEXT = np.dtype('O')
 
 
-def _AsDtype(dtype: npt.DTypeLike | tf.DType) -> np.dtype:
-  made = np.dtype(dtype.as_numpy_dtype if isinstance(dtype, tf.DType) else dtype)
+def _AsDtype(dtype: 'npt.DTypeLike | tf.DType') -> np.dtype:
+  made = np.dtype(getattr(dtype, 'as_numpy_dtype', dtype))
   return TEXT if made.kind in 'SU' else made
 
 
@@ -119,35 +122,6 @@ def Complete(schema: Schema, batch: NestedMap) -> dict[str, Field]:
     else:
       fields[path] = Field(array.dtype, array.shape[1:], batched=len(array.shape) > 0)
   return fields
-
-
-def Signature(schema: Schema, batch: NestedMap) -> NestedMap:
-  """TensorSpecs that fit every batch of a codec, given one."""
-  fields = Complete(schema, batch)
-
-  def Spec(path: str, _: np.ndarray) -> tf.TensorSpec:
-    field = fields[path]
-    shape = [None, *field.shape] if field.batched else field.shape
-    return tf.TensorSpec(shape, tf.string if field.dtype == TEXT else tf.as_dtype(field.dtype))
-
-  return batch.TransformWithKey(Spec)
-
-
-def AsTensors(batch: NestedMap, signature: NestedMap) -> NestedMap:
-  """The batch as tensors. It names a field that does not fit the signature."""
-  specs = dict(signature.FlattenItems())
-
-  def Convert(path: str, value: npt.ArrayLike) -> tf.Tensor:
-    tensor, spec = tf.convert_to_tensor(value), specs.get(path)
-    if spec is None or not spec.is_compatible_with(tensor):
-      expected = f'{spec.dtype.name} {spec.shape}' if spec else 'no such field'
-      raise errors.BadValueError(
-        f"A batch's {path} is {tensor.dtype.name} {tensor.shape}, but {expected} is expected. "
-        'Declare its type and its varying axes in BatchSchema(): see docs/families.md.'
-      )
-    return tensor
-
-  return batch.TransformWithKey(Convert)
 
 
 def PadTime(schema: Schema, batch: NestedMap, length: int) -> NestedMap:

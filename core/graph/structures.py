@@ -47,20 +47,12 @@ def FPropDtype(params: hyperparams.Params) -> tf.DType:
   return params.dtype if params.fprop_dtype is None else params.fprop_dtype
 
 
-def SetEverywhere(params: _Params, name: str, value: Any) -> _Params:
-  """Sets the param `name` in every node of `params` that has one."""
-  for _, node in list(tree.Subtrees(params)):
-    if name in node:
-      node.Set(**{name: value})
-  return params
-
-
 def UpdateFpropDtype(params: _Params, fprop_dtype: tf.DType) -> _Params:
-  return SetEverywhere(params, 'fprop_dtype', fprop_dtype)
+  return tree.SetEverywhere(params, 'fprop_dtype', fprop_dtype)
 
 
 def UpdateDtype(params: _Params, dtype: tf.DType) -> _Params:
-  return SetEverywhere(params, 'dtype', dtype)
+  return tree.SetEverywhere(params, 'dtype', dtype)
 
 
 def NameScopeDecorator(name: str) -> Callable[[Callable[_P, _Result]], Callable[_P, _Result]]:

@@ -85,7 +85,11 @@ class Frozen(freezing.Freezer):
         )
       return readers
     reader, specs = OpenSource(self.params), weights.ByName(outline.vars)
-    restore.RequireFit(reader, specs, restore.IsWeight)
+    try:
+      restore.RequireFit(reader, specs, restore.IsWeight)
+    except errors.BadValueError as error:
+      place = tree.PathOf(self.params)
+      raise errors.BadValueError(f'{place} does not fit its source. {error}') from None
     return {name: functools.partial(reader.Get, name) for name in specs}
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.graph import weights
+from zoo.core.graph import forms, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing
 
@@ -19,7 +19,8 @@ class Lora(freezing.Freezer):
   """Adapters for the matrices of a task, which sets it as `task.lora`.
 
   It works on `theta`: each adapted weight w is handed to its layer as w + scale * a @ b. So it
-  serves any layer that reads its weights from `theta`, and merging changes no number.
+  serves any layer that reads its weights from `theta`, and merging changes no number. In training,
+  the built-in projections compute x @ w + x @ a @ b instead, which is faster.
   """
 
   @classmethod
@@ -85,8 +86,12 @@ class Lora(freezing.Freezer):
     p = self.params
     if name not in p.shapes:
       return weight
-    change = tf.matmul(theta[f'{_Key(name)}_a'] * (p.alpha / p.rank), theta[f'{_Key(name)}_b'])
-    return weight + tf.cast(tf.reshape(change, weight.shape), weight.dtype)
+    a, b = theta[f'{_Key(name)}_a'] * (p.alpha / p.rank), theta[f'{_Key(name)}_b']
+    adapted = weight + tf.cast(tf.reshape(tf.matmul(a, b), weight.shape), weight.dtype)
+    if self.do_eval or a.shape[0] != weight.shape[0]:  # A search would reuse the sum at each step.
+      return adapted
+    parts = (tf.cast(each, weight.dtype) for each in (a, b))
+    return forms.Remember(adapted, forms.LowRank(weight, *parts))
 
   def MergeInto(self, variables: Iterable[tf.Variable]) -> None:
     """Adds each adapter to its weight for good, and zeroes the adapter."""

@@ -40,6 +40,8 @@ def _Report(name: str, value: tf.Tensor, is_loss: bool) -> None:
   if is_loss and layer is not None and base_layer.IsInEvalModeForGood(layer):
     return
   path = '' if layer is None else base_layer.ThetaPath(layer)
+  if not tf.executing_eagerly():
+    value = tf.identity(value)  # It now belongs to the branch or the loop that reports it.
   outputs.reports.append(Report(path, name, value, is_loss=is_loss))
 
 

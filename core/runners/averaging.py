@@ -9,7 +9,7 @@ import numpy as np
 from zoo.core import errors
 from zoo.core.checkpoints import bundle, restore
 from zoo.core.runners.logdir import Logdir
-from zoo.core.system import files
+from zoo.core.system import files, progress
 from zoo.core.training import optimizer_state
 
 _log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
   return AverageSteps(logdir, sorted(steps[:count]), newest)
 
 
+@progress.Doing('Averaging checkpoints')
 def AverageSteps(logdir: Logdir, steps: Sequence[int], newest: bundle.Reader) -> pathlib.Path:
   """Writes the mean of these checkpoints under the number of the `newest`."""
   readers = [logdir.checkpoints.Open(each) for each in steps]

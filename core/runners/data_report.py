@@ -13,6 +13,7 @@ from zoo.core.data import account, example_input, notes, order
 from zoo.core.data.codec import Purpose
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
+from zoo.core.system import progress
 
 _BAR_WIDTH = 40
 _LISTED = 5
@@ -20,6 +21,7 @@ _ODD_RATIO = 2.5
 _STRETCH = 200  # Misaligned files show as stretches whose lengths no longer correlate.
 
 
+@progress.Doing('Reading the data')
 def Report(run: Run) -> str:
   """Writes nothing to the logdir, and uses its tokenizers if it has been trained."""
   with tempfile.TemporaryDirectory() as scratch:

@@ -15,7 +15,7 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing
 from zoo.core.runners import journal
 from zoo.core.runners.run import Run
-from zoo.core.system import files, process
+from zoo.core.system import files, process, progress
 from zoo.core.training import inference, shards, step, sums
 from zoo.core.training.cluster import Cluster
 
@@ -39,6 +39,7 @@ class Job(abc.ABC):
   """
 
   KIND: ClassVar[str]
+  ACTIVITY: ClassVar[str]
 
   def __init__(
     self,
@@ -50,7 +51,7 @@ class Job(abc.ABC):
     owner: str,
     lanes: int | None = None,
   ) -> None:
-    self._lanes = lanes
+    self._lanes, self._activity = lanes, f'{self.ACTIVITY} {dataset}'
     self.name = f'{self.KIND}_{dataset.lower()}'
     self.events = journal.Events(run.logdir.path / self.name, owner)
     self._task, self._source, self._run, self._cluster = task, source, run, cluster
@@ -64,7 +65,8 @@ class Job(abc.ABC):
         between_batches()
         yield batch.features
 
-    scores, summaries = self._Score(Batches)
+    with progress.Doing(self._activity):
+      scores, summaries = self._Score(Batches)
     self.not_finite = [name for name, score in scores.items() if not math.isfinite(score)]
     scores = {name: score for name, score in scores.items() if name not in self.not_finite}
     if self._cluster.is_chief:
@@ -107,7 +109,7 @@ class Job(abc.ABC):
 class Evaler(Job):
   """Averages `ComputeLoss`'s metrics, on every replica."""
 
-  KIND = 'eval'
+  KIND, ACTIVITY = 'eval', 'Evaluating'
 
   @property
   def first_step(self) -> int:
@@ -139,7 +141,7 @@ class Decoder(Job):
     samples: Some inputs with their outputs, from the last pass.
   """
 
-  KIND = 'decoder'
+  KIND, ACTIVITY = 'decoder', 'Decoding'
   samples: Sequence[tuple[str, ...]] = ()
   _has_noted = False
   _outputs = ''
@@ -162,7 +164,9 @@ class Decoder(Job):
 
   @functools.cached_property
   def _decode(self) -> inference.EvalFunction[dict[str, tf.Tensor]]:
-    return inference.EvalFunction(self._task.Decode, self._Layout().signature)
+    return inference.EvalFunction(
+      self._task.Decode, self._Layout().signature, (self._task, 'decode')
+    )
 
   def _Score(
     self, batches: Callable[[int], Iterator[NestedMap]]

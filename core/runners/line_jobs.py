@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from zoo.core import data, errors
-from zoo.core.codec_task.engine import Engine
+from zoo.core.codec_task.answering import Answerer
 from zoo.core.data import lines
-from zoo.core.graph import weights
 from zoo.core.system import files, progress
 from zoo.core.system.output import Output
 
@@ -27,7 +26,7 @@ _QUIET_SECONDS = 0.05
 _Line = tuple[int, str]
 
 
-def Run(engine: Engine, purpose: data.Purpose, path: pathlib.Path | None, output: Output) -> None:
+def Run(engine: Answerer, purpose: data.Purpose, path: pathlib.Path | None, output: Output) -> None:
   """Answers a file or standard input.
 
   From file to file, a run that was killed goes on where it was, if the input, the weights and the
@@ -41,12 +40,14 @@ def Run(engine: Engine, purpose: data.Purpose, path: pathlib.Path | None, output
       path,
       table[1].upper(),
     )
+  if not path and sys.stdin.isatty():
+    _log.info('Type a line and press Enter. Ctrl-D ends.')
   numbered = enumerate(lines.Read(path) if path else _StandardInput(), 1)
   key = _Identity(engine, purpose, path) if path and path.is_file() and output.path else ''
   with output.Open(key) as (stream, done):
     terminal = _Terminal(stream)
     streams = stream.isatty() and purpose is data.Purpose.PREDICT
-    if streams and (streaming := engine.task.Streaming(terminal.Show)):
+    if streams and (streaming := engine.Streaming(terminal.Show)):
       with streaming:
         for each in numbered:
           terminal.Finish(*_Answer(engine, purpose, name, [each]))
@@ -55,11 +56,9 @@ def Run(engine: Engine, purpose: data.Purpose, path: pathlib.Path | None, output
       _Write((_Answer(engine, purpose, name, chunk) for chunk in chunks), stream, done)
 
 
-def _Identity(engine: Engine, purpose: data.Purpose, path: pathlib.Path) -> str:
+def _Identity(engine: Answerer, purpose: data.Purpose, path: pathlib.Path) -> str:
   """Of all that decides the answers."""
-  task = engine.task
-  model = weights.Digest(task.vars.Flatten()), task.params.ToText(), task.codec.Fingerprint()
-  return files.Digest(files.Stamp(path), purpose.value, str(task.clock.step), *model)
+  return files.Digest(files.Stamp(path), purpose.value, engine.Identity())
 
 
 def _StandardInput() -> Iterator[str]:
@@ -98,13 +97,13 @@ class _Terminal:
     self._shown = 0
 
 
-def _Answer(engine: Engine, purpose: data.Purpose, name: str, chunk: list[_Line]) -> list[str]:
+def _Answer(engine: Answerer, purpose: data.Purpose, name: str, chunk: list[_Line]) -> list[str]:
   records = [
-    data.Record(engine.task.codec.ParseLine(line, purpose), name, number) for number, line in chunk
+    data.Record(engine.codec.ParseLine(line, purpose), name, number) for number, line in chunk
   ]
   if purpose is data.Purpose.PREDICT:
     found = zip(records, engine.Predict(records), strict=True)
-    return ['' if record.is_blank else engine.task.FormatLine(each) for record, each in found]
+    return ['' if record.is_blank else engine.FormatLine(each) for record, each in found]
   return ['' if score is None else f'{score:.6f}' for score in engine.Score(records)]
 
 

@@ -32,7 +32,7 @@ from zoo.core.runners import (
 )
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.run_state import IsDue, RunState
-from zoo.core.system import files, process
+from zoo.core.system import files, process, progress
 from zoo.core.training import step, sums
 from zoo.core.training.cluster import Cluster
 
@@ -121,8 +121,8 @@ class _Loop:
       self._Minimizes(self._RankingMetric()[1])
     if self.state.examples_digest not in ('', digest):
       _log.warning(
-        'The training data has changed since the last checkpoint. The run goes on with the new '
-        'data.'
+        'The training data has changed since the last checkpoint, in its files or by the code that '
+        'encodes them. The run goes on with the new data.'
       )
       notes = [*notes, 'the training data changed']
     self.state.examples_digest = digest
@@ -243,7 +243,8 @@ class _Loop:
       self._reporter.Log(self.state)
     self.state.unlogged = {}
 
-  def _Step(self, train_step: step.TrainStep, batch: Batch) -> dict[str, float]:
+  def _Step(self, train_step: step.TrainStep, batch: Batch) -> sums.MetricSums:
+    """Returns the metrics of the step; none if it was skipped."""
     state = self.state
     outcome = train_step(batch.features, state.Clock(self._p), state.loss_scale)
     if outcome.applied:
@@ -265,7 +266,7 @@ class _Loop:
         )
     state.step, state.position = state.step + 1, batch.position
     state.tokens, state.epoch = state.tokens + (batch.tokens or 0), batch.epoch or 0.0
-    return sums.Means(outcome.sums)
+    return outcome.sums if outcome.applied else {}
 
   def _Evaluate(self) -> None:
     """Scores Dev. If that fails or is interrupted, the run is saved, and scored when it resumes."""
@@ -316,6 +317,7 @@ class _Loop:
     by_time = p.save_interval_seconds and not (p.save_interval_steps or p.save_interval_epochs)
     return bool(by_time) and time.monotonic() - self._last_save >= p.save_interval_seconds
 
+  @progress.Doing('Saving a checkpoint')
   def _Save(self) -> None:
     if self._reporter is None:
       return

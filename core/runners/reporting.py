@@ -3,7 +3,6 @@
 import collections
 import logging
 import time
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import tqdm
@@ -16,6 +15,7 @@ from zoo.core.training import sums
 
 _log = logging.getLogger(__name__)
 _RECENT_STEPS = 50
+_SHOWN_METRICS = ('loss', 'accuracy')
 _INPUT_BOUND_SHARE = 0.25
 
 
@@ -24,6 +24,7 @@ class _Sample(NamedTuple):
   tokens: int
   share: float
   waited: float
+  shown: sums.MetricSums
 
 
 class Reporter:
@@ -38,12 +39,19 @@ class Reporter:
     self._status = progress.Status()
     self._has_warned = False
 
-  def Show(self, state: RunState, share: float, last: Mapping[str, float], waited: float) -> None:
-    """Updates the progress line after a step for whose batch the trainer `waited` seconds."""
-    self._recent.append(_Sample(time.monotonic(), state.tokens, share, waited))
+  def Show(self, state: RunState, share: float, last: sums.MetricSums, waited: float) -> None:
+    """Updates the progress line after a step for whose batch the trainer `waited` seconds.
+
+    Its figures are means over the recent steps.
+    """
+    shown = {name: last[name] for name in _SHOWN_METRICS if name in last}
+    self._recent.append(_Sample(time.monotonic(), state.tokens, share, waited, shown))
     first, now = self._recent[0], self._recent[-1]
     parts = [f'step {state.step:,}', *([f'epoch {state.epoch:.2f}'] if state.epoch else [])]
-    parts += [f'{name} {last[name]:.3f}' for name in ('loss', 'accuracy') if name in last]
+    for name in _SHOWN_METRICS:
+      if pairs := [each.shown[name] for each in self._recent if name in each.shown]:
+        total, weight = map(sum, zip(*pairs, strict=True))
+        parts.append(f'{name} {total / weight if weight else 0.0:.3f}')
     if (elapsed := now.time - first.time) > 0:
       parts.append(
         f'{(now.tokens - first.tokens) / elapsed:,.0f} tokens/s'

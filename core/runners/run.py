@@ -10,12 +10,13 @@ from zoo.core.base_model import BaseTask
 from zoo.core.checkpoints import bundle, directory, restore
 from zoo.core.config import tree
 from zoo.core.data import account, example_input, legacy, notes
-from zoo.core.graph import structures, weights
+from zoo.core.graph import weights
 from zoo.core.nn import freezing
 from zoo.core.runners import sources
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run_state import RunState
+from zoo.core.system import progress
 
 _log = logging.getLogger(__name__)
 
@@ -36,11 +37,11 @@ class Run:
   def TaskParams(self) -> hyperparams.Params:
     p = self._ReadingAsAtFirst(self.experiment.task)
     if self.has_codec:
-      structures.SetEverywhere(p, 'assets_dir', str(self.logdir.assets))
+      tree.SetEverywhere(p, 'assets_dir', str(self.logdir.assets))
     elif 'Train' in self.experiment.datasets:
       p.input = self._Bound('Train')
     for name, frozen_model in sources.FrozenModels(p).items():
-      structures.SetEverywhere(frozen_model, 'assets_dir', str(self.logdir.assets / name))
+      tree.SetEverywhere(frozen_model, 'assets_dir', str(self.logdir.assets / name))
     return p
 
   def Outline(self) -> BaseTask:
@@ -109,7 +110,7 @@ class Run:
   def _ReadingAsAtFirst(self, params: hyperparams.Params) -> hyperparams.Params:
     """A copy that reads data by the rules with which the run began."""
     if self.is_legacy and not self.experiment.HasOverride(rf'.*\b{legacy.PARAM}$'):
-      return structures.SetEverywhere(params.Copy(), legacy.PARAM, True)
+      return tree.SetEverywhere(params.Copy(), legacy.PARAM, True)
     return params.Copy()
 
   def NewTask(self) -> BaseTask:
@@ -153,6 +154,7 @@ class Run:
       _log.warning('There are no %s weights yet, so the newest are used.', p.weights)
     return chosen or newest
 
+  @progress.Doing('Loading the model')
   def LoadTask(self, step_number: int | None = None) -> BaseTask:
     """The trained task. A pretrained model needs no checkpoint."""
     reader = self.ChooseCheckpoint(step_number)

@@ -16,7 +16,7 @@ from zoo.core.runners import config_changes, inspection, journal, sources
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.run_state import RunState
-from zoo.core.system import files, process
+from zoo.core.system import files, process, progress
 from zoo.core.training import step
 from zoo.core.training.cluster import Cluster
 from zoo.core.training.optimizer_state import AverageName, OptimizerState
@@ -42,6 +42,7 @@ def CheckChanges(run: run_lib.Run) -> list[config_changes.Change]:
   return config_changes.Check(saved, run.experiment, run.logdir.path)
 
 
+@progress.Doing('Preparing the data')
 def PrepareInputs(
   run: run_lib.Run, cluster: Cluster, is_new: bool
 ) -> tuple[dict[str, BaseInputGenerator], str]:
@@ -72,6 +73,7 @@ def _RequireAssets(run: run_lib.Run) -> None:
       )
 
 
+@progress.Doing('Building the model')
 def BuildTask(
   run: run_lib.Run, cluster: Cluster, reader: bundle.Reader | None
 ) -> tuple[base_model.BaseTask, OptimizerState, RunState]:

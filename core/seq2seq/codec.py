@@ -94,6 +94,9 @@ class Seq2SeqCodec(data.Codec):
     """An input or an output with its white space as the params ask."""
     return text if self.params.keep_white_space else data.OneLine(text)
 
+  def OutputText(self, ids: Sequence[int]) -> str:
+    return self.Tidy(self.target_tokenizer.Decode(ids))
+
   def Prepare(self, training: data.TrainingData) -> None:
     if self.params.num_sources is None:
       self._count.Prepare(training, lambda record: [len(record.fields) - 1])

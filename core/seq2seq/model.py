@@ -5,8 +5,7 @@ from typing import Self
 import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, layers, nn, search
-from zoo.core.config import checks
-from zoo.core.graph import structures
+from zoo.core.config import checks, tree
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import interfaces
 from zoo.core.transformer.trunk import TransformerTrunk
@@ -65,9 +64,7 @@ class EncoderDecoder(base_layer.BaseLayer):
     p = self.params
     self.CreateChild('encoder', p.encoder)
     self.CreateChildren('extra_encoders', [p.encoder] * (p.num_sources - 1))
-    self.CreateChild(
-      'decoder', structures.SetEverywhere(p.decoder.Copy(), 'num_sources', p.num_sources)
-    )
+    self.CreateChild('decoder', tree.SetEverywhere(p.decoder.Copy(), 'num_sources', p.num_sources))
     self._CheckParts()
     dim = self.decoder.OutputDim()
     self.CreateChild(
@@ -129,6 +126,7 @@ class EncoderDecoder(base_layer.BaseLayer):
   def SearchProblem(
     self, theta: NestedMap, batch: NestedMap, bos_id: int, eos_id: int, max_lengths: tf.Tensor
   ) -> search.Problem:
+    """The search for the batch's outputs, which start after BOS and have [B] `max_lengths`."""
     state, shared = self.decoder.StartDecoding(theta.decoder, self._Encode(theta, batch))
 
     def Step(

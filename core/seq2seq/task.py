@@ -15,6 +15,7 @@ from zoo.core.seq2seq import scoring, serving
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.model import EncoderDecoder
 from zoo.core.serving import network, signatures
+from zoo.core.serving.limits import OutputLimit
 
 # Short sources may have outputs that a ratio alone would cut off.
 _LENGTH_ALLOWANCE = 10
@@ -92,15 +93,10 @@ class Seq2SeqTask(codec_task.GeneratingTask):
 
   def MaxLengths(self, input_batch: NestedMap) -> tf.Tensor:
     """[B] limits on the outputs. Each depends only on its own row."""
-    p = self.params.decode
-    lengths = tf.reduce_sum(1 - input_batch.src.paddings, axis=1)
-    limits = tf.fill(tf.shape(lengths), p.max_new_tokens)
-    if p.max_length_ratio is None:
-      return limits
-    return tf.minimum(limits, tf.cast(lengths * p.max_length_ratio, tf.int32) + _LENGTH_ALLOWANCE)
+    return self._MaxLengths(input_batch.src.paddings)
 
   def IdsToText(self, ids: Sequence[int]) -> str:
-    return self.codec.Tidy(self.codec.target_tokenizer.Decode(ids))
+    return self.codec.OutputText(ids)
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     out = super().DecodeWithTheta(theta, input_batch)
@@ -145,6 +141,10 @@ class Seq2SeqTask(codec_task.GeneratingTask):
       measured['exact_match'].Update(reference.decode() == output)
       measured['samples'].Update(number, source.decode(), output, reference.decode())
     return list(zip(numbers, outputs, strict=True))
+
+  def _OutputLimit(self) -> OutputLimit:
+    p = self.params.decode
+    return OutputLimit(p.max_new_tokens, p.max_length_ratio, _LENGTH_ALLOWANCE)
 
   def _RougeKinds(self) -> tuple[str, ...]:
     return scoring.ROUGE_KINDS if self.params.decode.rouge else ()

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from zoo.core import data
 from zoo.core.data import uncached
-from zoo.core.graph import schema, step_context
+from zoo.core.graph import specs, step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import graph_text
 
@@ -111,20 +111,20 @@ def _OnText(form: TextForm, clock: step_context.Clock) -> Function:
 def OnArrays(task: Servable) -> Function:
   """A signature that takes those arrays of the codec's batch that the model reads."""
   sample = next(uncached.Batches(task.codec, task.codec.SampleInputs()))
-  specs = {
+  by_name = {
     name: tf.TensorSpec.from_spec(spec, name)
-    for name, spec in Named(schema.Signature(task.codec.BatchSchema(), sample)).items()
+    for name, spec in Named(specs.Signature(task.codec.BatchSchema(), sample)).items()
   }
 
   def Taking(names: Sequence[str]) -> Function:
     def Serve(*arrays: tf.Tensor) -> Outputs:
       given = dict(zip(names, arrays, strict=True))
       with step_context.Evaluating(task.clock):
-        return task.Serve(task.theta, sample.Pack([given.get(name) for name in specs]))
+        return task.Serve(task.theta, sample.Pack([given.get(name) for name in by_name]))
 
-    return tf.function(Serve, input_signature=[specs[name] for name in names], autograph=False)
+    return tf.function(Serve, input_signature=[by_name[name] for name in names], autograph=False)
 
-  whole = Taking(list(specs))
+  whole = Taking(list(by_name))
   inputs = whole.get_concrete_function().inputs
-  read = [name for name, tensor in zip(specs, inputs, strict=False) if tensor.consumers()]
-  return whole if len(read) == len(specs) else Taking(read)
+  read = [name for name, tensor in zip(by_name, inputs, strict=False) if tensor.consumers()]
+  return whole if len(read) == len(by_name) else Taking(read)

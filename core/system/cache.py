@@ -17,7 +17,7 @@ from zoo.core.system import files, locks
 _log = logging.getLogger(__name__)
 _LIMIT_VARIABLE, _DEFAULT_GIGABYTES = 'ZOO_CACHE_LIMIT_GB', 20
 # The folders whose entries can be made again without a download.
-_TRIMMED = ('examples', 'assets', 'digests')
+_TRIMMED = ('examples', 'assets', 'digests', 'graphs', 'engines')
 
 
 def Directory() -> pathlib.Path:

@@ -7,6 +7,7 @@ the user's own environment always wins.
 import contextlib
 import ctypes
 import functools
+import gc
 import mmap
 import os
 import pathlib
@@ -16,6 +17,7 @@ import resource
 import sys
 import tempfile
 from collections.abc import Iterator
+from typing import TextIO
 
 __all__ = ['Tune', 'UseOneThreadAnOp']
 
@@ -23,6 +25,8 @@ _MOST_LANES = 4
 _FENCE_BYTES = 1 << 26
 _VECTOR_FLAGS = {'avx512f': 'AVX-512', 'avx2': 'AVX2'}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+_unsilenced: list[TextIO] = []
 
 
 def NumCores() -> int:
@@ -98,8 +102,9 @@ def Silenced() -> Iterator[None]:
   """Holds back what native code writes to standard error, and shows it only after a failure."""
   sys.stderr.flush()
   original = os.dup(2)
-  with tempfile.TemporaryFile() as held:
+  with tempfile.TemporaryFile() as held, open(original, 'w', 1, errors='replace') as stream:
     os.dup2(held.fileno(), 2)
+    _unsilenced.append(stream)
     try:
       yield
     except BaseException:
@@ -107,5 +112,22 @@ def Silenced() -> Iterator[None]:
       os.write(original, held.read())
       raise
     finally:
+      _unsilenced.pop()
       os.dup2(original, 2)
-      os.close(original)
+
+
+def StandardError() -> TextIO:
+  """Where our own messages go, even within `Silenced`."""
+  return _unsilenced[0] if _unsilenced and sys.stderr is sys.__stderr__ else sys.stderr
+
+
+@contextlib.contextmanager
+def WithoutCollecting() -> Iterator[None]:
+  """Pauses the garbage collector, which would scan a growing graph or module again and again."""
+  was_on = gc.isenabled()
+  gc.disable()
+  try:
+    yield
+  finally:
+    if was_on:
+      gc.enable()

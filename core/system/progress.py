@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import Self
@@ -10,15 +11,17 @@ from typing import Self
 import tqdm
 
 from zoo.core import errors
+from zoo.core.system import process
 
 _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_OF_SILENCE = 1.5
 
 
 class _AboveTheBar(logging.Handler):
   def emit(self, record: logging.LogRecord) -> None:
     prefix = 'Warning: ' if record.levelno == logging.WARNING else ''
-    tqdm.tqdm.write(prefix + errors.Printable(record.getMessage()), file=sys.stderr)
+    tqdm.tqdm.write(prefix + errors.Printable(record.getMessage()), file=process.StandardError())
 
 
 @contextlib.contextmanager
@@ -35,6 +38,18 @@ def ShowMessages() -> Iterator[None]:
     logger.removeHandler(handler)
     logger.setLevel(before[0])
     logger.propagate = before[1]
+
+
+@contextlib.contextmanager
+def Doing(what: str) -> Iterator[None]:
+  """Says what is going on, such as `Saving a checkpoint`, if it is not done at once."""
+  timer = threading.Timer(_SECONDS_OF_SILENCE, _log.info, ['%s...', what])
+  timer.daemon = True
+  timer.start()
+  try:
+    yield
+  finally:
+    timer.cancel()
 
 
 def Print(*lines: object, end: str = '\n') -> None:
@@ -55,14 +70,14 @@ class Status:
       dynamic_ncols=True,
       delay=0.5,
     )
-    self._last_line = time.monotonic()
+    self._next_line = time.monotonic() + _SECONDS_OF_SILENCE
 
   def Show(self, text: str, share: float = 0.0, always: bool = False) -> None:
     if not self._bar.disable:
       self._bar.set_description_str(text, refresh=False)
       self._bar.update(min(share, 1.0) - self._bar.n)
-    elif always or time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-      self._last_line = time.monotonic()
+    elif always or time.monotonic() >= self._next_line:
+      self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
       _log.info('%s', text)
 
   def __enter__(self) -> Self:

@@ -19,6 +19,7 @@ class Cluster:
 
   def __init__(self, strategy: tf.distribute.Strategy | None = None) -> None:
     self.strategy = strategy or tf.distribute.get_strategy()
+    self.has_strategy = strategy is not None or tf.distribute.has_strategy()
     self.num_replicas = self.strategy.num_replicas_in_sync
     self.num_local = len(self.strategy.extended.worker_devices) if strategy else 1
     self.num_workers = self.num_replicas // self.num_local

@@ -5,7 +5,7 @@ is a sum, to be added over shards and divided once.
 """
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -86,7 +86,8 @@ def _Forward(
     step_context.Open(weights=values, outputs=outputs, updates=updates),
   ):
     reported, _ = task.FProp(task.theta, shard.features.DeepCopy())
-  reported = _Logged(outputs) | trainable.WithAuxLosses(task, dict(reported), outputs)
+  reported = trainable.WithAuxLosses(task, dict(reported), outputs)
+  reported = _Logged(outputs, reported.keys()) | reported
   reported.pop('num_samples_in_batch', None)
   deltas: dict[str, tf.Tensor] = {}
   for variable, delta in updates:
@@ -96,9 +97,15 @@ def _Forward(
   return {name: (_Scalar(x), _Scalar(weight)) for name, (x, weight) in reported.items()}, deltas
 
 
-def _Logged(outputs: outputs_lib.Outputs) -> metrics.Metrics:
-  """Each report under its key, and each summary's mean over the layers under its bare name."""
-  values = outputs.summaries | outputs.aux_losses
+def _Logged(outputs: outputs_lib.Outputs, metric_names: Set[str]) -> metrics.Metrics:
+  """Each report under its key, and each summary's mean over the layers under its bare name.
+
+  A summary whose key a metric or an auxiliary loss has taken goes under `summary/`.
+  """
+  taken = metric_names | outputs.aux_losses.keys()
+  values = outputs.aux_losses | {
+    f'summary/{key}' if key in taken else key: value for key, value in outputs.summaries.items()
+  }
   by_name = collections.defaultdict(list)
   for each in outputs.reports:
     if not each.is_loss:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from zoo.core import base_layer
-from zoo.core.graph import schema, step_context, structures, weights
+from zoo.core.graph import forms, schema, specs, step_context, structures, weights
 from zoo.core.graph.step_context import Clock
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import process
-from zoo.core.training import forward, shards
+from zoo.core.training import forward, functions, shards
 from zoo.core.training.cluster import Cluster
 from zoo.core.training.forward import Sums
 from zoo.core.training.loss_scale import LossScale
@@ -51,32 +51,23 @@ class _ShardedPass:
     layout: BatchLayout,
     fn: Callable[[shards.Shard, Clock, tf.Tensor], Sums],
     lanes: int,
+    maker: functions.Maker,
   ) -> None:
     self._cluster, self._layout, self._splitter = cluster, layout, shards.Splitter(layout.schema)
     self._seed, self._micro_batches = task.params.random_seed or 0, task.params.train.micro_batches
     step_context.GetOrCreateGlobalStepVar()  # Made within a replica, it would be mirrored.
-
-    def OnLocalShards(local: list[shards.Shard], clock: Clock, loss_scale: tf.Tensor) -> Sums:
-      shard = cluster.strategy.experimental_distribute_values_from_function(
-        lambda context: local[context.replica_id_in_sync_group % len(local)]
-      )
-      return cluster.OnReplicas(fn, shard, clock, loss_scale)
-
     count = self._micro_batches * lanes * cluster.num_replicas
-    specs = [self._splitter.Spec(layout.signature, count)] * cluster.num_local
-    self._traced = tf.function(OnLocalShards, autograph=False).get_concrete_function(
-      specs, step_context.CLOCK_SPEC, tf.TensorSpec([])
-    )
-    self.lanes = 1 if self._traced.structured_outputs.couples_rows else lanes
-    self.metric_names = sorted(self._traced.structured_outputs.metrics)
-    self._add = tf.function(functools.partial(cluster.OnReplicas, _Add), autograph=False)
+    self._traced, outputs = maker.OfShards(fn, self._splitter.Spec(layout.signature, count))
+    self.lanes = 1 if outputs.couples_rows else lanes
+    self.metric_names = sorted(outputs.metrics)
+    self._add = maker.OnReplicas(_Add, 'add')
     self._is_warm = False
 
   def __call__(self, features: NestedMap, clock: Clock, loss_scale: float = 1.0) -> Sums:
     """Each replica's sums over its shards."""
     replicas, local = self._cluster.num_replicas, self._cluster.local_replicas
     count = self._micro_batches * self.lanes * replicas
-    features = schema.AsTensors(features, self._layout.signature)
+    features = specs.AsTensors(features, self._layout.signature)
     parts = self._splitter.Split(features, count, self._seed, clock.step)
     rounds = [parts[start : start + replicas] for start in range(0, count, replicas)]
     rounds = [each for each in rounds if any(shard.live for shard in each)] or rounds[:1]
@@ -114,14 +105,16 @@ class EvalStep:
   ) -> None:
     self._cluster, self._schema = cluster, layout.schema
     values = weights.ByName(task.vars)
+    maker = functions.Maker(task, cluster, 'eval')
     self._sums = _ShardedPass(
       task,
       cluster,
       layout,
       lambda shard, clock, _: forward.Evaluate(task, values, shard, clock),
       shards.NumLanes(task.params.train, cluster.num_replicas, lanes),
+      maker,
     )
-    self._reduce = tf.function(functools.partial(cluster.OnReplicas, _AllReduce), autograph=False)
+    self._reduce = maker.OnReplicas(_AllReduce, 'reduce')
     self.metric_names = self._sums.metric_names
 
   def __call__(self, features: NestedMap, clock: Clock) -> MetricSums:
@@ -171,8 +164,9 @@ class TrainStep:
     train = task.params.train
     fn = tf.function(Gradients, autograph=False, jit_compile=True) if train.xla else Gradients
     lanes = shards.NumLanes(train, cluster.num_replicas, lanes)
-    self._sums = _ShardedPass(task, cluster, layout, fn, lanes)
-    self._apply = tf.function(functools.partial(cluster.OnReplicas, self._Apply), autograph=False)
+    maker = functions.Maker(task, cluster, 'train', state.ByName())
+    self._sums = _ShardedPass(task, cluster, layout, fn, lanes, maker)
+    self._apply = maker.OnReplicas(self._Apply, 'apply')
     self.lanes = self._sums.lanes
 
   def __call__(self, features: NestedMap, clock: Clock, loss_scale: LossScale) -> Outcome:
@@ -205,7 +199,7 @@ class TrainStep:
     metrics = dict(sums.metrics)
     for i, (learner, grads, factor) in enumerate(zip(learners, sums.grads, factors, strict=True)):
       var_grads = [
-        structures.VarGrad(variable, grads[name] * tf.cast(factor, grads[name].dtype))
+        structures.VarGrad(variable, _Scaled(grads[name], factor))
         for name, variable in self._variables.items()
         if name in grads
       ]
@@ -237,6 +231,10 @@ class TrainStep:
         'turn train.xla off.',
         _MANY_SHAPES,
       )
+
+
+def _Scaled(grad: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+  return forms.Remember(grad * tf.cast(factor, grad.dtype), forms.Scaled(grad, factor))
 
 
 def _MeanNorm(grads: dict[str, tf.Tensor], factor: tf.Tensor) -> tf.Tensor:

@@ -7,9 +7,11 @@ import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, layers, tshape
 from zoo.core.config import checks
-from zoo.core.graph import kernels, shapes, structures
+from zoo.core.graph import kernels, loops, recompute, shapes, structures
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import heads, masks
+
+_PROJECTIONS = ('query', 'key', 'value', 'post')
 
 
 class MultiHeadedAttention(base_layer.BaseLayer):
@@ -51,6 +53,12 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     p.Define('packed_input', False, 'A segment_mask then replaces all paddings.')
     p.Define(
       'low_precision_softmax', False, 'Takes the softmax in fprop_dtype rather than float32.'
+    )
+    p.Define(
+      'query_block_size',
+      None,
+      'Saves memory by attending from so many queries at a time; FProp then has no probabilities.',
+      validator=checks.POSITIVE_INT,
     )
     p.Define('proj_tpl', heads.MultiHeadedProjectionLayer.Params(), 'The four projections.')
     p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout.')
@@ -118,6 +126,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     else:
       mask = masks.FromPaddings(paddings, per_step_padding)
     source = self.ProjectSource(theta, key_vec, value_vec)
+    if self.params.query_block_size:
+      return self._AttendInBlocks(theta, query_vec, source, mask, logit_bias), None
     return self._Attend(theta, query_vec, _Positions(query_vec), source, mask, logit_bias)
 
   def ProjectSource(
@@ -196,8 +206,57 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     mask: tf.Tensor | None,
     logit_bias: tf.Tensor | None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    p = self.params
     query = _SwapTimeAndHeads(self._Query(theta, query_vec, positions))
+    context, probs = self._Context(theta, query, positions, source, mask, logit_bias)
+    return self.post.FProp(theta.post, _SwapTimeAndHeads(context)), probs
+
+  def _AttendInBlocks(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    source: NestedMap,
+    mask: tf.Tensor | None,
+    logit_bias: tf.Tensor | None,
+  ) -> tf.Tensor:
+    """Holds the [T, S] arrays of one block at a time, and computes them again for the gradient."""
+    size, positions = self.params.query_block_size, _Positions(query_vec)
+    query = _SwapTimeAndHeads(self._Query(theta, query_vec, positions))
+    used = NestedMap({name: x for name, x in theta.items() if name not in _PROJECTIONS})
+
+    def Block(
+      used: NestedMap, rows: tf.Tensor, start: tf.Tensor, source: NestedMap, bias: tf.Tensor | None
+    ) -> tf.Tensor:
+      part = slice(start, start + size)
+      mask_rows, bias = (x if x is None else masks.RowsOf(x, part) for x in (mask, bias))
+      weights = NestedMap(theta | used)
+      return self._Context(weights, rows, positions[part], source, mask_rows, bias)[0]
+
+    def Step(v: NestedMap) -> NestedMap:
+      rows = query[:, :, v.start : v.start + size]
+      block = recompute.Recompute(Block, used, rows, v.start, source, logit_bias)
+      return NestedMap(start=v.start + size, context=tf.concat([v.context, block], axis=2))
+
+    shape = tf.TensorShape([*query.shape[:2], None, query.shape[3]])
+    done = loops.WhileLoop(
+      lambda v: v.start < tf.size(positions),
+      Step,
+      NestedMap(start=0, context=query[:, :, :0]),
+      shape_invariants=NestedMap(start=tf.TensorShape([]), context=shape),
+    )
+    context = tf.ensure_shape(done.context, query.shape)
+    return self.post.FProp(theta.post, _SwapTimeAndHeads(context))
+
+  def _Context(
+    self,
+    theta: NestedMap,
+    query: tf.Tensor,
+    positions: tf.Tensor,
+    source: NestedMap,
+    mask: tf.Tensor | None,
+    logit_bias: tf.Tensor | None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    """Maps [B, N, T, H] queries to as many weighted sums of values, and to the weights."""
+    p = self.params
     logits = self.AttenLogits(theta, query, source.key)
     if not p.low_precision_softmax:
       logits = kernels.Widen(logits)
@@ -210,8 +269,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       logits = p.atten_logit_cap * tf.tanh(logits / p.atten_logit_cap)
     probs = self._CastToFPropDtype(self.AttenProbs(theta, masks.Apply(logits, mask)))
     kept = self.atten_dropout.FProp(theta.atten_dropout, probs)
-    context = _SwapTimeAndHeads(self._ProductByGroup(kept, source.value))
-    return self.post.FProp(theta.post, context), probs
+    return self._ProductByGroup(kept, source.value), probs
 
   def _Query(self, theta: NestedMap, query_vec: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     p = self.params

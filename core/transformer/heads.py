@@ -51,7 +51,7 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
       self._CastToFPropDtype(inputs), [-1, math.prod(heads) if back else p.input_dim]
     )
     b = tf.reshape(theta.b, [-1]) if p.use_bias else None
-    outputs = kernels.Affine(flat, tf.reshape(theta.w, [p.input_dim, -1]), b, transpose_w=back)
+    outputs = kernels.Affine(flat, theta.w, b, transpose_w=back)
     return tf.reshape(outputs, [*leading, *([p.input_dim] if back else heads)])
 
 

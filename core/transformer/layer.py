@@ -5,8 +5,7 @@ from typing import Self
 import tensorflow as tf
 
 from zoo.core import base_layer, hyperparams, tshape
-from zoo.core.config import checks
-from zoo.core.graph import structures
+from zoo.core.config import checks, tree
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import masks, sublayers
 
@@ -56,7 +55,7 @@ class TransformerLayer(base_layer.BaseLayer):
   def _Attention(self, template: hyperparams.Params, name: str) -> hyperparams.Params:
     p = self.params
     atten = template.Copy().Set(name=name, input_dim=p.input_dim, **Given(num_heads=p.num_heads))
-    return structures.SetEverywhere(atten, 'packed_input', p.packed_input)
+    return tree.SetEverywhere(atten, 'packed_input', p.packed_input)
 
   def FProp(
     self,

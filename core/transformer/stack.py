@@ -6,8 +6,8 @@ from typing import Any, Self
 import tensorflow as tf
 
 from zoo.core import base_layer, hyperparams, layers, tshape
-from zoo.core.config import checks
-from zoo.core.graph import recompute, shapes, structures
+from zoo.core.config import checks, tree
+from zoo.core.graph import recompute, shapes
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import masks
 from zoo.core.transformer.layer import Given, TransformerLayer
@@ -53,7 +53,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     layer.tr_fflayer_tpl.hidden_dim = p.hidden_dim
     if p.dropout_prob is not None:
       for name in ('atten_dropout_prob', 'relu_dropout_prob', 'residual_dropout_prob'):
-        structures.SetEverywhere(layer, name, p.dropout_prob)
+        tree.SetEverywhere(layer, name, p.dropout_prob)
     self.CreateChildren(
       'x_layers', [layer.Copy().Set(name=f'layer_{i}') for i in range(p.num_layers)]
     )

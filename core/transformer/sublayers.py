@@ -159,7 +159,7 @@ class TransformerAttentionLayer(_Residual):
     source = query if source_vecs is None else source_vecs
     per_step = per_step_padding_override
     if self.params.is_masked and per_step is None and segment_mask is None:
-      per_step = masks.CausalPadding(shapes.GetShape(query)[1])[None]
+      per_step = masks.CausalRows(shapes.GetShape(query)[1])
     branch, probs = self.atten.FProp(
       theta.atten,
       query,

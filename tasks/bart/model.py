@@ -1,40 +1,12 @@
-"""The task and the codec of BART and Marian."""
+"""The task of BART and Marian."""
 
-from collections.abc import Sequence
 from typing import Self
 
-import tensorflow as tf
-
-from zoo.core import data, errors, hyperparams
+from zoo.core import errors, hyperparams
 from zoo.core.config import checks
-from zoo.core.nested_map import NestedMap
-from zoo.core.seq2seq import Seq2SeqCodec, Seq2SeqTask
-from zoo.tasks.bart.tokenizers import MarianTokenizer
-
-
-class BartCodec(Seq2SeqCodec):
-  """Pairs of texts with their white space. Training drops those of more than `max_tokens`."""
-
-  @classmethod
-  def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    return super().Params().Set(keep_white_space=True)
-
-  def __init__(self, params: hyperparams.Params) -> None:
-    super().__init__(params)
-    self.assets += [each.vocabulary for each in self.assets if isinstance(each, MarianTokenizer)]
-
-  def Encode(
-    self, records: Sequence[data.Record], purpose: data.Purpose
-  ) -> list[list[data.Example] | data.Dropped]:
-    results, limit = super().Encode(records, purpose), self.params.max_tokens
-    if purpose is not data.Purpose.TRAIN:
-      return results
-    return [
-      data.Dropped(f'with more than {limit:,} tokens on a side')
-      if isinstance(each, list) and max(map(len, each[0].values())) > limit
-      else each
-      for each in results
-    ]
+from zoo.core.seq2seq import Seq2SeqTask
+from zoo.core.serving.limits import OutputLimit
+from zoo.tasks.bart.codec import BartCodec
 
 
 class BartTask(Seq2SeqTask):
@@ -68,6 +40,6 @@ class BartTask(Seq2SeqTask):
     rows = self.codec.source_tokenizer.TableRows(own or model.target_vocab_size)
     return model.Set(source_vocab_size=rows if own else None)
 
-  def MaxLengths(self, input_batch: NestedMap) -> tf.Tensor:
-    limits = super().MaxLengths(input_batch)
-    return tf.minimum(limits, self._max_positions) if self._max_positions else limits
+  def _OutputLimit(self) -> OutputLimit:
+    limit = super()._OutputLimit()
+    return limit._replace(most=min(limit.most, self._max_positions or limit.most))

@@ -5,11 +5,10 @@ import json
 import re
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.data.tokenizer import SpecialIds
-from zoo.core.serving import graph_text, graph_tokenizers
 
 if TYPE_CHECKING:
   import tokenizers
@@ -125,7 +124,9 @@ class MarianTokenizer(data.SentencePiece):
         text = text.replace(spaced, spaced.strip())
     return text
 
-  def InGraph(self) -> graph_tokenizers.GraphTokenizer:
+  def InGraph(self) -> NoReturn:
+    from zoo.core.serving import graph_text  # It needs TensorFlow.
+
     raise graph_text.NoGraphFormError('a MarianTokenizer has no exact form in a graph')
 
   def _Tokens(self, text: str) -> list[str]:

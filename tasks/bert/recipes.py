@@ -3,7 +3,7 @@
 import attrs
 
 from zoo.core import data, hyperparams, optimizer
-from zoo.core.graph import structures
+from zoo.core.config import tree
 from zoo.core.training import options
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.task import BertTask
@@ -54,7 +54,7 @@ class Shape:
     )
     trunk.position_tpl.Set(max_positions=self.max_positions, offset=self.position_offset)
     trunk.stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation = self.activation
-    structures.SetEverywhere(p.encoder, 'epsilon', self.epsilon)
+    tree.SetEverywhere(p.encoder, 'epsilon', self.epsilon)
     p.encoder.num_segments = self.num_segments
     p.encoder.pooler_tpl.activation = self.pooler_activation
     p.codec.max_length = min(p.codec.max_length, self.max_positions)
@@ -69,7 +69,7 @@ def Bert(task: type[BertTask], shape: Shape, dropout: float = 0.1) -> hyperparam
   p = task.Params()
   shape.WriteTo(p)
   for name in ('input_dropout_prob', 'atten_dropout_prob', 'residual_dropout_prob'):
-    structures.SetEverywhere(p.encoder, name, dropout)
+    tree.SetEverywhere(p.encoder, name, dropout)
   if 'head' in p and 'dropout_prob' in p.head:
     p.head.dropout_prob = dropout
   return p

@@ -1,7 +1,7 @@
 """Documents, and prompts with their answers, as batches for a language model."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from zoo.core.config import checks
 from zoo.core.data.special_tokens import Templated
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.lm import chat, corpus, packing
+from zoo.tasks.lm import chat, corpus
 
 # Of a document, this many tokens prompt the sample that the decoder job shows.
 _SAMPLE_PROMPT = 12
@@ -121,7 +121,7 @@ class TextCodec(data.Codec):
     if 'labels' not in examples[0]:
       return NestedMap(prompt=data.Pad([each['ids'] for each in examples], pad, left=True))
     lengths = [len(each['ids']) for each in examples]
-    rows = packing.FillRows(lengths, 0 if rng is None else self.row_length)
+    rows = FillRows(lengths, 0 if rng is None else self.row_length)
 
     def Joined(values: Sequence[npt.ArrayLike], pad_id: int = 0) -> NestedMap:
       joined = [np.concatenate([values[i] for i in row]) for row in rows]
@@ -168,7 +168,7 @@ class TextCodec(data.Codec):
     variables = {'bos_token': pieces[special.bos], 'eos_token': pieces[special.eos]}
     return self._chat.Render(texts, record.place, **variables | self.params.chat_variables)
 
-  def Continuation(self, ids: Sequence[int]) -> str:
+  def OutputText(self, ids: Sequence[int]) -> str:
     """The text of generated tokens."""
     ends = self.eos_ids
     text = self.tokenizer.Decode([*self.lead_in, *(i for i in ids if i not in ends)])
@@ -236,6 +236,19 @@ class TextCodec(data.Codec):
       return [whole | {'prompt': sequence.context, 'reference': sequence.text}]
     windows = _Windows(sequence, self.max_positions if sequence.is_pair else self.row_length)
     return [each | {'prompt': each['ids'][:_SAMPLE_PROMPT], 'reference': ''} for each in windows]
+
+
+def FillRows(lengths: Iterable[int], width: int) -> list[list[int]]:
+  """The examples of each row, in order. A row is closed when the next one does not fit."""
+  rows: list[list[int]] = []
+  room = 0
+  for i, length in enumerate(lengths):
+    if length > room:
+      rows.append([])
+      room = width
+    rows[-1].append(i)
+    room -= length
+  return rows
 
 
 def _Length(sequence: _Sequence) -> int:

@@ -10,13 +10,19 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_model, codec_task, errors, hyperparams, layers, metrics, search
-from zoo.core.config import checks
+from zoo.core.codec_task import stopping
+from zoo.core.config import checks, tree
+from zoo.core.graph import stored
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import interfaces, token_metrics
 from zoo.core.serving import network, signatures
+from zoo.core.serving.limits import OutputLimit
 from zoo.core.transformer.trunk import TransformerTrunk
-from zoo.tasks.lm import serving, stopping
+from zoo.tasks.lm import serving
 from zoo.tasks.lm.codec import TextCodec
+
+# In longer rows, attention works in blocks.
+_LONG_ROW, _QUERY_BLOCK = 1024, 256
 
 
 class LanguageModelTask(codec_task.GeneratingTask):
@@ -58,6 +64,10 @@ class LanguageModelTask(codec_task.GeneratingTask):
     decoder = p.decoder.Copy()
     if decoder.position_tpl is not None and 'max_positions' in decoder.position_tpl:
       decoder.position_tpl.max_positions = self.codec.max_positions
+    if self.codec.row_length > _LONG_ROW and not p.train.xla:
+      for _, node in tree.Subtrees(decoder):
+        if 'query_block_size' in node and node.query_block_size is None:
+          node.query_block_size = _QUERY_BLOCK
     self.CreateChild('decoder', decoder)
     self.CreateChild('softmax', p.softmax.Copy().Set(input_dim=dim, num_classes=size))
     if p.emb is not None:
@@ -70,6 +80,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
       [p.decode.stop] if isinstance(p.decode.stop, str) else p.decode.stop
     )
     self._listener: Callable[[str], None] | None = None
+    self._watch = stored.Callback(self._Watch, tf.int32, tf.bool)
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
     """[B, T, V] `logits`, from `ids`, any `paddings` on the right, and any segments."""
@@ -121,20 +132,19 @@ class LanguageModelTask(codec_task.GeneratingTask):
       return self.softmax.Logits(theta.softmax, hidden[:, 0]), state
 
     empty = self.decoder.InitStates(theta.decoder, rows)
-    room = self.codec.max_positions + 1 - tf.cast(tf.reduce_sum(1 - paddings, axis=1), tf.int32)
     return search.Problem(
       step=Step,
       first_ids=ids[:, -1],
       state=Extend(ids[:, :-1], 0, empty, paddings[:, :-1])[1],
       shared=NestedMap(),
-      max_lengths=tf.minimum(room, self.params.decode.max_new_tokens),
+      max_lengths=self._MaxLengths(paddings),
       eos_ids=self.codec.eos_ids,
       context=tf.where(paddings > 0, -1, ids),
     )
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     def ShouldStop(rows: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-      return tf.reshape(tf.numpy_function(self._Watch, [tokens], tf.bool), tf.shape(rows))
+      return tf.reshape(self._watch(tokens), tf.shape(rows))
 
     problem = attrs.evolve(
       self._RuledProblem(theta, input_batch),
@@ -156,7 +166,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
       self._listener = None
 
   def IdsToText(self, ids: Sequence[int]) -> str:
-    return self.stops.Cut(self.codec.Continuation(ids))
+    return self.stops.Cut(self.codec.OutputText(ids))
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     return super().CreateDecoderMetrics() | {
@@ -187,6 +197,10 @@ class LanguageModelTask(codec_task.GeneratingTask):
     side = network.Side(self.decoder, self.children[self._table], self.codec.tokenizer)
     return network.Network(None, side, self.softmax, self.codec.max_positions)
 
+  def _OutputLimit(self) -> OutputLimit:
+    """The prompt and the output share the model's positions. The last token is never read."""
+    return OutputLimit(self.params.decode.max_new_tokens, -1, self.codec.max_positions + 1)
+
   @property
   def _table(self) -> str:
     """The name of the child that embeds."""
@@ -199,7 +213,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
     """Maps the [R, t] tokens so far to whether each row has met a stop string."""
     if not (self.stops.strings or self._listener):
       return np.zeros(len(tokens), bool)
-    texts = [self.codec.Continuation(row) for row in tokens.tolist()]
+    texts = [self.codec.OutputText(row) for row in tokens.tolist()]
     if self._listener:
       self._listener(self.stops.Settled(texts[0]))
     return np.array([self.stops.AreIn(text) for text in texts])

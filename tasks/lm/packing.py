@@ -1,7 +1,6 @@
 """Packing: several documents to a row, so that little of a training batch is padding."""
 
 import bisect
-from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -9,19 +8,7 @@ import numpy as np
 from zoo.core import data, hyperparams
 from zoo.core.config import checks
 from zoo.core.data.batching import Planned
-
-
-def FillRows(lengths: Iterable[int], width: int) -> list[list[int]]:
-  """The examples of each row, in order. A row is closed when the next one does not fit."""
-  rows: list[list[int]] = []
-  room = 0
-  for i, length in enumerate(lengths):
-    if length > room:
-      rows.append([])
-      room = width
-    rows[-1].append(i)
-    room -= length
-  return rows
+from zoo.tasks.lm.codec import FillRows
 
 
 class Packing(data.Batching):

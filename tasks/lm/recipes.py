@@ -3,7 +3,8 @@
 from typing import Any
 
 from zoo.core import hyperparams, layers, optimizer
-from zoo.core.graph import structures, weights
+from zoo.core.config import tree
+from zoo.core.graph import weights
 from zoo.core.training import options
 from zoo.tasks.lm.model import LanguageModelTask
 
@@ -113,7 +114,7 @@ def FineTune(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> 
 def _Task(dropout: float) -> hyperparams.Params:
   p = LanguageModelTask.Params().Set(params_init=weights.WeightInit.Gaussian(_INIT_STDDEV))
   p.decoder.input_dropout_prob = dropout
-  structures.SetEverywhere(p.decoder.stack.Set(dropout_prob=None), 'residual_dropout_prob', dropout)
+  tree.SetEverywhere(p.decoder.stack.Set(dropout_prob=None), 'residual_dropout_prob', dropout)
   return p
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from zoo.core.codec_task.stopping import StopStrings
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import graph_text, graph_tokenizers, signatures
 from zoo.tasks.lm.codec import TextCodec
-from zoo.tasks.lm.stopping import StopStrings
 
 
 def OnPrompts(

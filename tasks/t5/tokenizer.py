@@ -4,12 +4,14 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.data.tokenizer import SpecialIds
-from zoo.tasks.t5 import graph_tokenizer
+
+if TYPE_CHECKING:
+  from zoo.tasks.t5.graph_tokenizer import WithSentinels
 
 PAD_ID, EOS_ID = 0, 1
 _SENTINEL = re.compile(r'▁?<extra_id_(\d+)>')
@@ -69,8 +71,10 @@ class T5Tokenizer(data.SentencePiece):
     """Spells out sentinels and, as Transformers does, leaves out unknown tokens."""
     return _Spelled(self, ids, self._mark_of, super().Decode)
 
-  def InGraph(self) -> graph_tokenizer.WithSentinels:
-    return graph_tokenizer.WithSentinels(self, self._marks)
+  def InGraph(self) -> 'WithSentinels':
+    from zoo.tasks.t5.graph_tokenizer import WithSentinels  # It needs TensorFlow.
+
+    return WithSentinels(self, self._marks)
 
   @functools.cached_property
   def _mark_of(self) -> dict[int, str]:

@@ -1,6 +1,6 @@
 """The modes that describe a model or its data."""
 
-from zoo import model_registry
+from zoo import _built_in, model_registry
 from zoo._commands.request import Request
 from zoo.core.runners import data_report, inspection
 from zoo.core.system import files, progress
@@ -10,10 +10,7 @@ def ListModels(request: Request) -> None:
   if request.model:
     model_registry.GetClass(request.model)
   classes = model_registry.GetAllRegisteredClasses()
-  width = max(map(len, classes))
-  for key, cls in classes.items():
-    summary = (cls.__doc__ or '').strip().partition('\n')[0]
-    print(f'{key:{width}}  {summary}'.rstrip())
+  _built_in.Print({key: cls.__doc__ or '' for key, cls in classes.items()})
 
 
 def InspectModel(request: Request) -> None:

@@ -1,14 +1,20 @@
 """What the command line asks for."""
 
+from __future__ import annotations
+
 import pathlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import attrs
 
-from zoo import _runs
+from zoo import _options
 from zoo.core import errors
 from zoo.core.config import overrides
-from zoo.core.runners.run import Run
+from zoo.core.system import loading
+
+if TYPE_CHECKING:
+  from zoo.core.runners.run import Run
 
 
 @attrs.frozen
@@ -26,6 +32,7 @@ class Request:
   output: str | None
   format: str
   quantization: str
+  engine: str
   last: int | None
   best: int | None
   sweep: list[str]
@@ -37,7 +44,7 @@ class Request:
   worker_gpus: int | None
   saver_max_to_keep: int | None
   profile_steps: bool
-  short_forms: dict[str, _runs.Option]
+  short_forms: dict[str, _options.Option]
   folders: list[str]
 
   @classmethod
@@ -45,6 +52,10 @@ class Request:
     return [name for name in attrs.fields_dict(cls) if name not in ('short_forms', 'folders')]
 
   def FindRun(self, to_train: bool = False, more: Sequence[overrides.Override] = ()) -> Run:
+    changes, runs = [*self.Overrides(to_train), *more], loading.Import('zoo._runs')
+    return runs.Find(self.model, self.logdir, changes, self.data_dir, to_train)
+
+  def Overrides(self, to_train: bool = False) -> list[overrides.Override]:
     if self.model_params_override and self.model_params_file_override:
       raise errors.BadValueError(
         'Give --model_params_override or --model_params_file_override, not both.'
@@ -61,8 +72,7 @@ class Request:
     short_forms = dict(self.short_forms)
     if to_train and (seed := short_forms.pop('seed')) is not None:
       changes.append(overrides.Override('task.random_seed', str(seed), '--seed'))
-    changes += [*_runs.DecodingOverrides(short_forms, '--'), *more]
-    return _runs.Find(self.model, self.logdir, changes, self.data_dir, to_train)
+    return [*changes, *_options.DecodingOverrides(short_forms, '--')]
 
   def InputPath(self) -> pathlib.Path | None:
     """None for standard input."""

@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import sys
 
 from zoo import pretrained
 from zoo._commands.request import Request
@@ -20,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 
 def AnswerLines(request: Request) -> None:
+  if request.quantization != 'float32':
+    _log.warning('--quantization has no effect without --engine=ctranslate2.')
   run = request.FindRun()
   path, output = request.InputPath(), Output(request.output)
   output.Spare([path or 0, *request.FilesRead(run)])
@@ -27,8 +28,6 @@ def AnswerLines(request: Request) -> None:
     cluster.UseOneDevice(request.Devices(run))
   task = run.LoadTask()
   purpose = data.Purpose.PREDICT if request.mode == 'predict' else data.Purpose.EVAL
-  if not path and sys.stdin.isatty():
-    _log.info('Type a line and press Enter. Ctrl-D ends.')
   line_jobs.Run(engine.Engine(task), purpose, path, output)
 
 

@@ -31,7 +31,7 @@ class Momentum(base.Base):
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
-    return {'Momentum': np.zeros(var.shape)}
+    return {'Momentum': np.zeros(var.shape, np.float32)}
 
   def _Update(self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: _Slots) -> None:
     p = self.params
@@ -75,7 +75,7 @@ class Adam(base.Base):
     return cls.Params().Set(beta2=0.98, epsilon=1e-9)
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
-    return {'Adam': np.zeros(var.shape), 'Adam_1': np.zeros(var.shape)}
+    return {'Adam': np.zeros(var.shape, np.float32), 'Adam_1': np.zeros(var.shape, np.float32)}
 
   def _SharedValues(self) -> dict[str, float]:
     return {'beta1_power': self.params.beta1, 'beta2_power': self.params.beta2}
@@ -83,7 +83,7 @@ class Adam(base.Base):
   def _Update(self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: _Slots) -> None:
     p = self.params
     if p.weight_decay and var.shape.rank > 1 and weights.IsRegularized(var):
-      var.assign_sub(lr * p.weight_decay * var)
+      var.assign(var * (1 - lr * p.weight_decay), read_value=False)
     powers = {name: tf.cast(power, var.dtype) for name, power in self._shared.items()}
     tf.raw_ops.ResourceApplyAdam(
       var=var.handle,
@@ -130,7 +130,7 @@ class RMSProp(base.Base):
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
-    return {'RMSProp': np.ones(var.shape), 'RMSProp_1': np.zeros(var.shape)}
+    return {'RMSProp': np.ones(var.shape), 'RMSProp_1': np.zeros(var.shape, np.float32)}
 
   def _Update(self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: _Slots) -> None:
     p = self.params

@@ -11,7 +11,7 @@ import pytest
 from tests import toy
 from zoo.core import data, errors
 from zoo.core.data import chunks
-from zoo.core.graph import schema
+from zoo.core.graph import schema, specs
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.system import cache
 
@@ -270,4 +270,4 @@ def test_the_stores_used_longest_ago_go_when_the_cache_is_full(monkeypatch):
 def test_an_undeclared_varying_matrix_is_refused_by_name():
   batches = [schema.NestedMap(x=np.zeros([2, n, 3], np.float32)) for n in (4, 5)]
   with pytest.raises(errors.BadValueError, match=r'x is float32 \(2, 5, 3\).*BatchSchema'):
-    schema.AsTensors(batches[1], schema.Signature({}, batches[0]))
+    specs.AsTensors(batches[1], specs.Signature({}, batches[0]))

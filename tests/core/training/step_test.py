@@ -13,7 +13,8 @@ import tensorflow as tf
 import zoo
 from tests import toy
 from zoo.core import base_model, errors, layers, optimizer, py_utils
-from zoo.core.graph import step_context, structures
+from zoo.core.config import tree
+from zoo.core.graph import step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.training import cluster, loss_scale, optimizer_state, shards, step
 from zoo.tasks.mt import recipes
@@ -150,7 +151,7 @@ def test_a_subtree_may_differ_and_softmax_may_be_low():
     p.softmax.fprop_dtype
   ) = tf.float32
   for name in ('low_precision_softmax', 'low_precision_activation'):
-    structures.SetEverywhere(p.decoder, name, True)
+    tree.SetEverywhere(p.decoder, name, True)
   types = _TypesByOp(p)
   assert types['MatMul'] == types['Softmax'] == types['Erf'] == {tf.float16, tf.float32}
 

@@ -6,7 +6,7 @@ import zoo
 from tests.tasks.bart import sources
 from zoo import pretrained
 from zoo.core import data
-from zoo.core.graph import schema, step_context
+from zoo.core.graph import specs, step_context
 from zoo.core.training import inference
 
 
@@ -27,7 +27,7 @@ def Outputs(folder, settings):
   (folder / 'generation_config.json').write_text(json.dumps(settings))
   task = pretrained.Load(folder)
   batch = Batch(task, zip(sources.TEXTS))
-  decode = inference.EvalFunction(task.Decode, schema.Signature(task.codec.BatchSchema(), batch))
+  decode = inference.EvalFunction(task.Decode, specs.Signature(task.codec.BatchSchema(), batch))
   found = decode(batch, task.clock)
   rows = zip(found['ids'][:, 0].tolist(), found['lengths'][:, 0], strict=True)
   return [ids[:length] for ids, length in rows], [each[0].text for each in task.ReadOut(found)]

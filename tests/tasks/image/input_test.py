@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 
 from zoo.core import data, errors
 from zoo.core.data import notes
-from zoo.core.graph import schema
+from zoo.core.graph import specs
 from zoo.tasks.image import codec, corpora, idx, pictures
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 4, 6), dtype=np.uint8)
@@ -213,7 +213,7 @@ def test_a_batch_is_as_declared_and_an_augmentation_may_change_its_type():
     made = cls.Params().Instantiate()
     batch = made.Collate([{'pixels': np.zeros(784, np.uint8)}], np.random.default_rng(0))
     wanted = tf.TensorSpec([None, 28, 28, 1], dtype)
-    assert schema.Signature(made.BatchSchema(), batch).images == wanted
+    assert specs.Signature(made.BatchSchema(), batch).images == wanted
 
 
 def test_augmentation_gives_every_shift_and_mirror_and_only_in_training():

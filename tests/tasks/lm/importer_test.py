@@ -96,7 +96,7 @@ def test_start_mark_end_marks_and_template_come_from_the_source(hub_folder):
 
 
 def test_a_continuation_keeps_its_first_space(hub_folder):
-  assert pretrained.TaskParams(hub_folder('llama')).codec.Instantiate().Continuation([2, 3, 0]) == (
+  assert pretrained.TaskParams(hub_folder('llama')).codec.Instantiate().OutputText([2, 3, 0]) == (
     ' b c'
   )
 

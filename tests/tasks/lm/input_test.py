@@ -126,7 +126,7 @@ def test_learned_subwords_keep_any_text():
   made = p.Instantiate()
   made.Prepare(data.TrainingData(lambda: iter([data.Record((TEXT * 5,))]), '', 'subwords'))
   text = '  Three.\n\n\t東京 🙂 '
-  assert made.Continuation(made.tokenizer.Encode([text])[0]) == text
+  assert made.OutputText(made.tokenizer.Encode([text])[0]) == text
   assert len(made.tokenizer.Encode(['Three'])[0]) == 1
 
 

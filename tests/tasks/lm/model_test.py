@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 from zoo.core import data, search
+from zoo.core.codec_task import stopping
 from zoo.core.codec_task.engine import Engine
 from zoo.core.graph import step_context, weights
-from zoo.tasks.lm import stopping
 
 DESIGNS = ['llama', 'gpt2']
 PROMPTS = ['a', 'bad cafe', 'hé\ng', 'abcdefgh abcdef']
