@@ -9,7 +9,7 @@ import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import attrs
 
@@ -53,8 +53,7 @@ class Origin:
     return f'{self.place}:{self.line}' if self.line else self.place
 
 
-@attrs.frozen
-class Entry:
+class Entry(NamedTuple):
   """One param. `optional` says that its declared default is None."""
 
   value: Any
@@ -142,8 +141,12 @@ def Subtrees(value: Any, key: str = '') -> Iterator[tuple[str, 'Tree']]:
   """Every Params in `value`, parents first, with its path."""
   if isinstance(value, Tree):
     yield key, value
+    for name, item in value.IterParams():
+      if isinstance(item, _CONTAINERS):
+        yield from Subtrees(item, Join(key, name))
+    return
   for child_key, child in Children(key, value) or ():
-    if isinstance(child, Tree | list | tuple | dict):
+    if isinstance(child, _CONTAINERS):
       yield from Subtrees(child, child_key)
 
 
@@ -253,10 +256,11 @@ class Tree:
 
   def Copy(self) -> Self:
     """A deep copy. Tensors are shared, and frozen params stay frozen."""
-    entries = {}
+    entries = self._entries.copy()
     for name, entry in self._entries.items():
-      value = CopyValue(entry.value)
-      entries[name] = entry if value is entry.value else attrs.evolve(entry, value=value)
+      if not isinstance(entry.value, _IMMUTABLE):
+        value = CopyValue(entry.value)
+        entries[name] = entry if value is entry.value else entry._replace(value=value)
     twin = object.__new__(type(self))
     twin.__dict__.update(self.__dict__, _entries=entries)
     return twin
@@ -327,6 +331,9 @@ class Tree:
     if not isinstance(node, Tree):
       raise AssertionError(f'Cannot introspect {type(node).__name__} for {path}.')
     return node, str(name)
+
+
+_CONTAINERS = (Tree, list, tuple, dict)
 
 
 def Entries(params: Tree) -> types.MappingProxyType[str, Entry]:

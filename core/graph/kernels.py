@@ -8,68 +8,18 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from zoo.core.graph import forms, shapes
+from zoo.core.graph import shapes
 
 _DROPOUT_COLUMNS = 512
-_ALIASING_WIDTH, _UNCOPIED_THRESHOLD = 512, 0.0038
 _TOP_K_BLOCKS = sorted(range(24, 400), key=lambda size: abs(size - 128))
 
-_WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor | tuple[tf.Tensor, ...]]]
+WithGradient = tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor | tuple[tf.Tensor, ...]]]
 
 
 def Widen(x: tf.Tensor) -> tf.Tensor:
   """Casts 16-bit floats to float32 and leaves wider types alone."""
   x = tf.convert_to_tensor(x)
   return tf.cast(x, tf.float32) if x.dtype.size < 4 else x
-
-
-def Affine(
-  x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None = None, transpose_w: bool = False
-) -> tf.Tensor:
-  """`x @ w + b` over the last axis, as one flat product, which is several times faster.
-
-  Any axes of `w` after its first count as one.
-  """
-  x = tf.convert_to_tensor(x)
-  depth = math.prod(w.shape[1:]) if transpose_w else w.shape[0]
-  y = _Product(tf.reshape(x, [-1, depth]), w, transpose_w)
-  if b is not None:
-    # The extra axis keeps the sum from being fused with the product: that kernel is slower.
-    y = AddBias(tf.expand_dims(y, 0), b)
-  return tf.reshape(y, [*shapes.GetShape(x)[:-1], y.shape[-1]])
-
-
-def _Product(x: tf.Tensor, w: tf.Tensor, transpose_w: bool) -> tf.Tensor:
-  """A weight with an adapter is never formed, and so neither is its gradient."""
-  if adapted := forms.Of(w, forms.LowRank):
-    first, second = (adapted.b, adapted.a) if transpose_w else (adapted.a, adapted.b)
-    inner = tf.matmul(x, first, transpose_b=transpose_w)
-    change = tf.matmul(inner, second, transpose_b=transpose_w)
-    return _Product(x, adapted.base, transpose_w) + change
-  return _MatrixProduct(x, w if len(w.shape) == 2 else tf.reshape(w, [w.shape[0], -1]), transpose_w)
-
-
-def _MatrixProduct(x: tf.Tensor, w: tf.Tensor, transpose_w: bool) -> tf.Tensor:
-  """`x @ w` for matrices.
-
-  For the gradient of a small `w`, oneDNN's plain product reads down the columns of its operands,
-  which runs at half speed if a row is a multiple of 2 KB. Its batched product does not.
-  """
-  is_small = sum(1 / size for size in w.shape) >= _UNCOPIED_THRESHOLD
-  aliases = any(size % _ALIASING_WIDTH == 0 for size in w.shape)
-  if not (is_small and aliases) or tf.config.get_visible_devices('GPU'):
-    return tf.matmul(x, w, transpose_b=transpose_w)
-
-  @tf.custom_gradient
-  def Run(x: tf.Tensor, w: tf.Tensor) -> _WithGradient:
-    def Gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-      left, right = (tf.expand_dims(each, 0) for each in ((dy, x) if transpose_w else (x, dy)))
-      dw = tf.squeeze(tf.matmul(left, right, transpose_a=True), 0)
-      return tf.matmul(dy, w, transpose_b=not transpose_w), dw
-
-    return tf.matmul(x, w, transpose_b=transpose_w), Gradient
-
-  return Run(x, tf.convert_to_tensor(w))
 
 
 def AddBias(x: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -86,7 +36,7 @@ def _Adding(add: Callable[..., tf.Tensor], x: tf.Tensor, y: tf.Tensor) -> tf.Ten
   """TensorFlow would sum the gradient of a 16-bit `y` in 16 bits, in which 256 + 1 is 256."""
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor, y: tf.Tensor) -> _WithGradient:
+  def Run(x: tf.Tensor, y: tf.Tensor) -> WithGradient:
     def Gradient(dz: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
       _, axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(dz), s1=tf.shape(y))
       return dz, tf.cast(tf.reshape(tf.reduce_sum(Widen(dz), axes), tf.shape(y)), y.dtype)
@@ -102,14 +52,9 @@ def Scale(x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
   return tf.cast(wide * tf.cast(factor, wide.dtype), x.dtype)
 
 
-def ProductWithTable(x: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
-  """`x @ table.T` for [N, D] and [V, D]. For small N it is faster to transpose the result."""
-  return tf.transpose(tf.matmul(table, x, transpose_b=True))
-
-
 def Gelu(x: tf.Tensor) -> tf.Tensor:
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> _WithGradient:
+  def Run(x: tf.Tensor) -> WithGradient:
     cdf = 0.5 * tf.math.erf(x * math.sqrt(0.5)) + 0.5
     return x * cdf, lambda dy: dy * (cdf + x * tf.exp(-0.5 * x * x - 0.5 * math.log(2 * math.pi)))
 
@@ -118,7 +63,7 @@ def Gelu(x: tf.Tensor) -> tf.Tensor:
 
 def Swish(x: tf.Tensor) -> tf.Tensor:
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> _WithGradient:
+  def Run(x: tf.Tensor) -> WithGradient:
     gate = tf.sigmoid(x)
     y = x * gate
     return y, lambda dy: dy * (gate + tf.raw_ops.SigmoidGrad(y=gate, dy=x))
@@ -130,7 +75,7 @@ def Lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
   """Rows of `table`, with a dense gradient: summing it with a tied softmax's is then cheap."""
 
   @tf.custom_gradient
-  def Run(table: tf.Tensor) -> _WithGradient:
+  def Run(table: tf.Tensor) -> WithGradient:
     def Gradient(dy: tf.Tensor) -> tf.Tensor:
       return tf.cast(tf.math.unsorted_segment_sum(Widen(dy), ids, table.shape[0]), dy.dtype)
 
@@ -146,7 +91,7 @@ def Normalize(x: tf.Tensor, scale: tf.Tensor, epsilon: float, center: bool) -> t
     return tf.reduce_mean(values, axis=-1, keepdims=True)
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor, scale: tf.Tensor) -> _WithGradient:
+  def Run(x: tf.Tensor, scale: tf.Tensor) -> WithGradient:
     centered = x - Mean(x) if center else x
     inverse = tf.math.rsqrt(Mean(tf.square(centered)) + epsilon)
     unit = centered * inverse
@@ -178,7 +123,7 @@ def Rotate(x: tf.Tensor, angles: tf.Tensor) -> tf.Tensor:
     return tf.reshape(turned, shapes.GetShape(x))
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> _WithGradient:
+  def Run(x: tf.Tensor) -> WithGradient:
     return Turn(x, sin), lambda dy: Turn(dy, -sin)
 
   return Run(x)
@@ -198,15 +143,14 @@ def Dropout(
   shape = tf.shape(x) if noise_shape is None else noise_shape
   size = tf.reduce_prod(shape)
   rows = (size + _DROPOUT_COLUMNS - 1) // _DROPOUT_COLUMNS
-  words = tf.random.stateless_uniform(
-    [_DROPOUT_COLUMNS + rows], seed, minval=None, maxval=None, dtype=tf.uint32, alg='philox'
-  )
+  words = _RandomWords(_DROPOUT_COLUMNS + rows, seed)
   odd = tf.bitwise.bitwise_or(words, tf.constant(1, tf.uint32))
-  numbers = tf.reshape(odd[_DROPOUT_COLUMNS:, None] * odd[None, :_DROPOUT_COLUMNS], [-1])
+  of_columns, of_rows = tf.split(odd, [_DROPOUT_COLUMNS, -1])
+  numbers = tf.reshape(tf.expand_dims(of_rows, 1) * of_columns, [-1])
   keep = tf.reshape(numbers[:size], shape) <= int(keep_prob * tf.uint32.max)
 
   @tf.custom_gradient
-  def Run(x: tf.Tensor) -> _WithGradient:
+  def Run(x: tf.Tensor) -> WithGradient:
     def Masked(y: tf.Tensor) -> tf.Tensor:
       # Waiting for `y` keeps only the bools in memory until the backward pass.
       with tf.control_dependencies([y]):
@@ -215,6 +159,16 @@ def Dropout(
     return Masked(x), Masked
 
   return Run(x)
+
+
+def _RandomWords(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+  if tf.__internal__.get_enclosing_xla_context():  # Its ops below would give other numbers.
+    return tf.random.stateless_uniform([count], seed, None, None, tf.uint32, alg='philox')
+  # That call spells out the first of these in dozens of ops, which take long to trace.
+  key, counter = tf.raw_ops.StatelessRandomGetKeyCounter(seed=seed)
+  return tf.raw_ops.StatelessRandomUniformFullIntV2(
+    shape=[count], key=key, counter=counter, alg=tf.random.Algorithm.PHILOX.value, dtype=tf.uint32
+  )
 
 
 def CrossEntropy(
@@ -232,7 +186,7 @@ def CrossEntropy(
     return tf.gather(values, columns, batch_dims=1)
 
   @tf.custom_gradient
-  def Run(logits: tf.Tensor) -> _WithGradient:
+  def Run(logits: tf.Tensor) -> WithGradient:
     shortfall = At(logits, best) - (1 - smoothing) * At(logits, labels)
     if smoothing:
       shortfall -= smoothing * tf.reduce_mean(logits, axis=-1)

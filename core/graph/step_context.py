@@ -53,6 +53,7 @@ class StepContext:
     weights: By variable name, the values that `theta` holds in place of the variables' own.
     outputs: Where layers report; None to drop their reports.
     updates: Where changes to variables wait; None to apply them at once.
+    before_search: Within a search's loop, the graph that runs once before it.
   """
 
   do_eval: bool = False
@@ -63,6 +64,7 @@ class StepContext:
   weights: Mapping[str, tf.Tensor] = attrs.Factory(dict)
   outputs: Outputs | None = None
   updates: list[tuple[tf.Variable, tf.Tensor]] | None = None
+  before_search: tf.Graph | None = None
 
 
 Scope = contextlib.AbstractContextManager[StepContext]

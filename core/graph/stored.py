@@ -26,6 +26,7 @@ from zoo.core.system.json_value import Json
 _Result = TypeVar('_Result')
 _SWITCH = 'ZOO_STORE_GRAPHS'
 _CALLS_PYTHON = {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}
+_LOWERS = '_lower_using_switch_merge'
 _CONTAINERS = {kind.__name__: kind for kind in (dict, NestedMap, list, tuple)}
 
 
@@ -152,11 +153,15 @@ def _Environment() -> str:
   return repr([tf.__version__, devices, seed, process.HasNativeBfloat16()])
 
 
+def _HasGpu() -> bool:
+  return bool(tf.config.get_visible_devices('GPU'))
+
+
 def _Config() -> bytes:
   config = tf.compat.v1.ConfigProto.FromString(
     context.context().function_call_options.config_proto_serialized
   )
-  if not tf.config.get_visible_devices('GPU') and not os.environ.get('GRAP'):
+  if not _HasGpu():
     config.graph_options.rewrite_options.disable_meta_optimizer = True
   return config.SerializeToString()
 
@@ -178,6 +183,8 @@ def _LibraryOf(name: str, prefix: str) -> function_pb2.FunctionDefLibrary:
     function.CopyFrom(context.context().get_function_def(old))
     function.signature.name = renamed[old]
     for node in function.node_def:
+      if _LOWERS in node.attr and not _HasGpu():  # Spelling a loop out in switches takes seconds.
+        node.attr[_LOWERS].b = False
       for called in _FunctionsOf(node):
         called.name = Renamed(called.name)
   return library

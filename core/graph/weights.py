@@ -152,7 +152,10 @@ def ShapesOnly(spec: VariableSpec) -> VariableSpec:
 def FromValue(spec: VariableSpec, value: np.ndarray) -> tf.Variable:
   if tuple(value.shape) != spec.shape:
     raise errors.BadValueError(f'{spec.name} has shape {spec.shape}, but its value {value.shape}.')
-  value = value.astype(spec.dtype.as_numpy_dtype, copy=False)
+  if value.dtype.itemsize == 2 and value.dtype.kind not in 'iu':  # NumPy is slow to widen these.
+    value = tf.cast(tf.convert_to_tensor(value), spec.dtype)
+  else:
+    value = value.astype(spec.dtype.as_numpy_dtype, copy=False)
   variable = tf.Variable(value, name=spec.name, trainable=spec.trainable)
   variable.zoo_spec = spec
   return variable

@@ -1,12 +1,13 @@
 """Convolution and pooling over [B, T, F, C] inputs whose time axis may be padded."""
 
+import functools
 from typing import Self
 
 import tensorflow as tf
 
 from zoo.core import activations, base_layer, errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.graph import kernels, weights
+from zoo.core.graph import kernels, products, weights
 from zoo.core.graph.paddings import ApplyPadding
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn.normalization import BatchNormLayer
@@ -74,13 +75,13 @@ class Conv2DLayer(base_layer.BaseLayer):
       frame_paddings = paddings[:, :, None, None]
     if p.causal_convolution:
       x = tf.pad(x, [[0, 0], [(p.filter_shape[0] - 1) * p.dilation_rate[0], 0], [0, 0], [0, 0]])
-    x = tf.nn.convolution(
-      x,
-      theta.w,
+    convolve = functools.partial(
+      tf.nn.convolution,
       strides=list(p.filter_stride),
       padding='VALID' if p.causal_convolution else 'SAME',
       dilations=list(p.dilation_rate),
     )
+    x = products.Natively(convolve, x, theta.w)
     if p.bias:
       x = kernels.AddBias(x, theta.b)
     if p.batch_norm:

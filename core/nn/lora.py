@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.graph import forms, weights
+from zoo.core.graph import forms, products, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing
 
@@ -87,7 +87,7 @@ class Lora(freezing.Freezer):
     if name not in p.shapes:
       return weight
     a, b = theta[f'{_Key(name)}_a'] * (p.alpha / p.rank), theta[f'{_Key(name)}_b']
-    adapted = weight + tf.cast(tf.reshape(tf.matmul(a, b), weight.shape), weight.dtype)
+    adapted = weight + tf.cast(tf.reshape(products.MatMul(a, b), weight.shape), weight.dtype)
     if self.do_eval or a.shape[0] != weight.shape[0]:  # A search would reuse the sum at each step.
       return adapted
     parts = (tf.cast(each, weight.dtype) for each in (a, b))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import activations, base_layer, errors, hyperparams, tshape
 from zoo.core.config import checks
-from zoo.core.graph import kernels, weights
+from zoo.core.graph import products, weights
 from zoo.core.graph.paddings import ApplyPadding
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn.dropout import DropoutLayer
@@ -50,7 +50,7 @@ class ProjectionLayer(base_layer.BaseLayer):
   ) -> tf.Tensor:
     """Maps [..., input_dim] to [..., output_dim], with zeros where [..., 1] `paddings` is 1."""
     p = self.params
-    outputs = kernels.Affine(self._CastToFPropDtype(inputs), theta.w, theta.get('b'))
+    outputs = products.Affine(self._CastToFPropDtype(inputs), theta.w, theta.get('b'))
     if p.batch_norm:
       outputs = self._CastToFPropDtype(self.bn.FProp(theta.bn, outputs, paddings))
     outputs = activations.Apply(p.activation, outputs, p.low_precision_activation)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, tshape
 from zoo.core.config import checks
-from zoo.core.graph import kernels, shapes, weights
+from zoo.core.graph import kernels, products, shapes, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import embedding
 
@@ -169,8 +169,8 @@ class SimpleFullSoftmax(SoftmaxLayer):
     b = self._Joined(theta, 'bias', axis=0) if p.use_bias else None
     is_one_step = self.do_eval and inputs.shape.rank == 2
     if is_one_step and p.use_num_classes_major_weight and b is None:
-      return kernels.ProductWithTable(inputs, w)
-    return kernels.Affine(inputs, w, b, transpose_w=p.use_num_classes_major_weight)
+      return products.ProductWithTable(inputs, w)
+    return products.Affine(inputs, w, b, transpose_w=p.use_num_classes_major_weight)
 
   def _Joined(self, theta: NestedMap, name: str, axis: int) -> tf.Tensor:
     shards = [theta[f'{name}_{i}'] for i in range(self.params.num_shards)]

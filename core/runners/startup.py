@@ -10,13 +10,13 @@ import tensorflow as tf
 from zoo.core import base_model, errors
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.checkpoints import bundle, restore
-from zoo.core.graph import seeds, weights
+from zoo.core.graph import products, seeds, weights
 from zoo.core.nn import freezing
 from zoo.core.runners import config_changes, inspection, journal, sources
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.run_state import RunState
-from zoo.core.system import files, process, progress
+from zoo.core.system import files, progress
 from zoo.core.training import step
 from zoo.core.training.cluster import Cluster
 from zoo.core.training.optimizer_state import AverageName, OptimizerState
@@ -80,12 +80,10 @@ def BuildTask(
   """The task with its optimizer and state: as new, or as the checkpoint has them."""
   with cluster.strategy.scope():
     task = run.NewTask() if reader is None else run.TaskToRestore()
-  if step.UsesDtype(task, tf.bfloat16) and not (
-    tf.config.get_visible_devices('GPU') or process.HasNativeBfloat16()
-  ):
-    _log.warning(
-      'This processor has no native bfloat16, so it will be slower than float32. Set '
-      "TF_ENABLE_ONEDNN_OPTS=0, as oneDNN's emulation of it can be 100 times slower still."
+  if step.UsesDtype(task, tf.bfloat16) and products.IsEmulated(tf.bfloat16):
+    _log.info(
+      'This processor has no native bfloat16, so the built-in layers multiply in float32, and '
+      'bfloat16 saves no time.'
     )
   optimizer_state = OptimizerState(task, cluster)
   slots = optimizer_state.ByName()

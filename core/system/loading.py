@@ -11,6 +11,7 @@ from zoo.core.system import process, progress
 
 # TensorFlow imports this if it can. We never use Keras, and `tf.keras` imports it when needed.
 _KERAS = 'keras.src.optimizers'
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Building a model makes millions, and few are garbage.
 
 
 def Import(module: str) -> types.ModuleType:
@@ -22,6 +23,7 @@ def Import(module: str) -> types.ModuleType:
       importlib.import_module('tensorflow')
     found = importlib.import_module(module)
     gc.freeze()
+  gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
   return found
 
 

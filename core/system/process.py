@@ -45,11 +45,13 @@ def Processor() -> str:
   return ' with '.join([name[1] if name else platform.machine(), *widest])
 
 
+@functools.cache
 def HasNativeBfloat16() -> bool:
   """Whether the processor multiplies bfloat16 itself."""
   return bool(re.search(r'\b(avx512_bf16|amx_bf16|bf16)\b', _CpuInfo()))
 
 
+@functools.cache
 def _CpuInfo() -> str:
   path = pathlib.Path('/proc/cpuinfo')
   return path.read_text() if path.exists() else ''

@@ -61,7 +61,6 @@ class _ShardedPass:
     self.lanes = 1 if outputs.couples_rows else lanes
     self.metric_names = sorted(outputs.metrics)
     self._add = maker.OnReplicas(_Add, 'add')
-    self._is_warm = False
 
   def __call__(self, features: NestedMap, clock: Clock, loss_scale: float = 1.0) -> Sums:
     """Each replica's sums over its shards."""
@@ -73,9 +72,7 @@ class _ShardedPass:
     rounds = [each for each in rounds if any(shard.live for shard in each)] or rounds[:1]
     tensors = tf.nest.map_structure(tf.convert_to_tensor, [[x[r] for r in local] for x in rounds])
     args = clock.AsTensors(), tf.constant(loss_scale, tf.float32)
-    # TensorFlow optimizes a graph at its first call, and lanes would each do that.
-    threads = min(self.lanes, process.NumCores()) if self._is_warm else 1
-    self._is_warm = True
+    threads = min(self.lanes, process.NumCores())
     results = shards.MapInLanes(lambda shard: self._traced(shard, *args), tensors, threads)
     return functools.reduce(self._add, results)
 

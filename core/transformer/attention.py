@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, layers, tshape
 from zoo.core.config import checks
-from zoo.core.graph import kernels, loops, recompute, shapes, structures
+from zoo.core.graph import kernels, loops, products, recompute, shapes, structures
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import heads, masks
 
@@ -285,10 +285,10 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   def _ProductByGroup(self, x: tf.Tensor, shared: tf.Tensor, transpose: bool = False) -> tf.Tensor:
     """Multiplies each of N heads by its group's matrix, without repeating that matrix."""
     if self._kv_heads == self.params.num_heads:
-      return tf.matmul(x, shared, transpose_b=transpose)
+      return products.MatMul(x, shared, transpose_b=transpose)
     batch, num_heads, length, depth = shapes.GetShape(x)
     grouped = tf.reshape(x, [batch, self._kv_heads, -1, depth])
-    product = tf.matmul(grouped, shared, transpose_b=transpose)
+    product = products.MatMul(grouped, shared, transpose_b=transpose)
     return tf.reshape(product, [batch, num_heads, length, shapes.GetShape(product)[-1]])
 
   @classmethod

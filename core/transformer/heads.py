@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, hyperparams
 from zoo.core.config import checks
-from zoo.core.graph import kernels, shapes, weights
+from zoo.core.graph import kernels, products, shapes, weights
 from zoo.core.nested_map import NestedMap
 
 
@@ -51,7 +51,7 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
       self._CastToFPropDtype(inputs), [-1, math.prod(heads) if back else p.input_dim]
     )
     b = tf.reshape(theta.b, [-1]) if p.use_bias else None
-    outputs = kernels.Affine(flat, theta.w, b, transpose_w=back)
+    outputs = products.Affine(flat, theta.w, b, transpose_w=back)
     return tf.reshape(outputs, [*leading, *([p.input_dim] if back else heads)])
 
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, base_model, hyperparams, layers
 from zoo.core.config import checks
-from zoo.core.graph import kernels, weights
+from zoo.core.graph import kernels, products, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
 
@@ -59,7 +59,7 @@ class MaskedLmHead(base_layer.BaseLayer):
     """Maps [..., D] inputs and [V, D] embeddings to float32 [..., V] logits."""
     x = self.layer_norm.FProp(theta.layer_norm, self.transform.FProp(theta.transform, inputs))
     table = self._CastToFPropDtype(embeddings)
-    return kernels.Widen(kernels.Affine(x, table, theta.bias, transpose_w=True))
+    return kernels.Widen(products.Affine(x, table, theta.bias, transpose_w=True))
 
 
 def Mean(values: tf.Tensor, weight: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tests.core.exporting import tiny
 from zoo.core import batch_major_attention, data
 from zoo.core.config import tree
-from zoo.core.graph import forms, kernels, step_context
+from zoo.core.graph import forms, products, step_context
 from zoo.core.nn import lora
 
 
@@ -46,7 +46,7 @@ def test_an_adapted_weight_is_not_needed(transpose):
   x, merged = tf.ones([4, 6]), base.numpy().reshape(6, 6) + a.numpy() @ b.numpy()
   never_read = forms.Remember(tf.fill([6, 2, 3], np.nan), forms.LowRank(base, a, b))
   wanted = x.numpy() @ (merged.T if transpose else merged)
-  _AssertClose(kernels.Affine(x, never_read, transpose_w=transpose), wanted)
+  _AssertClose(products.Affine(x, never_read, transpose_w=transpose), wanted)
 
 
 @pytest.mark.parametrize('transpose', [False, True])
@@ -55,7 +55,7 @@ def test_the_gradients_of_a_narrow_product(transpose):
   given = tf.transpose(w) if transpose else w
   with tf.GradientTape() as tape:
     tape.watch([x, given])
-    y = kernels.Affine(x, given, transpose_w=transpose)
+    y = products.Affine(x, given, transpose_w=transpose)
   dw = x.numpy().T @ dy.numpy()
   wanted = [dy.numpy() @ w.numpy().T, dw.T if transpose else dw]
   _AssertClose(tape.gradient(y, [x, given], dy), wanted)

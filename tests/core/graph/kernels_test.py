@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from zoo.core.graph import kernels, seeds
+from zoo.core.graph import kernels, products, seeds
 
 _RNG = np.random.default_rng(0)
 X, SCALE = tf.constant(_RNG.normal(size=[6, 5])), tf.constant(_RNG.normal(size=[5]))
@@ -35,15 +35,15 @@ def _PlainRotation(x):
 ANGLES = tf.constant(np.arange(6.0).reshape(1, 3, 2))
 PAIRS = {
   'affine': (
-    lambda x, s: kernels.Affine(tf.reshape(x, [2, 3, 5]), x[1:], s, transpose_w=True),
+    lambda x, s: products.Affine(tf.reshape(x, [2, 3, 5]), x[1:], s, transpose_w=True),
     lambda x, s: tf.einsum('btd,vd->btv', tf.reshape(x, [2, 3, 5]), x[1:]) + s,
   ),
   'affine_of_a_vector': (
-    lambda x, s: kernels.Affine(x[0], x[1:], s),
+    lambda x, s: products.Affine(x[0], x[1:], s),
     lambda x, s: tf.einsum('d,dv->v', x[0], x[1:]) + s,
   ),
   'product_with_table': (
-    lambda x, _: kernels.ProductWithTable(x[:2], x),
+    lambda x, _: products.ProductWithTable(x[:2], x),
     lambda x, _: tf.einsum('nd,vd->nv', x[:2], x),
   ),
   'gelu': (lambda x, _: kernels.Gelu(x), lambda x, _: tf.nn.gelu(x)),

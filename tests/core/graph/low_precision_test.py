@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from zoo import model_registry
 from zoo.core import layers
-from zoo.core.graph import kernels, weights
+from zoo.core.graph import kernels, products, weights
 from zoo.core.nested_map import NestedMap
 
 ROWS = 10_000
@@ -17,7 +17,7 @@ ROWS = 10_000
   'use',
   [
     lambda ones, w: kernels.Lookup(w[None], tf.zeros([ROWS], tf.int32)),
-    lambda ones, w: kernels.Affine(ones, tf.eye(4, dtype=w.dtype), w),
+    lambda ones, w: products.Affine(ones, tf.eye(4, dtype=w.dtype), w),
     lambda ones, w: kernels.Add(ones[:, None], w[None, None]),
     lambda ones, w: kernels.Scale(ones, w),
   ],
