@@ -4,6 +4,7 @@
 
 DATA holds `multi30k/` and `sst2/`. Each peer runs in an environment of its own, and trains on the
 batches that our input makes. The contestants take turns, and the table gives their medians.
+The first round fills our cache, so take three or more.
 """
 
 import argparse
@@ -26,8 +27,10 @@ from zoo.core.system import process
 _STEPS = 24
 _WARM_UP_SHARE = 1 / 6
 _DRIVERS = pathlib.Path(__file__).with_name('drivers')
-_PARTS = ('training', 'start', 'decoding', 'DistilBERT')
-_OURS = 'paramzoo'
+_PARTS = ('training', 'start', 'answer', 'decoding', 'engine', 'DistilBERT', 'LoRA', 'rows')
+_OURS, _COLD = 'paramzoo', 'paramzoo, no stored graph'
+_EVERY_STEP_AND_NO_DEV = 'train.summary_interval_steps:1;task.eval.start_*_after:9999'
+_ANSWER_TOKENS = 32
 _TRAINER = (sys.executable, '-m', 'zoo.trainer')
 _OUR_ALLOCATOR = (
   'env',
@@ -57,19 +60,42 @@ def _Contestants(args: argparse.Namespace, folder: pathlib.Path) -> Iterator[Con
   """Those of one round, which write under `folder`/round."""
   logdir = folder / 'round'
 
-  def Trainer(part: str, model: str, data: str) -> Contestant:
-    overrides = (
-      f'train.max_steps:{_STEPS};train.summary_interval_steps:1;task.eval.start_*_after:9999'
-    )
-    flags = f'--model={model}', f'--data_dir={args.data / data}', f'--logdir={logdir / part}'
+  def Trainer(
+    part: str, name: str, model: str, data: pathlib.Path, more: str = '', steps: int = _STEPS
+  ) -> Contestant:
+    overrides = f'train.max_steps:{steps};{_EVERY_STEP_AND_NO_DEV};{more}'
+    own = logdir / f'{part} {name}'
+    flags = f'--model={model}', f'--data_dir={data}', f'--logdir={own}'
     command = *_TRAINER, *flags, f'--model_params_override={overrides}'
-    return Contestant(part, _OURS, command, logdir / part / 'train/metrics.jsonl')
+    return Contestant(part, name, command, own / 'train/metrics.jsonl')
 
-  yield Trainer('training', 'mt.multi30k.TransformerSmall', 'multi30k')
-  yield Trainer('DistilBERT', 'bert.finetune.Classifier', 'sst2')
+  def Answer(part: str, name: str, model: str, *flags: str) -> Contestant:
+    question = f'--input={folder / "question.txt"}', f'--max_new_tokens={_ANSWER_TOKENS}'
+    return Contestant(
+      part, name, [*_TRAINER, '--mode=predict', f'--model={model}', *question, *flags]
+    )
+
+  reference = 'mt.multi30k.TransformerSmall', args.data / 'multi30k'
+  yield Trainer('training', _COLD, *reference, steps=2)
+  yield Trainer('training', _OURS, *reference)
+  yield Trainer('training', f'{_OURS}, bfloat16', *reference, 'task.fprop_dtype:bfloat16')
+  yield Trainer('DistilBERT', _OURS, 'bert.finetune.Classifier', args.data / 'sst2')
+  yield Trainer('LoRA', _OURS, 'lm.pretrained.SmolLm2Lora', folder, steps=3)
+  yield Trainer('LoRA', 'Full fine-tuning', 'lm.pretrained.SmolLm2', folder, steps=3)
+  for name, length in ((_OURS, 8192), ('Rows of 1,024', 1024)):
+    sizes = f'task.codec.row_length:{length};input.batching.batch_size:16384'
+    yield Trainer('rows', name, 'lm.text.LlamaTiny', folder, sizes, steps=2)
   yield Contestant('start', _OURS, [*_TRAINER, '--mode=list_models'])
   yield Contestant('start', 'import tensorflow', [sys.executable, '-c', 'import tensorflow'])
   yield Contestant('start', '--help', [*_TRAINER, '--help'])
+  yield Answer('answer', _COLD, 'lm.pretrained.SmolLm2')
+  yield Answer('answer', _OURS, 'lm.pretrained.SmolLm2')
+  if args.torch:
+    driver = str(_DRIVERS / 'transformers_answer.py'), str(folder), str(_ANSWER_TOKENS)
+    yield Contestant('answer', 'Transformers', [args.torch, '-B', *driver])
+  yield Answer(
+    'engine', _OURS, 't5.pretrained.T5Small', '--engine=ctranslate2', '--quantization=int8'
+  )
   drivers = [
     ('training', 'OpenNMT-tf', [args.opennmt], 'opennmt_training'),
     ('training', 'OpenNMT-tf, our allocator', [*_OUR_ALLOCATOR, args.opennmt], 'opennmt_training'),
@@ -78,6 +104,8 @@ def _Contestants(args: argparse.Namespace, folder: pathlib.Path) -> Iterator[Con
     ('decoding', _OURS, [sys.executable], 'paramzoo_decoding'),
     ('decoding', 'Transformers', [args.torch], 'transformers_decoding'),
     ('decoding', 'CTranslate2', [args.torch], 'ctranslate2_decoding'),
+    ('engine', _OURS, [sys.executable], 'paramzoo_engine'),
+    ('engine', 'CTranslate2', [args.torch], 'ctranslate2_int8'),
     ('DistilBERT', 'Transformers', [args.torch], 'transformers_distilbert'),
   ]
   for i, (part, name, python, driver) in enumerate(drivers):
@@ -145,7 +173,7 @@ def _PrintTable(timings: dict[str, dict[str, list[Timing]]]) -> None:
     }
     for name, (rate, first, peak, others) in medians.items():
       print(
-        f'| {work} | {name} | {rate:,.1f} | {medians[_OURS].rate / rate:.2f}× | {first:.1f} s '
+        f'| {work} | {name} | {rate:,.2f} | {medians[_OURS].rate / rate:.2f}× | {first:.1f} s '
         f'| {peak:.2f} GB | {others:.2f} cores |'
       )
 
@@ -159,8 +187,10 @@ def Main() -> None:
   parser.add_argument('--only', choices=_PARTS, action='append', help='it may be repeated')
   args = parser.parse_args()
   timings = collections.defaultdict(lambda: collections.defaultdict(list))
+  graphs = collections.defaultdict(set)
   with tempfile.TemporaryDirectory() as name:
     folder = pathlib.Path(name)
+    os.environ['ZOO_CACHE_DIR'] = str(folder / 'cache')
     inputs = [_DRIVERS / 'paramzoo_inputs.py', folder, args.data, str(_STEPS)]
     subprocess.run([sys.executable, '-B', *inputs], check=True)
     contestants = [
@@ -169,9 +199,14 @@ def Main() -> None:
     for _ in range(args.rounds):
       (folder / 'round').mkdir()
       for contestant in sorted(contestants, key=lambda each: _PARTS.index(each.part)):
+        if contestant.name == _COLD:
+          for path in graphs.pop(contestant.part, ()):
+            path.unlink()
+        before = set(folder.glob('cache/graphs/*'))
         for work, timing in _Time(contestant).items():
           print(f'{work}, {contestant.name}: {timing.rate:,.1f}', file=sys.stderr)
           timings[work][contestant.name].append(timing)
+        graphs[contestant.part] |= set(folder.glob('cache/graphs/*')) - before
       shutil.rmtree(folder / 'round')
   print(*_Versions(args), sep='; ')
   _PrintTable(timings)

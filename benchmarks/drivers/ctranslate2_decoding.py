@@ -9,13 +9,13 @@ import harness
 import transformers
 
 
-def Main() -> None:
+def Main(compute_type: str = 'float32', suffix: str = '') -> None:
   converted = harness.Folder() / 'ctranslate2'
   if not converted.exists():
     ctranslate2.converters.TransformersConverter(harness.T5).convert(str(converted))
   tokenizer = transformers.AutoTokenizer.from_pretrained(harness.T5)
   model = ctranslate2.Translator(
-    str(converted), compute_type='float32', intra_threads=len(os.sched_getaffinity(0))
+    str(converted), compute_type=compute_type, intra_threads=len(os.sched_getaffinity(0))
   )
 
   def Translate(beam_size: int, lines: Sequence[str]) -> list[str]:
@@ -26,7 +26,7 @@ def Main() -> None:
     return [tokenizer.convert_tokens_to_string(each.hypotheses[0]) for each in results]
 
   for work, beam_size in harness.T5_BEAMS.items():
-    harness.Translate(work, functools.partial(Translate, beam_size), harness.PEER_BATCH)
+    harness.Translate(work + suffix, functools.partial(Translate, beam_size), harness.PEER_BATCH)
 
 
 if __name__ == '__main__':

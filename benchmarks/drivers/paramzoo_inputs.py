@@ -24,9 +24,21 @@ def _Batches(model: str, logdir: pathlib.Path, data_dir: pathlib.Path, steps: in
   return itertools.islice(inputs['Train'].TrainingBatches(run.seed), steps)
 
 
+def _WriteTexts(folder: pathlib.Path, data: pathlib.Path) -> None:
+  """Prompts with their answers for SmolLM2, and one long document for a language model."""
+  english, german = (list(lines.Read(data / f'multi30k/val.{x}.gz')) for x in ('en', 'de'))
+  pairs = [json.dumps({'prompt': x, 'answer': y}) for x, y in zip(english, german, strict=True)]
+  document = list(lines.Read(data / 'multi30k/train.en.gz'))[:10_000]
+  for split, rows in (('train', slice(4, None)), ('dev', slice(4))):
+    (folder / f'{split}.jsonl').write_text('\n'.join(pairs[rows]))
+    (folder / f'{split}.txt').write_text('\n'.join(document[rows]))
+
+
 def Main(folder: pathlib.Path, data: pathlib.Path, steps: int) -> None:
   sources = list(lines.Read(data / 'multi30k/test_2016_flickr.en.gz'))
   (folder / 'lines.json').write_text(json.dumps(sources))
+  (folder / 'question.txt').write_text('What is the capital of France?\n')
+  _WriteTexts(folder, data)
   model = 'mt.multi30k.TransformerSmall'
   for i, batch in enumerate(_Batches(model, folder / 'mt', data / 'multi30k', steps)):
     source, target = batch.features.src, batch.features.tgt

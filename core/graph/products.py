@@ -73,11 +73,12 @@ def _TurnedBeforeSearch(w: tf.Tensor) -> tf.Tensor | None:
 
   For the few rows of a search's step, oneDNN reads down a weight's columns: see `_MatrixProduct`.
   """
-  graph, rows, columns = step_context.Current().before_search, w.shape[0], math.prod(w.shape[1:])
-  is_small = min(rows, columns) <= _ALIASING_WIDTH and max(rows, columns) <= 4 * _ALIASING_WIDTH
-  if graph is None or columns % _ALIASING_WIDTH or not (is_small and isinstance(w, tf.Variable)):
+  graph = step_context.Current().before_search
+  if graph is None or not isinstance(w, tf.Variable) or _HasGpu():
     return None
-  if _HasGpu():
+  rows, columns = w.shape[0], math.prod(w.shape[1:])
+  is_small = min(rows, columns) <= _ALIASING_WIDTH and max(rows, columns) <= 4 * _ALIASING_WIDTH
+  if columns % _ALIASING_WIDTH or not is_small:
     return None
   with graph.as_default():
     return tf.transpose(tf.reshape(w, [rows, columns]))
@@ -89,8 +90,9 @@ def _MatrixProduct(x: tf.Tensor, w: tf.Tensor, transpose_w: bool) -> tf.Tensor:
   For the gradient of a small `w`, oneDNN's plain product reads down the columns of its operands,
   which runs at half speed if a row is a multiple of 2 KB. Its batched product does not.
   """
-  is_small = sum(1 / size for size in w.shape) >= _UNCOPIED_THRESHOLD
-  aliases = any(size % _ALIASING_WIDTH == 0 for size in w.shape)
+  sizes = list(filter(None, w.shape))
+  is_small = sum(1 / size for size in sizes) >= _UNCOPIED_THRESHOLD
+  aliases = any(size % _ALIASING_WIDTH == 0 for size in sizes)
   if not (is_small and aliases) or _HasGpu():
     return MatMul(x, w, transpose_b=transpose_w)
 
