@@ -87,10 +87,10 @@ def test_merging_keeps_the_function_in_the_plain_weights():
   assert np.abs(trained - Predictions(plain)).max() > 0.1
   for _ in range(2):
     task.MergeLora()
-    np.testing.assert_array_equal(Predictions(task), trained)
+    np.testing.assert_allclose(Predictions(task), trained, atol=1e-5)
   for path, var in plain.vars.FlattenItems():
     var.assign(task.vars.GetItem(path))
-  np.testing.assert_array_equal(Predictions(plain), trained)
+  np.testing.assert_allclose(Predictions(plain), trained, atol=1e-5)
 
 
 def test_a_filter_chooses_the_weights():

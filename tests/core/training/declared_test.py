@@ -140,6 +140,27 @@ def test_a_report_that_cannot_leave_its_loop_is_refused_by_name():
     _Task(Loss).TrainStep(NestedMap(x=X))
 
 
+def test_a_loss_in_a_branch_is_refused_even_if_the_branch_is_not_taken():
+  def Loss(theta, _):
+    def Rare():
+      py_utils.AddAuxLoss(theta.a * 2, 'balance')
+      return theta.b * 2
+
+    return {'loss': tf.cond(theta.a > 5, Rare, lambda: theta.b * 1)}
+
+  with pytest.raises(errors.NotSupportedError, match='balance is reported inside'):
+    _Task(Loss).TrainStep(NestedMap(x=X))
+
+
+def test_a_summary_does_not_replace_a_metric_of_its_name():
+  def Loss(theta, _):
+    summary_utils.scalar('loss', 7 * theta.b)
+    return {'loss': 2 * theta.a}
+
+  reported = _Task(Loss).TrainStep(NestedMap(x=X))
+  assert (reported['loss'], reported['summary/loss']) == (2, 7)
+
+
 def test_each_iteration_draws_its_own_seed_eagerly_as_in_a_graph():
   def Draws():
     def Body(state):

@@ -14,7 +14,7 @@ import zoo
 from tests import toy
 from zoo.core import base_model, errors, layers, optimizer, py_utils
 from zoo.core.config import tree
-from zoo.core.graph import step_context
+from zoo.core.graph import products, step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.training import cluster, loss_scale, optimizer_state, shards, step
 from zoo.tasks.mt import recipes
@@ -137,15 +137,21 @@ def _TypesByOp(p):
   return types
 
 
-@pytest.mark.parametrize('dtype', [tf.bfloat16, tf.float16])
-def test_products_are_low_and_weights_statistics_and_loss_are_float32(dtype):
+@pytest.mark.parametrize(
+  'dtype, is_emulated', [(tf.bfloat16, False), (tf.float16, False), (tf.bfloat16, True)]
+)
+def test_native_products_are_low_and_weights_statistics_and_loss_are_float32(
+  dtype, is_emulated, monkeypatch
+):
+  monkeypatch.setattr(products, 'IsEmulated', lambda _: is_emulated)
   types = _TypesByOp(_Translator(dtype))
-  assert types['MatMul'] == types['BatchMatMulV2'] == {dtype}
+  assert types['MatMul'] == types['BatchMatMulV2'] == {tf.float32 if is_emulated else dtype}
   for op in ('ReadVariableOp', 'Mean', 'Rsqrt', 'Softmax', 'Erf', 'Log'):
     assert types[op] == {tf.float32}, op
 
 
-def test_a_subtree_may_differ_and_softmax_may_be_low():
+def test_a_subtree_may_differ_and_softmax_may_be_low(monkeypatch):
+  monkeypatch.setattr(products, 'IsEmulated', lambda _: False)
   p = _Translator(tf.float16)
   p.encoder.stack.transformer_layer_params_tpl.tr_fflayer_tpl.fprop_dtype = (
     p.softmax.fprop_dtype
