@@ -26,7 +26,6 @@ from zoo.core.system.json_value import Json
 _Result = TypeVar('_Result')
 _SWITCH = 'ZOO_STORE_GRAPHS'
 _CALLS_PYTHON = {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}
-_LOWERS = '_lower_using_switch_merge'
 _CONTAINERS = {kind.__name__: kind for kind in (dict, NestedMap, list, tuple)}
 
 
@@ -183,8 +182,6 @@ def _LibraryOf(name: str, prefix: str) -> function_pb2.FunctionDefLibrary:
     function.CopyFrom(context.context().get_function_def(old))
     function.signature.name = renamed[old]
     for node in function.node_def:
-      if _LOWERS in node.attr and not _HasGpu():  # Spelling a loop out in switches takes seconds.
-        node.attr[_LOWERS].b = False
       for called in _FunctionsOf(node):
         called.name = Renamed(called.name)
   return library
