@@ -29,7 +29,7 @@ class Source:
     self.name = os.fspath(name)
     path = pathlib.Path(self.name).expanduser()
     self._repo, _, revision = self.name.partition('@')
-    self._revision = revision or None
+    self._revision, self._commit = revision or None, ''
     # A TensorFlow checkpoint's prefix stands for its index file.
     places = (path, pathlib.Path(f'{path}.index')) if self.name else ()
     self.path = next(filter(os.path.exists, places), None)
@@ -52,8 +52,13 @@ class Source:
     if self.path is not None:
       return self.path / file_name if (self.path / file_name).exists() else None
     hub = _Hub()
+    # Once the hub has named the commit, the cache can answer for its other files.
+    if self._commit and (
+      known := hub.try_to_load_from_cache(self._repo, file_name, revision=self._commit)
+    ):
+      return pathlib.Path(known) if isinstance(known, str) else None
     try:
-      return pathlib.Path(hub.hf_hub_download(self._repo, file_name, revision=self._revision))
+      path = pathlib.Path(hub.hf_hub_download(self._repo, file_name, revision=self._revision))
     except Exception as error:  # Those of its HTTP client, which varies, have no nearer base.
       if self._IsAbsent(file_name, error):
         return None
@@ -62,6 +67,8 @@ class Source:
         f'{self.name} is not a folder, and its {file_name} cannot be fetched from the hub: '
         f'{cause}\n{self._Mend(error)}'
       ) from None
+    self._commit = path.parents[file_name.count('/')].name
+    return path
 
   def LacksTensor(self, name: str) -> bool:
     """Whether the hub says that weights which are not yet downloaded have no such tensor."""
