@@ -9,12 +9,13 @@ import dis
 import enum
 import functools
 import importlib.util
+import itertools
 import pathlib
 import re
 import sys
 import sysconfig
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,15 @@ from zoo.core.system import files
 
 _PLAIN = (str, bytes, int, float, complex, range, slice, enum.Enum, np.generic, pathlib.PurePath)
 _LIBRARY_FOLDERS = {'site-packages', 'dist-packages'}
-# Names by which code reads files, the environment or the time.
+# Names by which code reads files, the environment, the time, or code that it does not name.
 _READS_OUTSIDE = re.compile(
   r'argv|environ|fromfile|genfromtxt|getenv|GFile|load(txt)?|now|open|read_\w+|time|today'
+  r'|__import__|eval|exec|import_module|modules'
 )
-# What Python itself keeps in a class.
+# What Python itself keeps in a class or a module.
 _BOOKKEEPING = re.compile(
   r'_abc_\w+|__(doc|dict|weakref|module|firstlineno|annotat\w+|slotnames)__'
+  r'|__(dataclass_\w+|builtins|cached|file|loader|path|spec)__'
 )
 
 
@@ -115,6 +118,8 @@ class _Walk:
         return list(value.IterParams())
       case types.CodeType():
         return [value.co_code, value.co_names, value.co_consts, value.co_exceptiontable]
+      case types.ModuleType() if self._Follows(value.__name__):
+        return _Members(vars(value))
       case types.ModuleType():
         return [value.__name__, _Version(value.__name__)]
       case types.MethodType():
@@ -128,8 +133,7 @@ class _Walk:
       case types.FunctionType() if self._Follows(value.__globals__.get('__name__', '')):
         return self._OfFunction(value)
       case type() if self._Follows(value.__module__):
-        members = [item for item in vars(value).items() if not _BOOKKEEPING.fullmatch(item[0])]
-        return [value.__qualname__, value.__bases__, *members]
+        return [value.__qualname__, value.__bases__, *_Members(vars(value))]
       case type() | types.BuiltinFunctionType():
         return [value.__qualname__, _Version(value.__module__ or '')]
     if callable(value) or isinstance(value, classmethod):
@@ -168,15 +172,17 @@ class _Walk:
     self.met_users_code = True
     self.is_blind |= any(map(_READS_OUTSIDE.fullmatch, names))
     cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
-    used = [function.__globals__[name] for name in names if name in function.__globals__]
-    used += cells
-    modules = [x for x in used if isinstance(x, types.ModuleType) and self._Follows(x.__name__)]
-    for module in modules:  # `helpers.text.Clean` names a member of a member.
-      for member in (vars(module)[name] for name in names if name in vars(module)):
-        is_module = isinstance(member, types.ModuleType)
-        if is_module and member not in modules and self._Follows(member.__name__):
-          modules.append(member)
-        used.append(member)
+    passed_on = {name for code in codes for name in _PassedOn(code)}
+    used, spaces = cells, [function.__globals__]
+    if 'globals' in names:
+      used += _Members(function.__globals__)
+    for space in spaces:  # It grows, as `helpers.text.Clean` names a member of a member.
+      for name, value in ((name, space[name]) for name in names if name in space):
+        is_own_module = isinstance(value, types.ModuleType) and self._Follows(value.__name__)
+        if not is_own_module or name in passed_on:
+          used.append(value)
+        elif not any(vars(value) is each for each in spaces):
+          spaces.append(vars(value))
     imported = [self._Source(name) for code in codes for name in _Imports(code, function)]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, *used, *imported]
 
@@ -227,6 +233,19 @@ def _Codes(code: types.CodeType) -> Iterator[types.CodeType]:
   for constant in code.co_consts:
     if isinstance(constant, types.CodeType):
       yield from _Codes(constant)
+
+
+def _Members(space: Mapping[str, Any]) -> list[tuple[str, Any]]:
+  return [item for item in space.items() if not _BOOKKEEPING.fullmatch(item[0])]
+
+
+def _PassedOn(code: types.CodeType) -> Iterator[str]:
+  """The names whose values the code uses whole, as in `getattr(helpers, name)`."""
+  instructions = (x for x in dis.get_instructions(code) if x.opname != 'EXTENDED_ARG')
+  for first, second in itertools.pairwise(instructions):
+    takes_member = second.opname in ('LOAD_ATTR', 'LOAD_METHOD') and second.argval != '__dict__'
+    if first.opname.startswith('LOAD_') and isinstance(first.argval, str) and not takes_member:
+      yield first.argval
 
 
 def _Imports(code: types.CodeType, function: types.FunctionType) -> Iterator[str]:

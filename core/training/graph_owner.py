@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
 import tensorflow as tf
 
-from zoo.core import base_input_generator, base_layer, data, hyperparams
+from zoo.core import activations, base_input_generator, base_layer, data, hyperparams
 from zoo.core.config import code_digest, tree
 from zoo.core.graph import step_context, stored, weights
 from zoo.core.system import files
@@ -17,7 +18,9 @@ _PLACES = ('assets_dir', 'data_dir')
 # The params that only the training loop reads, unless a user's code does.
 _OF_THE_LOOP = re.compile(r'max_(steps|epochs|tokens)|\w+_interval_\w+|save_\w+|early_stop')
 # What every layer keeps, and what its params or its variables already tell.
-_BOOKKEEPING = re.compile('_(site|strays|children|vars|complete|params|stepper)|clock')
+_BOOKKEEPING = re.compile(
+  '_(site|strays|children|vars|complete|params|stepper)|clock|import_report'
+)
 _SAME_FOR_ANY_GRAPH = (tf.Variable, logging.Logger, base_layer.BaseLayer)
 
 
@@ -35,6 +38,7 @@ def Of(model: base_layer.BaseLayer, more: Mapping[str, tf.Variable] | None = Non
   }
   params, of_the_loop = _Split(model.params)
   roots = [*dict.fromkeys(map(type, layers)), params, states, list(map(_Settings, layers[1:]))]
+  roots.append(activations._REGISTRY)  # Params hold only the names of these functions.
   digest, has_users_code = code_digest.OfModel(roots, _Identity)
   shapes = [(name, tuple(x.shape), x.dtype.name, x.trainable) for name, x in variables.items()]
   rest = repr(shapes), of_the_loop if has_users_code else ''
@@ -89,4 +93,6 @@ def _Identity(value: Any) -> Any:
     return repr(value)
   if isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value):
     return [value.dtype.name, value.numpy()]
-  return '' if type(value).__module__.startswith('zoo.') else None
+  if not type(value).__module__.startswith('zoo.'):
+    return None
+  return attrs.astuple(value, recurse=False) if attrs.has(type(value)) else ''

@@ -14,12 +14,20 @@ from zoo.core import activations, layers
 from zoo.core.codec_task.engine import Engine
 from zoo.core.graph import step_context, stored
 from zoo.core.nested_map import NestedMap
-from zoo.core.training import inference
+from zoo.core.nn import lora
+from zoo.core.training import graph_owner, inference
 
+BUILT_IN = dict(activations._REGISTRY)
 HELPERS = """
+import dataclasses
+@dataclasses.dataclass
+class Config:
+  gain: float = 1.0
+CONFIG = Config()
+UNNAMED = 0.0
 FACTOR = 2.0
 def Scale(x):
-  return x * FACTOR
+  return x * FACTOR * CONFIG.gain
 """
 LAYER = """
 import os, pathlib
@@ -70,8 +78,9 @@ def run_own(tmp_path, monkeypatch):
   monkeypatch.syspath_prepend(tmp_path)
   monkeypatch.setattr(sys, 'dont_write_bytecode', True)
 
-  def Run(old='', new='', change=lambda layer: None, **params):
-    for name, text in (('own_helpers', HELPERS), ('own_layer', LAYER)):
+  def Run(old='', new='', change=lambda layer: None, term='0', **params):
+    layer_text = LAYER.replace('table + 0', f'table + {term}')
+    for name, text in (('own_helpers', HELPERS), ('own_layer', layer_text)):
       (tmp_path / f'{name}.py').write_text(text.replace(old, new) if old else text)
       sys.modules.pop(name, None)
     importlib.invalidate_caches()
@@ -98,6 +107,7 @@ def test_the_same_code_is_not_traced_again(run_own, traces):
     ({'old': 'x * FACTOR', 'new': 'x - FACTOR'}, -1),
     ({'old': 'FACTOR = 2.0', 'new': 'FACTOR = 3.0'}, 3),
     ({'old': 'TABLE = [0.0]', 'new': 'TABLE = [4.0]'}, 6),
+    ({'old': 'gain: float = 1.0', 'new': 'gain: float = 4.0'}, 8),
     ({'shift': 1.0}, 3),
     ({'change': lambda layer: setattr(layer, 'table', tf.constant(8.0))}, 10),
     ({'change': lambda layer: setattr(layer, 'FProp', lambda theta, x: -x)}, -1),
@@ -116,6 +126,33 @@ def test_code_that_reads_the_outside_is_always_traced(run_own, read, tmp_path, m
     monkeypatch.setenv('OWN', str(value))
     (tmp_path / 'own.txt').write_text(str(value))
     assert run_own('table + 0', f'table + {read}') == 2 + value
+
+
+@pytest.mark.parametrize(
+  'term',
+  [
+    "getattr(own_helpers, 'unnamed'.upper())",
+    "own_helpers.__dict__['UNNAMED']",
+    "globals()['own_helpers'].UNNAMED",
+    "__import__('own_helpers').UNNAMED",
+  ],
+)
+def test_a_change_to_what_is_found_by_its_name_is_noticed(run_own, term):
+  assert [run_own(term=term), run_own('UNNAMED = 0.0', 'UNNAMED = 3.0', term=term)] == [2, 5]
+
+
+def test_an_activation_that_is_registered_anew_is_noticed(run_own, monkeypatch):
+  for fn, wanted in ((tf.abs, 3), (tf.negative, 1), (lambda x: 5 * x, 7)):
+    monkeypatch.setattr(activations, '_REGISTRY', dict(BUILT_IN))
+    activations.Register('OWN', fn, flops=1)
+    assert (
+      run_own(
+        'import os,',
+        'from zoo.core import activations\nimport os,',
+        term="activations.GetFn('OWN')(x)",
+      )
+      == wanted
+    )
 
 
 def test_a_variable_that_no_layer_owns_is_read_as_it_is_now(run_own):
@@ -170,3 +207,9 @@ def test_a_damaged_graph_is_traced_again(run_own, tmp_path):
   [path] = (tmp_path / 'cache/graphs').iterdir()
   path.write_bytes(path.read_bytes()[:-9])
   assert run_own() == 2
+
+
+@pytest.mark.parametrize('make', [tiny.Gpt2, tiny.Llama, tiny.T5, lambda: lora.Apply(tiny.T5())])
+def test_the_built_in_models_can_be_stored(tmp_path, make, monkeypatch):
+  monkeypatch.setattr(activations, '_REGISTRY', BUILT_IN)
+  assert graph_owner.Of(tiny.Build(make(), tmp_path)).digest
