@@ -12,6 +12,7 @@ nav:
   - Using it:
       - trainer.md
       - data.md
+      - evaluating.md
       - resuming.md
       - sweeps.md
       - scaling.md

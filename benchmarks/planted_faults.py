@@ -46,8 +46,8 @@ FAULTS = {
   ),
   'the warm-up is a step late': Fault(
     'core/schedule.py',
-    '_Share(t + 1, 0, p.warmup_steps), decay',
-    '_Share(t, 0, p.warmup_steps), decay',
+    '_Share(t + 1, 0, p.warmup_steps)',
+    '_Share(t, 0, p.warmup_steps)',
     'tests/core/optimizer_test.py',
     'warmup',
   ),

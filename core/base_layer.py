@@ -330,6 +330,11 @@ def IsInEvalModeForGood(layer: BaseLayer) -> bool:
   return layer._site.always_eval
 
 
+def _KeepInEvalMode(model: BaseLayer) -> None:
+  for layer in Descendants(model):
+    layer.__dict__['_site'] = attrs.evolve(layer._site, always_eval=True)
+
+
 def Outline(params: hyperparams.Params) -> Any:
   """The layer with its children, but with specs in place of variables: nothing is allocated."""
   token = _next_site.set(None)

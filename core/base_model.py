@@ -29,6 +29,8 @@ class BaseTask(trainable.Trainable):
   LOSS_IS_MEAN_OVER_ROWS: ClassVar[bool] = False
   # A regex for the variables that a pretrained source may lack, and that LoRA so trains whole.
   _NEW_VARIABLES: ClassVar[str | None] = None
+  # Params that give the same weights another meaning, with their values where a run has none.
+  _AS_IN_WARM_START: ClassVar[Mapping[str, bool]] = {}
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -154,6 +156,10 @@ class BaseTask(trainable.Trainable):
 
   def SetInitialWeights(self, data_dir: str) -> None:
     """Runs once at the start of a new run, for weights that come from users' files."""
+
+  def _StartFromData(self, source: base_input_generator.BaseInputGenerator) -> bool:
+    """May set weights from the training data at the start of a new run. Returns whether it did."""
+    return False
 
   def MergeLora(self) -> None:
     """Folds the adapters, if there are any, into the weights."""

@@ -1,19 +1,24 @@
 """Metrics that accumulate over the batches of a decoding pass."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+import collections
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import sacrebleu
 import tensorflow as tf
+
+from zoo.core.system import spreadsheet
 
 Summary = tf.compat.v1.Summary
 # What `ComputeLoss` reports: the mean and the weight of each metric.
 Metrics = dict[str, tuple[tf.Tensor, tf.Tensor | float]]
 _Reference = TypeVar('_Reference')
 _Hypothesis = TypeVar('_Hypothesis')
+_Tables = dict[str, list[list[spreadsheet.Cell]]]
 _CELL_PIXELS, _PICTURE_PIXELS = 12, 1200
 _MOST_CLASSES_SHOWN = 2000
+_READABLE_TOKENS = 24
 
 
 class BaseMetric:
@@ -35,6 +40,14 @@ class BaseMetric:
   def Summary(self, name: str) -> tf.compat.v1.Summary:
     value = self.value
     return Summary(value=[] if value is None else [Summary.Value(tag=name, simple_value=value)])
+
+  def _Warning(self) -> str:
+    """What the log should say whenever it holds."""
+    return ''
+
+  def _AsTables(self, place: Callable[[int], str]) -> _Tables:
+    """Rows, a header first, for the CSV file of each name. `place` describes an `example_id`."""
+    return {}
 
 
 class AverageMetric(BaseMetric):
@@ -110,9 +123,23 @@ class Heatmap(BaseMetric):
 
   def __init__(self) -> None:
     self._matrix: np.ndarray | None = None
+    self._labels: tuple[Sequence[str], Sequence[str]] = (), ()
 
-  def Update(self, matrix: np.ndarray) -> None:
-    self._matrix = matrix
+  def Update(
+    self, matrix: np.ndarray, rows: Sequence[str] = (), columns: Sequence[str] = ()
+  ) -> None:
+    """With a token for each row and column, the report shows it, and short ones are preferred."""
+    if self._matrix is None or not rows or len(columns) <= _READABLE_TOKENS:
+      self._matrix, self._labels = matrix, (rows, columns)
+
+  def _AsTables(self, place: Callable[[int], str]) -> _Tables:
+    rows, columns = self._labels
+    if self._matrix is None or not rows:
+      return {}
+    values = self._matrix.astype(float).round(4).tolist()
+    return {
+      'attention': [['', *columns], *([x, *row] for x, row in zip(rows, values, strict=True))]
+    }
 
   def Summary(self, name: str) -> tf.compat.v1.Summary:
     return Summary() if self._matrix is None else _Picture(name, self._matrix)
@@ -145,6 +172,95 @@ class Confusion(BaseMetric):
     summary = _Picture(name, shares)
     summary.MergeFrom(_Verbatim(f'{name}_counts', table))
     return summary
+
+
+class _Outcome(NamedTuple):
+  input: str
+  reference: str
+  prediction: str
+  score: float | None
+  measured: float | None
+  weight: float
+
+
+class Predictions(BaseMetric):
+  """Every example with its answer, for `predictions-<step>.csv`, the report and `compare`."""
+
+  def __init__(self, measure: str = 'exact_match') -> None:
+    """`measure` names what is given for each example. Higher is better, unless it ends in error."""
+    self._measure = measure
+    self._rows: dict[int, _Outcome] = {}
+
+  def Update(
+    self,
+    example_id: int,
+    text: str,
+    reference: str,
+    prediction: str,
+    score: float | None = None,
+    measured: float | None = None,
+    weight: float = 1.0,
+  ) -> None:
+    """Adds a row.
+
+    Args:
+      example_id: As the batch has it.
+      text: The input; empty to show its file and line.
+      reference: The right answer, if there is one.
+      prediction: The model's answer.
+      score: The model's own score of that.
+      measured: How good the answer is. By default it is whether it equals the reference.
+      weight: Its weight in the mean of those values.
+    """
+    if measured is None and reference:
+      measured = float(reference == prediction)
+    self._rows[int(example_id)] = _Outcome(text, reference, prediction, score, measured, weight)
+
+  def _AsTables(self, place: Callable[[int], str]) -> _Tables:
+    rows: list[list[spreadsheet.Cell]] = [[*_Outcome._fields[:4], self._measure, 'weight', 'place']]
+    for number, (text, reference, prediction, *numbers) in sorted(self._rows.items()):
+      shown = [None if x is None else f'{x:.6g}' for x in numbers]
+      rows.append([text or place(number), reference, prediction, *shown, place(number)])
+    return {'predictions': rows} if self._rows else {}
+
+
+class ClassScores(BaseMetric):
+  """Precision, recall and F1 by class, and confusions, for `classes-` and `confusions-<step>.csv`.
+
+  It warns if the model tells no classes apart.
+  """
+
+  def __init__(self) -> None:
+    self._pairs = collections.Counter[tuple[str | None, str | None]]()
+
+  def Update(self, pairs: Iterable[tuple[str | None, str | None]]) -> None:
+    """Each pair is a right class and the one given; None where one was missed or was not there."""
+    self._pairs.update(pairs)
+
+  def _Warning(self) -> str:
+    wanted, given = ({pair[side] for pair in self._pairs} for side in (0, 1))
+    if len(given) != 1 or not wanted - given:
+      return ''
+    [only] = given
+    what = 'no class' if only is None else f'the one class {only!r}'
+    return (
+      f'The model predicts {what} for every example. If that lasts, train longer, change the '
+      'learning rate, or check the labels.'
+    )
+
+  def _AsTables(self, place: Callable[[int], str]) -> _Tables:
+    wanted, given = collections.Counter[str | None](), collections.Counter[str | None]()
+    for (reference, prediction), count in self._pairs.items():
+      wanted[reference] += count
+      given[prediction] += count
+    classes: list[list[spreadsheet.Cell]] = [['class', 'precision', 'recall', 'f1', 'support']]
+    for name in sorted(filter(None, wanted.keys() | given.keys())):
+      wholes = given[name], wanted[name], (wanted[name] + given[name]) / 2
+      shares = [round(self._pairs[name, name] / whole, 6) if whole else 0.0 for whole in wholes]
+      classes.append([name, *shares, wanted[name]])
+    confusions: list[list[spreadsheet.Cell]] = [['reference', 'prediction', 'count']]
+    confusions += [[a, b, count] for (a, b), count in self._pairs.most_common() if a != b]
+    return {'classes': classes, 'confusions': confusions} if self._pairs else {}
 
 
 def _Verbatim(name: str, text: str) -> tf.compat.v1.Summary:

@@ -302,6 +302,12 @@ class WarmupHoldDecay(BaseSchedule):
     p = super().Params()
     p.Define('warmup_steps', 0, 'The length of the rise.', validator=checks.NON_NEGATIVE)
     p.Define(
+      'max_warmup_fraction',
+      None,
+      'Ends the rise after this share of the run, if that is sooner than warmup_steps.',
+      validator=checks.ABOVE_ZERO_TO_ONE,
+    )
+    p.Define(
       'decay_fraction', 0.6, 'The share of the run that the decay takes.', validator=checks.FRACTION
     )
     p.Define('final_value', 0.0, 'The value at the end.', validator=checks.NON_NEGATIVE)
@@ -313,8 +319,10 @@ class WarmupHoldDecay(BaseSchedule):
     progress = step_context.Current().progress if p.total_steps is None else t / p.total_steps
     if progress is None:
       raise errors.BadValueError(f'Outside a training run, {self.path} needs total_steps.')
-    decay = _Linear(tf.cast(progress, t.dtype), (1 - p.decay_fraction, 1), (1, p.final_value))
-    return tf.minimum(_Share(t + 1, 0, p.warmup_steps), decay)
+    progress, rise = tf.cast(progress, t.dtype), _Share(t + 1, 0, p.warmup_steps)
+    if p.max_warmup_fraction:
+      rise = tf.maximum(rise, _Share(progress, 0, p.max_warmup_fraction))
+    return tf.minimum(rise, _Linear(progress, (1 - p.decay_fraction, 1), (1, p.final_value)))
 
 
 class CombinedMinimumSchedule(BaseSchedule):

@@ -7,13 +7,12 @@ import signal
 import hypothesis
 import pytest
 
-from zoo.core.system import process
+from zoo.core.system import loading, process
 
 os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '2')
 
+tf = loading.Import('tensorflow')  # As the trainer does, with a garbage collector that rests more.
 with process.Silenced():
-  import tensorflow as tf
-
   # Virtual devices for the tests of replicas. They must be made before TensorFlow's first op.
   tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices('CPU')[0], [tf.config.LogicalDeviceConfiguration()] * 2

@@ -83,7 +83,7 @@ def test_every_command_names_real_flags_and_models():
   assert len(commands) > 20
   for flags in commands:
     trainer.FLAGS.unparse_flags()
-    trainer.FLAGS(['zoo-trainer', *flags])
+    trainer._OWN(trainer.FLAGS(['zoo-trainer', *flags], known_only=True))
     if re.match(r'(mt|t5|bart|bert|lm|image)\.', trainer.FLAGS.model or ''):
       model_registry.GetClass(trainer.FLAGS.model)
 

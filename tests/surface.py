@@ -97,12 +97,15 @@ def Lines():
       yield f'{name} needs {sorted(getattr(x, "__abstractmethods__", ()))}'
     if issubclass(x, hyperparams.Configurable):
       yield from (f'{name} param {key} = {default}' for key, default, _ in OwnParams(x)[1])
-  for flag in trainer.FLAGS.get_flags_for_module(trainer):
+  for flag in [
+    *trainer.FLAGS.get_flags_for_module(trainer),
+    *(trainer._OWN[x] for x in trainer._OWN),
+  ]:
     yield f'--{flag.name}={flag.default}'
     yield from (f'--{flag.name} takes {x}' for x in getattr(flag.parser, 'enum_values', ()))
   for key, cls in model_registry.GetAllRegisteredClasses().items():
     if cls.__module__.startswith('zoo.'):
-      yield f'model {key}: {" ".join(filter(str.isupper, dir(cls)))}'
+      yield f'model {key}: {" ".join(x for x in dir(cls) if x.isupper() and x[0] != "_")}'
       for name, hook in vars(cls).items():
         if inspect.isfunction(hook) and re.match('_[A-Z]', name):
           yield f'{cls.__module__}.{cls.__name__}.{name}{Signature(hook)}'

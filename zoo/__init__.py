@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
   from zoo import pretrained
-  from zoo._api import Train
+  from zoo._api import Evaluate, Train
   from zoo._predictor import Predictor
 
 __version__ = '0.1.0'
-__all__ = ['Predictor', 'Train', 'pretrained']
+__all__ = ['Evaluate', 'Predictor', 'Train', 'pretrained']
 
 
 def __getattr__(name: str) -> Any:
@@ -20,4 +20,6 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
   if name == 'pretrained':
     return importlib.import_module('zoo.pretrained')
-  return getattr(importlib.import_module('zoo._api' if name == 'Train' else 'zoo._predictor'), name)
+  return getattr(
+    importlib.import_module('zoo._predictor' if name == 'Predictor' else 'zoo._api'), name
+  )

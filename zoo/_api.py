@@ -1,10 +1,16 @@
-"""Training from Python, and finding the task that a predictor runs."""
+"""Training and evaluating from Python, and finding the model that any name stands for."""
 
-from zoo import _built_in, _runs, pretrained
-from zoo.core import base_model, errors
+import os
+import pathlib
+from collections.abc import Sequence
+
+from zoo import _built_in, _options, _runs, pretrained
+from zoo.core import base_model, data, errors
 from zoo.core.config import overrides as overrides_lib
-from zoo.core.runners import loop
+from zoo.core.runners import file_scores, loop
+from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
+from zoo.core.runners.run import Run
 from zoo.core.system import progress
 from zoo.core.training import cluster
 
@@ -30,6 +36,68 @@ def Train(
   run = _runs.Find(model, logdir, overrides_lib.Parse(overrides), data_dir, to_train=True)
   with progress.ShowMessages():
     return loop.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
+
+
+def Evaluate(
+  source: _runs.Folder,
+  files: _runs.Folder | Sequence[_runs.Folder],
+  *,
+  columns: Sequence[str] = (),
+  overrides: overrides_lib.Overrides = None,
+  **options: _options.Option,
+) -> file_scores.Evaluation:
+  """Scores a model on files with right answers, as `--mode=evaluate` does.
+
+  The results are also written to the logdir or, for a pretrained model, under `runs/`.
+
+  Args:
+    source: A logdir, the registry key of a pretrained model, a hub name or a model's folder.
+    files: A file or a folder in a format that the model trains on, or one file for each field.
+    columns: The columns of a table, if they are not those of training. The answer's comes last.
+    overrides: `a.b:1;c:2`, or a dict of keys and values.
+    **options: The trainer's short forms, such as `beam_size` or `weights`.
+
+  Returns:
+    The `scores`, and the paths of the `tables` of predictions, classes and confusions.
+  """
+  if isinstance(columns, str):
+    raise TypeError('columns is a list of names, not one string.')
+  changes = [*overrides_lib.Parse(overrides), *_options.DecodingOverrides(options)]
+  names = [files] if isinstance(files, str | os.PathLike) else list(files)
+  if not names:
+    raise errors.BadValueError('Name a file to evaluate on.')
+  name = os.fspath(source)
+  is_run = Logdir(name).control.is_dir()
+  run = FindRun(None if is_run else name, name if is_run else None, changes, None, to_train=False)
+  with progress.ShowMessages():
+    return file_scores.Evaluate(run, [pathlib.Path(each).expanduser() for each in names], columns)
+
+
+def FindRun(
+  name: str | None,
+  logdir: str | None,
+  changes: Sequence[overrides_lib.Override],
+  data_dir: str | None,
+  to_train: bool,
+) -> Run:
+  """Like `_runs.Find`, but the name may also be a hub name, a model's folder or a logdir."""
+  if not (name and _built_in.IsPretrainedName(name)):
+    return _runs.Find(name, logdir, changes, data_dir, to_train)
+  if Logdir(name).control.is_dir():
+    if logdir:
+      raise errors.BadValueError(f'--model={name} is a logdir, so leave out --logdir.')
+    return _runs.Find(None, name, changes, data_dir, to_train)
+  folder = Logdir(logdir or _built_in.DefaultLogdir(name))
+  if folder.config.exists() or folder.checkpoints.Steps():
+    raise errors.BadValueError(
+      f'{folder.path} holds a run, which is not {name}. Use another --logdir.'
+    )
+  of_task = [each for each in changes if not each.key.startswith(('input.', 'Dev.'))]
+  task = pretrained.TaskParams(name, of_task)
+  dev = data.ExampleInput.Params().Set(corpus=task.codec.cls._UsualCorpus(False), split='dev')
+  model = base_model.SingleTaskModel.Params(task.Set(name=task.name or 'task')).Set(model=name)
+  found = Experiment(model, {'Dev': dev}, of_task).With([x for x in changes if x not in of_task])
+  return Run(found, folder, os.path.abspath(os.path.expanduser(data_dir)) if data_dir else '')
 
 
 def Load(name: str, changes: list[overrides_lib.Override]) -> base_model.BaseTask:

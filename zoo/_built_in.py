@@ -3,6 +3,7 @@
 import ast
 import functools
 import importlib.util
+import os
 import pathlib
 import sys
 from collections.abc import Iterable, Mapping
@@ -50,9 +51,29 @@ def IsUsersKey(key: str) -> bool:
   return key in sys.modules['zoo.model_registry'].GetAllRegisteredClasses()
 
 
+def IsPretrainedName(name: str) -> bool:
+  """Whether `--model` is a folder or a hub name, such as `gpt2`, rather than a registry key."""
+  if name in Docstrings() or IsUsersKey(name):
+    return False
+  folder = os.path.expanduser(name)
+  if '/' in name or os.path.isfile(os.path.join(folder, 'config.json')):
+    return True
+  return '.' not in name and (name == name.lower() or os.path.isdir(folder))
+
+
+def DefaultLogdir(name: str) -> pathlib.Path:
+  """Where a model's run is, or where a pretrained model's scores go."""
+  if not IsPretrainedName(name):
+    return pathlib.Path('runs', name)
+  path = pathlib.Path(name).expanduser()
+  if (path / 'control').is_dir():
+    return path
+  return pathlib.Path('runs', path.resolve().name if path.exists() else name.replace('/', '--'))
+
+
 def RefuseIfMistyped(key: str) -> None:
   """Raises for a key that is not built in, and that no module of the user's could register."""
-  if key in Docstrings() or not AreAllThereIs():
+  if key in Docstrings() or not AreAllThereIs() or IsPretrainedName(key):
     return
   package, dot, _ = key.partition('.')
   if not (dot and package.isidentifier() and any(map(_Exists, (package, 'params')))):

@@ -7,6 +7,8 @@ import pathlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, overload
 
+import numpy as np
+
 from zoo import _built_in, _converted, _options
 from zoo.core import errors
 from zoo.core.codec_task import Prediction
@@ -83,6 +85,21 @@ class Predictor:
   def Predict(self, inputs: Iterable[Input]) -> list[list[Prediction]]:
     """For each input, its predictions with their scores, best first."""
     return list(map(list, self._engine.Predict(given.Records(inputs, self._engine.codec))))
+
+  def Array(self, inputs: Iterable[Input]) -> np.ndarray:
+    """The answers as float32 numbers, with NaN for an input that is blank.
+
+    Returns:
+      An embedder's [N, D] vectors, a regressor's [N] values, or a classifier's [N, C]
+      probabilities in the order of `task.label_names`.
+    """
+    engine, records = self._engine, given.Records(inputs, self._engine.codec)
+    filled = [i for i, record in enumerate(records) if not record.is_blank]
+    asked = [records[i] for i in filled] or engine.codec.SampleInputs()[:1]  # That gives the shape.
+    rows = np.stack([engine.readout._Numbers(each) for each in engine.Predict(asked)])
+    array = np.full([len(records), *rows.shape[1:]], np.nan, np.float32)
+    array[filled] = rows[: len(filled)]
+    return array
 
   def Score(self, examples: Iterable[Sequence[str]]) -> list[float | None]:
     """The log-probability of the last text of each example, given the others."""

@@ -10,7 +10,7 @@ import attrs
 from zoo import model_registry
 from zoo.core import base_model_params, errors
 from zoo.core.config.overrides import Override
-from zoo.core.runners import config_changes, experiment
+from zoo.core.runners import config_changes, experiment, sources
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
@@ -46,14 +46,16 @@ def Find(
       f'{folder.path} holds a run of {saved["model"]}, not {key}. Leave out --model.'
     )
   if saved is None or (model and to_train):
-    found = _Registered(model or '', overrides)
     if saved and model and folder.checkpoints.Steps():
+      found = _Registered(model, overrides, saved)
       found = _DespiteNewRecipe(found, model, saved, str(folder.config), overrides)
+    else:
+      found = _Registered(model or '', overrides)
   elif saved['rebuilds']:
     found = Experiment.FromJson(saved, str(folder.config)).With(overrides)
   else:
     earlier = experiment.SavedOverrides(saved, str(folder.config))
-    found = _Registered(model or saved['model'], earlier).With(overrides)
+    found = _Registered(model or saved['model'], earlier, saved).With(overrides)
   if saved and model and not to_train:
     found = _WithNewDatasets(found, model)
   if not data_dir:
@@ -77,7 +79,7 @@ def _DespiteNewRecipe(
     return found
   stored = Experiment.FromJson(saved, place)
   if config_changes.Refused(stored.ToJson(), found) and config_changes.Refused(
-    stored.ToJson(), _Registered(model, stored.overrides)
+    stored.ToJson(), _Registered(model, stored.overrides, saved)
   ):
     _log.info('%s has changed since this run began. The run keeps its saved config.', found.key)
     return stored.With([each for each in given if str(each) not in map(str, stored.overrides)])
@@ -94,8 +96,13 @@ def _WithNewDatasets(found: Experiment, model: Model) -> Experiment:
   return attrs.evolve(found, datasets=cls().GetAllDatasetParams() | found.datasets)
 
 
-def _Registered(model: Model, overrides: Sequence[Override]) -> Experiment:
+def _Registered(
+  model: Model, overrides: Sequence[Override], saved: experiment.Saved | None = None
+) -> Experiment:
+  """With the `saved` config of a run, the built-in recipes are as they were when it began."""
   cls = model_registry.GetClass(model) if isinstance(model, str) else model
-  return Experiment.FromModel(
-    model if isinstance(model, str) else model_registry.Key(cls), cls(), overrides
-  )
+  key = model if isinstance(model, str) else model_registry.Key(cls)
+  version = experiment.RecipeVersion(saved) if saved else base_model_params._RECIPE_VERSION
+  found = Experiment.FromModel(key, base_model_params._AsOfVersion(cls, version), overrides)
+  sources.FollowWarmStart(found.task)
+  return attrs.evolve(found, recipe_version=version)

@@ -3,9 +3,10 @@
 import functools
 import importlib.metadata
 import os
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from zoo.core import base_model, codec_task, errors, hyperparams
+from zoo import _runs
+from zoo.core import base_layer, base_model, codec_task, errors, hyperparams
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.importing.configs import Config
 from zoo.core.importing.engine import HubModel, Importer, Instantiate, Layout, Report
@@ -83,17 +84,28 @@ def TaskParams(
 
 @progress.Doing('Loading the model')
 def Load(
-  name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overrides = None
+  name_or_folder: str | os.PathLike[str],
+  overrides: overrides_lib.Overrides = None,
+  *,
+  eval_mode: bool = False,
 ) -> codec_task.CodecTask:
   """A ready task, whose `import_report` lists what was mapped and ignored.
 
   Args:
-    name_or_folder: A name on the Hugging Face hub, or a checkpoint's folder.
+    name_or_folder: A name on the Hugging Face hub, a checkpoint's folder, or the logdir of a run,
+      which has no import report.
     overrides: Such as `task.fprop_dtype:bfloat16`.
+    eval_mode: Keeps every layer in eval mode wherever it is called, so there is no dropout.
   """
-  p = TaskParams(name_or_folder, overrides)
-  task, report = p.pretrained.Instantiate().Load(p)
-  task.import_report = report
+  if Source(name_or_folder).is_logdir:
+    run = _runs.Find(None, name_or_folder, overrides_lib.Parse(overrides), None, to_train=False)
+    task = cast(codec_task.CodecTask, run.LoadTask())
+  else:
+    p = TaskParams(name_or_folder, overrides)
+    task, report = p.pretrained.Instantiate().Load(p)
+    task.import_report = report
+  if eval_mode:
+    base_layer._KeepInEvalMode(task)
   return task
 
 

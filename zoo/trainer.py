@@ -2,9 +2,11 @@
 
 zoo-trainer --model=mt.demo.Dates
 zoo-trainer --logdir=runs/mt.demo.Dates --mode=predict
+zoo-trainer --model=bert.finetune.Classifier --input=tickets.csv --columns=Text,Category
 zoo-trainer --mode=compare runs/a runs/b
 """
 
+import difflib
 import importlib
 import os
 import signal
@@ -16,30 +18,19 @@ from absl import flags
 
 import zoo
 from zoo import _built_in, _commands
+from zoo._commands import usage
 from zoo.core import errors
 from zoo.core.runners import interrupts
 from zoo.core.system import loading, process, progress
 
-MODES = (
-  'sync',
-  'async',
-  'list_models',
-  'inspect_model',
-  'inspect_params',
-  'inspect_evaler',
-  'inspect_decoder',
-  'check_data',
-  'predict',
-  'score',
-  'average',
-  'sweep',
-  'compare',
-  'export',
-  'write_inference_graph',
-)
+MODES = tuple(_commands.MODES)
 
 FLAGS = flags.FLAGS
-flags.DEFINE_string('model', None, 'A registry key, such as mt.demo.Dates.')
+flags.DEFINE_string(
+  'model',
+  None,
+  'A registry key, such as mt.demo.Dates. Except to train, also a hub name or a folder.',
+)
 flags.DEFINE_string(
   'logdir', None, 'The folder of the run, by default runs/<model>. Running again resumes.'
 )
@@ -48,22 +39,25 @@ flags.DEFINE_string(
 )
 flags.DEFINE_multi_string('model_params_override', [], 'Changes to params: "task.a.b:1;input.c:2".')
 flags.DEFINE_string('model_params_file_override', None, 'A file of such changes.')
-flags.DEFINE_enum('mode', 'sync', MODES, 'What to do; sync and async run the jobs.')
+flags.DEFINE_enum('mode', 'sync', MODES, 'What to do: one of the modes above.')
 flags.DEFINE_list(
   'job',
   ['trainer'],
   'trainer, controller, evaler_<Dataset>, decoder_<Dataset>, evaler_once_<Dataset>[@step], '
   'decoder_once_<Dataset>[@step].',
 )
-flags.DEFINE_string('input', None, 'The file to predict or score, by default standard input.')
-flags.DEFINE_string('output', None, 'Where results or an export go, by default standard output.')
+flags.DEFINE_string(
+  'input',
+  None,
+  'The file to train on, evaluate on, predict or score. Commas separate aligned files.',
+)
+flags.DEFINE_string('output', None, 'Where results, a report or an export go.')
 flags.DEFINE_enum(
   'format', 'saved_model', ('saved_model', 'ctranslate2', 'huggingface'), 'What to export.'
 )
 flags.DEFINE_enum(
   'quantization', 'float32', ('float32', 'int8'), "The weights of CTranslate2's export or engine."
 )
-flags.DEFINE_enum('engine', 'tensorflow', ('tensorflow', 'ctranslate2'), 'What predicts.')
 flags.DEFINE_integer('last', None, 'Averages this many of the newest checkpoints.', 1)
 flags.DEFINE_integer('best', None, 'Averages this many of the best checkpoints.', 1)
 flags.DEFINE_multi_string('sweep', [], 'An axis of a sweep: "key:[1,2,3]". It may be repeated.')
@@ -91,19 +85,42 @@ _SHORT_FORMS = [
   ),
 ]
 
+# Users' modules may define flags of these names, so these get only the arguments that are left.
+_OWN = flags.FlagValues()
+flags.DEFINE_string('source', None, 'The pretrained model to start from.', _OWN)
+flags.DEFINE_float('learning_rate', None, 'The highest learning rate.', flag_values=_OWN)
+flags.DEFINE_float('epochs', None, 'How many passes over the data.', flag_values=_OWN)
+flags.DEFINE_integer(
+  'batch_size',
+  None,
+  'Examples in a batch or, for models that write text, tokens.',
+  1,
+  flag_values=_OWN,
+)
+flags.DEFINE_list('columns', [], "A table's input columns, then that of the answer.", _OWN)
+flags.DEFINE_enum(
+  'input_format',
+  None,
+  ('lines', 'csv', 'tsv', 'jsonl'),
+  'What the input is, whatever its name.',
+  _OWN,
+)
+flags.DEFINE_bool('probabilities', False, "Adds each class's probability to a table.", _OWN)
+flags.DEFINE_enum('engine', 'tensorflow', ('tensorflow', 'ctranslate2'), 'What predicts.', _OWN)
+
 
 def Main(argv: Sequence[str] | None = None) -> int:
   """Runs the command line, and returns its exit status."""
   arguments = ['zoo-trainer', *(sys.argv[1:] if argv is None else argv)]
   if {'--help', '-h', '--helpfull', '--helpshort'} & set(arguments):
-    print(__doc__, FLAGS.module_help(sys.modules[__name__]).replace(f'{__name__}:', 'Flags:'))
+    print(usage.Text(__doc__, _Flags()))
     return 0
   if '--version' in arguments:
     print('paramzoo', zoo.__version__)
     return 0
   try:
     with progress.ShowMessages(), interrupts.PromptCtrlC():
-      return _Run(arguments)
+      return _commands.Execute(_Parse(arguments))
   except (errors.UserError, flags.Error) as error:
     print(errors.Printable(str(error)), file=sys.stderr)
     return 1
@@ -121,38 +138,41 @@ def Main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
-def _Run(arguments: list[str]) -> int:
+def _Flags() -> dict[str, flags.Flag]:
+  return {name: values[name] for values in (FLAGS, _OWN) for name in values}
+
+
+def _Parse(arguments: list[str]) -> _commands.Request:
   FLAGS.unparse_flags()
-  unknown = FLAGS(arguments, known_only=True)
+  _OWN.unparse_flags()
+  left = FLAGS(arguments, known_only=True)
   if os.getcwd() not in sys.path:
     sys.path.append(os.getcwd())
   process.Tune()
   is_saved = FLAGS.logdir and os.path.exists(os.path.expanduser(FLAGS.logdir))
   if FLAGS.model and not is_saved:  # A saved run's model may be one that no module has now.
     _built_in.RefuseIfMistyped(FLAGS.model)
-  folders: list[str] = []
-  if len(unknown) > 1:
+  if len(left) > 1:
     _ImportOtherFlags()
-    if (folders := FLAGS(unknown)[1:]) and FLAGS.mode != 'compare':
-      raise errors.BadValueError(
-        f'{folders[0]!r} is not a flag. Write flags as --name=value, and quote values with spaces '
-        'or ";".'
-      )
-  values: dict[str, Any] = {name: FLAGS[name].value for name in _commands.Request.FlagNames()}
-  return _commands.Execute(
-    _commands.Request(
-      **values,
-      short_forms={each.name: each.value for each in _SHORT_FORMS},
-      folders=folders,
-    )
-  )
+    left = FLAGS(left, known_only=True)
+  try:
+    left = _OWN(left)
+  except flags.UnrecognizedFlagError as error:
+    near = difflib.get_close_matches(error.flagname, _Flags(), 2)
+    hint = f'Did you mean: --{" or --".join(near)}?' if near else '--help lists the flags.'
+    raise errors.BadValueError(f'Unknown command line flag {error.flagname!r}. {hint}') from None
+  known = _Flags()
+  values: dict[str, Any] = {name: known[name].value for name in _commands.Request.FlagNames()}
+  short_forms = {each.name: each.value for each in _SHORT_FORMS}
+  return _commands.Request(**values, short_forms=short_forms, arguments=left[1:])
 
 
 def _ImportOtherFlags() -> None:
   """absl's logging has flags, and a user's module may define some of its own."""
   importlib.import_module('absl.logging')
-  if FLAGS.model and FLAGS.model not in _built_in.Docstrings():
-    loading.Import('zoo.model_registry').GetClass(FLAGS.model)
+  model = FLAGS.model
+  if model and model not in _built_in.Docstrings() and not _built_in.IsPretrainedName(model):
+    loading.Import('zoo.model_registry').GetClass(model)
 
 
 if __name__ == '__main__':

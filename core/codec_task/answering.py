@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from zoo.core import data, errors
-from zoo.core.codec_task.readout import Prediction
+from zoo.core.codec_task.readout import Prediction, Readout
 from zoo.core.data import notes, uncached
 from zoo.core.graph import schema
 
@@ -16,6 +16,9 @@ class Answerer(Protocol):
 
   @property
   def codec(self) -> data.Codec: ...
+
+  @property
+  def readout(self) -> Readout: ...
 
   def Predict(self, records: Sequence[data.Record]) -> list[list[Prediction]]:
     """The predictions for each record, best first. A blank record gets one empty prediction."""

@@ -1,7 +1,11 @@
 """Tasks whose answer is a label."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import tensorflow as tf
 
+from zoo.core import metrics
 from zoo.core.codec_task.readout import LabelReadout, Readout
 from zoo.core.codec_task.task import CodecTask
 from zoo.core.nested_map import NestedMap
@@ -27,6 +31,26 @@ class ClassifyingTask(CodecTask):
     """[B, C] `probabilities`."""
     logits = self.ComputePredictions(theta, input_batch).logits
     return {'probabilities': tf.nn.softmax(tf.cast(logits, tf.float32))}
+
+  def Decode(self, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    carried = {name: input_batch[name] for name in ('example_id', 'labels') if name in input_batch}
+    return carried | super().Decode(input_batch)
+
+  def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
+    tables = {'classes': metrics.ClassScores(), 'predictions': metrics.Predictions('accuracy')}
+    return super().CreateDecoderMetrics() | tables
+
+  def PostProcessDecodeOut(
+    self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
+  ) -> Sequence[tuple[int, str]] | None:
+    """Fills the tables of classes and of predictions."""
+    columns = [decode_out_dict.get(name, ()) for name in ('example_id', 'labels', 'probabilities')]
+    if {'classes', 'predictions'} <= decode_metrics_dict.keys():
+      for number, label, row in zip(*columns, strict=False):
+        wanted, given = self.label_names[label], self.label_names[row.argmax()]
+        decode_metrics_dict['classes'].Update([(wanted, given)])
+        decode_metrics_dict['predictions'].Update(number, '', wanted, given, row.max())
+    return None
 
   def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     """Also the [B] likeliest `label`, and the [B, C] `labels` of the probabilities."""

@@ -37,6 +37,7 @@ class Engine:
     task.MergeLora()
     self.task: CodecTask = task
     self.codec: data.Codec = task.codec
+    self.readout = task._CreateReadout()
     self._batching = task.params.decode.batching.Instantiate()
     self._traced: dict[data.Purpose, inference.EvalFunction[Any]] = {}
     self._lock = threading.Lock()

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from zoo.core import errors
+from zoo.core.system.json_value import Json
 
 _MANY_LABELS = 1000
 
@@ -45,6 +46,20 @@ class Readout:
     """What `--mode=predict` writes for one input: the best text, then a tab and any score."""
     best = predictions[0]
     return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
+
+  def _ClassNames(self) -> Sequence[str]:
+    """The classes whose probabilities `_Numbers` gives, if that is what it gives."""
+    return ()
+
+  def _Numbers(self, predictions: Sequence[Prediction]) -> np.ndarray:
+    """The answer to one input as an array, whose shape is the same for every input."""
+    raise errors.NotSupportedError(
+      'Arrays are for embedders, regressors and classifiers. For this model, call Predict.'
+    )
+
+  def _Json(self, best: Prediction) -> Json:
+    """The answer for a row of JSON Lines or a workbook."""
+    return best.text
 
 
 class _Ranking(Sequence[Prediction]):
@@ -84,6 +99,12 @@ class LabelReadout(Readout):
     if len(self.names) > _MANY_LABELS:
       return [_Ranking(self.names, row) for row in rows]
     return [list(_Ranking(self.names, row)) for row in rows]
+
+  def _ClassNames(self) -> Sequence[str]:
+    return self.names
+
+  def _Numbers(self, predictions: Sequence[Prediction]) -> np.ndarray:
+    return np.array([each.score for each in sorted(predictions, key=lambda each: each.value)])
 
 
 @attrs.frozen

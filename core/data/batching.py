@@ -1,6 +1,7 @@
 """Batching: which examples go together."""
 
 import abc
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -51,6 +52,12 @@ class Batching(hyperparams.Configurable):
       members = members[whole:]
     too_long = np.flatnonzero(bucket_of == len(buckets))
     return plan + [Planned(np.array([i]), int(longest[i])) for i in too_long]
+
+  def _PlanInOrder(self, lengths: np.ndarray) -> list[Planned]:
+    """Cuts the examples, as they come, into even batches that would hold the longest of them."""
+    bound, rows = next(each for each in self.Buckets() if each[0] >= lengths.max())
+    parts = np.array_split(np.arange(len(lengths)), math.ceil(len(lengths) / rows))
+    return [Planned(members, bound) for members in parts]
 
 
 class TokenBuckets(Batching):

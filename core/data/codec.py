@@ -9,8 +9,8 @@ import numpy as np
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import tree
-from zoo.core.data import assets, legacy, tokenizer
-from zoo.core.data.corpus import Record
+from zoo.core.data import assets, legacy, tables, tokenizer
+from zoo.core.data.corpus import AlignedText, Record
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import files
@@ -111,6 +111,15 @@ class Codec(hyperparams.Configurable):
   def ParseLine(self, line: str, purpose: Purpose) -> tuple[Any, ...]:
     """The fields of one line of input to `predict` or `score`."""
     return (line,) if purpose is Purpose.PREDICT else tuple(line.split('\t'))
+
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    """What reads a table, or else other files, for a model that was not trained on their like."""
+    return tables.Table.Params() if is_table else AlignedText.Params()
+
+  def _Classes(self, record: Record) -> Sequence[str]:
+    """The names of the classes in a record's answer, by which a held-out part is stratified."""
+    return ()
 
   def TokenFields(self) -> dict[str, tokenizer.Tokenizer]:
     """The tokenizer of each field that holds ids, for `check_data`."""

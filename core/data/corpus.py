@@ -156,6 +156,10 @@ class Corpus(hyperparams.Configurable):
     names = [name for pattern in self._Patterns(location) for name in _Names(pattern)]
     return [path for name in names for path in self._Matches(name, location)[1]] if names else None
 
+  def _OnFiles(self, names: list[str]) -> hyperparams.Params | None:
+    """The params that read these files, whole, in place of its own; None if it reads no files."""
+    return self.params.Copy().Set(files=names) if 'files' in self.params else None
+
   def Fingerprint(self, location: Location) -> str:
     """Changes whenever the records may have."""
     return files.Digest(self.params.Copy().Set(weight=None).ToText(), *self._Stamps(location))
@@ -256,6 +260,14 @@ class AlignedText(Corpus):
       else:
         patterns.append(pattern)
     return patterns
+
+  def _OnFiles(self, names: list[str]) -> hyperparams.Params | None:
+    if len(names) < min(len(self.params.files), 2):
+      raise errors.BadValueError(
+        'This model reads a file for each field, such as test.src and test.tgt, or else one table. '
+        f'Only {names[0]} was given.'
+      )
+    return super()._OnFiles(names)
 
   def _Read(self, location: Location) -> Iterator[Record]:
     sides = [self.Find(pattern, location) for pattern in self._Patterns(location)]

@@ -5,7 +5,6 @@ import functools
 import itertools
 import logging
 import math
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
@@ -15,7 +14,7 @@ import numpy as np
 from zoo.core import errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator, Batch
 from zoo.core.config import checks, code_digest
-from zoo.core.data import account, legacy, notes, order, store
+from zoo.core.data import account, holdout, legacy, notes, order, store
 from zoo.core.data.assets import TrainingData
 from zoo.core.data.batching import Planned, TokenBuckets
 from zoo.core.data.codec import Codec, Purpose, TimeAxes
@@ -25,6 +24,7 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.system import files
 
 _log = logging.getLogger(__name__)
+_HOLDOUT_PARAMS = ('holdout_fraction', 'holdout_max', 'holdout_by_class')
 
 
 class Examples:
@@ -72,6 +72,12 @@ class ExampleInput(BaseInputGenerator):
       validator=checks.POSITIVE_INT,
     )
     p.Define(
+      'random_batches_below',
+      0,
+      'With fewer examples than this, batches are drawn at random rather than by length.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
       'holdout',
       None,
       "'exclude' or 'only' the held-out records; set by the trainer if Dev has no files.",
@@ -89,6 +95,7 @@ class ExampleInput(BaseInputGenerator):
       'The most distinct inputs that are held out.',
       validator=checks.POSITIVE_INT,
     )
+    p.Define('holdout_by_class', False, 'Holds out that share of each class.')
     legacy.Define(p)
     return p
 
@@ -181,7 +188,7 @@ class ExampleInput(BaseInputGenerator):
       for window in range(used // width, math.ceil(mixture.epoch_size / width)):
         start = window * width
         numbers = mixture.Stretch(epoch, start, min(start + width, mixture.epoch_size))
-        plan = self.batching.Plan(examples.lengths[numbers])
+        plan = self._TrainingPlan(examples.lengths[numbers])
         plan = [
           plan[i] for i in order.Permute(np.arange(len(plan)), len(plan), seed, epoch, window)
         ]
@@ -195,6 +202,31 @@ class ExampleInput(BaseInputGenerator):
             epoch=epoch + float(done[i]) / mixture.epoch_size,
           )
       used = 0
+
+  def _TrainingPlan(self, lengths: np.ndarray) -> list[Planned]:
+    """Where length follows the class, batches of similar lengths would each hold one class."""
+    is_small = len(self.Load(Purpose.TRAIN).lengths) < self.params.random_batches_below
+    return self.batching._PlanInOrder(lengths) if is_small else self.batching.Plan(lengths)
+
+  def _EpochSize(self) -> tuple[float, int, float]:
+    """The steps, examples and tokens of an epoch, as judged from one window."""
+    examples = self.Load(Purpose.TRAIN)
+    mixture = order.Mixture(examples.sizes, [each.params.weight for each in self.corpora], 0)
+    size = mixture.epoch_size
+    lengths = examples.lengths[mixture.Stretch(0, 0, min(self.params.window, size))]
+    windows = size / len(lengths)
+    return windows * len(self._TrainingPlan(lengths)), size, windows * float(lengths[:, 0].sum())
+
+  def _BatchesOf(self, numbers: np.ndarray) -> Iterator[NestedMap]:
+    """Some of the training examples, as they are and batched by length."""
+    examples = self.Load(Purpose.TRAIN)
+    for planned in self.batching.Plan(examples.lengths[numbers]):
+      yield self._Batch(examples, numbers, planned, None, False).features
+
+  def _Place(self, example_id: int) -> str:
+    """Where an example for evaluation is from."""
+    [(where, index)] = self.Load(Purpose.EVAL).Locate(np.array([example_id]))
+    return where.Origin(index).place
 
   def EvalBatches(self, max_samples: int = 0) -> Iterator[Batch]:
     examples = self.Load(Purpose.EVAL)
@@ -232,11 +264,11 @@ class ExampleInput(BaseInputGenerator):
   def _Key(self, index: int) -> str:
     """All that decides the records of one corpus, and the code that reads and encodes them."""
     p, corpus = self.params, self.corpora[index]
-    holdout = (p.holdout, p.holdout_fraction, p.holdout_max) if p.holdout and index == 0 else None
+    held = [p.holdout, *map(p.Get, _HOLDOUT_PARAMS)] if p.holdout and index == 0 else None
     code = [
       code_digest.Of(each) for each in (p.Copy().Set(corpus=corpus.params), self.codec.params)
     ]
-    return repr((corpus.Fingerprint(self.location), self.location.split, holdout, code))
+    return repr((corpus.Fingerprint(self.location), self.location.split, held, code))
 
   def _RecordsOf(self, index: int) -> Iterator[Record]:
     if self.params.holdout is None or index > 0:
@@ -247,16 +279,14 @@ class ExampleInput(BaseInputGenerator):
     return self._PartOfFirstCorpus(held_out=True) if self.params.holdout == 'exclude' else iter(())
 
   def _PartOfFirstCorpus(self, held_out: bool) -> Iterator[Record]:
-    p = self.params
-    held: set[bytes] = set()
-    for record in self.corpora[0].Records(self.location):
-      first = record.fields[0]
-      key = (
-        ' '.join(first.split()).encode() if isinstance(first, str) else np.asarray(first).tobytes()
-      )
-      if len(held) < p.holdout_max and zlib.crc32(key) < p.holdout_fraction * 2**32:
-        held.add(key)
-      if (key in held) == held_out:
+    p, read = self.params, functools.partial(self.corpora[0].Records, self.location)
+    if p.holdout_by_class:
+      with notes.Collecting({}):
+        is_held = holdout.Stratified(read(), self.codec._Classes, p.holdout_fraction, p.holdout_max)
+    else:
+      is_held = holdout.ByHash(p.holdout_fraction, p.holdout_max)
+    for record in read():
+      if is_held(record) == held_out:
         yield record
       elif not held_out:
         notes.Note('Records held out for Dev')
@@ -284,7 +314,7 @@ def HoldOutIfNeeded(
   is_absent = may_be_absent and dev_input.corpora[0].IsAbsent(dev_input.location)
   if not (is_absent or dev_input.ReadsSameAs(train_input)):
     return False
-  hyperparams.CopyFieldsSubsetTo(train, dev, ['split', 'holdout_fraction', 'holdout_max'])
+  hyperparams.CopyFieldsSubsetTo(train, dev, ['split', *_HOLDOUT_PARAMS])
   dev.Set(corpus=train_input.corpora[0].params, holdout='only')
   train.holdout = 'exclude'
   return True

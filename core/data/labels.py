@@ -62,7 +62,8 @@ class LabelSet(Asset):
         'task.pretrained.keep_head:False.'
       )
     raise errors.BadValueError(
-      f"{place}, has the label {label!r}, which Train never had. Train's labels are: {known:.300}."
+      f"{place}, has the label {label!r}, which Train never had. Train's labels are: {known:.300}. "
+      'If Train has changed since the run began, use a new --logdir.'
     )
 
   def Prepare(self, training: TrainingData, pick: Callable[[Record], Iterable[str]]) -> None:

@@ -34,7 +34,19 @@ class Row(NamedTuple):
 
 
 class Valueless(str):
-  """A workbook's cell that holds no value. Its text says why."""
+  """The error code or the formula of a workbook's cell that holds no value."""
+
+  @property
+  def cause(self) -> str:
+    if self.startswith('#'):
+      return f'the error {self}. Mend that cell'
+    return 'a formula whose result was never saved. Save it from a spreadsheet program'
+
+
+class Typed(str):
+  """The text of a workbook's cell that holds a number, a date or a truth value."""
+
+  value: float | datetime.date | datetime.time | datetime.timedelta
 
 
 class Sheet(NamedTuple):
@@ -42,6 +54,7 @@ class Sheet(NamedTuple):
 
   rows: Iterator[Row]
   advice: str
+  separator: str = ','
 
 
 def Fold(name: str | int) -> str:
@@ -75,7 +88,7 @@ class Text:
       rows = self._Plain(separator, skipped)
     else:
       rows = self._Quoted(separator, skipped)
-    return Sheet(itertools.chain(header, rows), advice)
+    return Sheet(itertools.chain(header, rows), advice, separator)
 
   def _FindHeader(self, top: list[str], names: set[str], separators: str) -> tuple[str, Row]:
     """The separator and the first row that names the most columns."""
@@ -204,13 +217,17 @@ def _WorkbookRows(path: pathlib.Path, name: str, sheet_param: str) -> Iterator[R
 def _CellText(result: 'ReadOnlyCell', typed: 'ReadOnlyCell') -> str:
   value = result.value
   if result.data_type == 'e':
-    return Valueless(f'the error {value}. Mend that cell')
+    return Valueless(value)
   if typed.data_type == 'f' and value is None and result.data_type == 'n':
-    return Valueless('a formula whose result was never saved. Save it from a spreadsheet program')
+    return Valueless(getattr(typed.value, 'text', typed.value))
   if isinstance(value, str):
     return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+  if value is None:
+    return ''
   if isinstance(value, float) and value.is_integer():
-    return str(int(value))
+    value = int(value)
   if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-    return str(value.date())
-  return '' if value is None else str(value)
+    value = value.date()
+  text = Typed(value)
+  text.value = value
+  return text

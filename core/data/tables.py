@@ -6,13 +6,34 @@ import json
 import pathlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from zoo.core import errors, hyperparams
-from zoo.core.config import checks
+from zoo.core.config import checks, tree
 from zoo.core.data import notes, rows
 from zoo.core.data.corpus import BLANK_ROWS, Corpus, FilePattern, Location, Record
 from zoo.core.system.json_value import Json
+
+_SUFFIX = re.compile(r'\.(csv|tsv|jsonl|xlsx)(\.gz)?$', re.IGNORECASE)
+
+
+def Format(path: pathlib.Path) -> str:
+  """`csv`, `tsv`, `jsonl` or `xlsx`, if the file's name says so; otherwise empty."""
+  match = _SUFFIX.search(path.name)
+  return match[1].lower() if match else ''
+
+
+class MissingColumnError(errors.BadValueError):
+  """A header that lacks a wanted column."""
+
+
+class WholeRow(NamedTuple):
+  """A row with all of its columns. The record of a blank row has no fields."""
+
+  record: Record
+  names: Sequence[str]
+  values: Sequence[Json]
+  separator: str = ','
 
 
 class _Columns(Corpus):
@@ -30,6 +51,7 @@ class _Columns(Corpus):
         lambda names: isinstance(names, list | tuple) and names, 'a list of columns'
       ),
     )
+    p.Define('allow_lists', False, 'Lets the last column of JSON Lines hold a list of labels.')
     return p
 
   def _Patterns(self, location: Location) -> list[FilePattern]:
@@ -46,9 +68,28 @@ class _Columns(Corpus):
       else:
         notes.Count('Files without rows', str(path), 0)
 
-  @abc.abstractmethod
   def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
-    """The records of one file."""
+    for record, *_ in self._ReaderOf(path)._Rows(path):
+      if record.fields:
+        yield record
+      else:
+        notes.Note(BLANK_ROWS, record.place)
+
+  def _ReaderOf(self, path: pathlib.Path, given: str = '') -> '_Columns':
+    """This corpus, or its like for the format that is `given` or that the file's name says."""
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    kind = given or Format(path) or ('jsonl' if suffixes & {'.jsonl', '.json'} else '')
+    wanted = JsonLines if kind == 'jsonl' else Table
+    if not kind or isinstance(self, wanted):
+      return self
+    shared = ['columns', 'allow_lists', 'encoding', 'legacy_reading']
+    params = hyperparams.CopyFieldsSubsetTo(self.params, wanted.Params(), shared)
+    tree.StampPaths(params, tree.PathOf(self.params))
+    return params.Instantiate()
+
+  @abc.abstractmethod
+  def _Rows(self, path: pathlib.Path) -> Iterator[WholeRow]:
+    """Every row of one file."""
 
   def _Pick(self, names: Sequence[str], place: str) -> list[int]:
     """The index of each wanted column among `names`."""
@@ -57,10 +98,10 @@ class _Columns(Corpus):
       found = [i for i, name in enumerate(names) if name == column]
       found = found or [i for i, name in enumerate(names) if rows.Fold(name) == rows.Fold(column)]
       if len(found) != 1:
-        raise errors.BadValueError(
+        raise (errors.BadValueError if found else MissingColumnError)(
           f'{place} has {len(found) or "no"} columns named {column!r}. Its columns are: '
           f'{", ".join(names):.300}. '
-          f'Set {self._Param("columns")} to match.'
+          f'Set {self._Param("columns")} to match, as --columns does.'
         )
       picked += found
     return picked
@@ -95,10 +136,11 @@ class Table(_Columns):
   def _Candidates(self, name: str) -> list[str]:
     candidates = super()._Candidates(name)
     if name.endswith('.[ct]sv') and not self.params.legacy_reading:
-      candidates += super()._Candidates(name.removesuffix('[ct]sv') + 'xlsx')
+      for suffix in ('xlsx', 'jsonl'):
+        candidates += super()._Candidates(name.removesuffix('[ct]sv') + suffix)
     return candidates
 
-  def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
+  def _Rows(self, path: pathlib.Path) -> Iterator[WholeRow]:
     p = self.params
     has_header = not all(isinstance(column, int) for column in p.columns)
     names = set(map(rows.Fold, p.columns)) if has_header else set()
@@ -113,7 +155,7 @@ class Table(_Columns):
     for number, cells in sheet.rows:
       place = f'{path}, line {number}'
       if not any(map(str.strip, cells)):
-        notes.Note(BLANK_ROWS, place)
+        yield WholeRow(Record((), str(path), number), header, [], sheet.separator)
         continue
       if has_header and self._IsHeader(cells, header):
         notes.Note('Further headers', place)
@@ -130,9 +172,11 @@ class Table(_Columns):
         notes.Note(
           f'Rows with more or fewer cells than the first. {sheet.advice}', place, warn=True
         )
-      for cell in (cells[i] for i in picked if isinstance(cells[i], rows.Valueless)):
-        raise errors.BadValueError(f'{place}, has {cell}.')
-      yield Record(tuple(cells[i] for i in picked), str(path), number)
+      for cell in (cells[i] for i in picked):
+        if isinstance(cell, rows.Valueless):
+          raise errors.BadValueError(f'{place}, has {cell.cause}.')
+      record = Record(tuple(str(cells[i]) for i in picked), str(path), number)
+      yield WholeRow(record, header, cells[:width], sheet.separator)
 
   def _IsHeader(self, cells: list[str], header: list[str]) -> bool:
     """Joined files repeat their header, perhaps in another order or letter case."""
@@ -149,10 +193,10 @@ class JsonLines(_Columns):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     return super().Params().Set(files='{split}.jsonl')
 
-  def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
+  def _Rows(self, path: pathlib.Path) -> Iterator[WholeRow]:
     for number, line in enumerate(self.ReadLines(path), 1):
       if not line.strip():
-        notes.Note(BLANK_ROWS, f'{path}, line {number}')
+        yield WholeRow(Record((), str(path), number), [], [])
         continue
       place = f'{path}, line {number},'
       try:
@@ -165,9 +209,11 @@ class JsonLines(_Columns):
           f'{place} is not a JSON object. Each line must hold a whole one.'
         )
       values = list(cells.values())
-      yield Record(
-        tuple(_Text(values[i], place) for i in self._Pick(list(cells), place)), str(path), number
-      )
+      *others, last = (values[i] for i in self._Pick(list(cells), place))
+      if self.params.allow_lists and isinstance(last, list):
+        last = json.dumps(last, ensure_ascii=False)
+      record = Record(tuple(_Text(each, place) for each in (*others, last)), str(path), number)
+      yield WholeRow(record, list(row), list(row.values()))
 
   def _Constant(self, name: str) -> float | None:
     """Python writes NaN for a value that pandas lacks, where JSON has null."""
@@ -184,5 +230,12 @@ def _Cells(row: dict[str, Json], prefix: str = '') -> Iterator[tuple[str, Json]]
 
 def _Text(value: Json, place: str) -> str:
   if isinstance(value, list) or (isinstance(value, str) and re.search('[\ud800-\udfff]', value)):
-    raise errors.BadValueError(f'{place} holds {value!r:.60} where text or a number is expected.')
+    hint = (
+      ' For several labels, use bert.finetune.MultiLabelClassifier.'
+      if isinstance(value, list)
+      else ''
+    )
+    raise errors.BadValueError(
+      f'{place} holds {value!r:.60} where text or a number is expected.{hint}'
+    )
   return '' if value is None else value if isinstance(value, str) else json.dumps(value)

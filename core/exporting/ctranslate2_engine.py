@@ -127,7 +127,7 @@ class Engine:
     reads, writes = tokenizers[self._field], tokenizers[codec.TARGET_FIELDS[0]]
     self._model = Model(path, reads, writes, plan.search)
     self._stops = stopping.StopStrings(plan.stop)
-    self._readout = readout.TextReadout(self._Text, plan.n_best)
+    self.readout = readout.TextReadout(self._Text, plan.n_best)
     self._identity = files.Digest(path.name, codec.Fingerprint(), json.dumps(plan))
 
   def Predict(self, records: Sequence[data.Record]) -> list[list[Prediction]]:
@@ -146,7 +146,7 @@ class Engine:
     raise errors.NotSupportedError('The ctranslate2 engine only predicts. To score, leave it out.')
 
   def FormatLine(self, predictions: list[Prediction]) -> str:
-    return self._readout.FormatLine(predictions)
+    return self.readout.FormatLine(predictions)
 
   def Streaming(self, listener: Callable[[str], None]) -> None:
     return None

@@ -90,7 +90,7 @@ def Export(
     files.WriteWhole(path / name, json.dumps(content, indent=2) + '\n' if is_json else content)
   tensors = rules.Backwards(model.rules, lambda key: np.asarray(variables.GetItem(key), np.float32))
   errors.ImportExtra('safetensors.numpy', 'pretrained').save_file(
-    tensors, path / 'model.safetensors', metadata={'format': 'pt'}
+    {**tensors, **model.constants}, path / 'model.safetensors', metadata={'format': 'pt'}
   )
   del tensors
   twin = load(path)

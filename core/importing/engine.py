@@ -72,11 +72,13 @@ class HubModel:
     rules: The import rules, under the names that `save_pretrained` uses.
     files: All but the weights, by name: bytes, or what is written as JSON.
     notes: What a user should be told.
+    constants: Further tensors, which no variable holds.
   """
 
   rules: Sequence[Rule]
   files: Mapping[str, Any]
   notes: Sequence[str] = ()
+  constants: Mapping[str, np.ndarray] = attrs.Factory(dict)
 
 
 def Check(layout: Layout, outline: base_layer.BaseLayer, name: str) -> Report:

@@ -102,7 +102,7 @@ def _PaddingWaste(source: data.ExampleInput) -> list[str]:
   lengths = source.Load(Purpose.TRAIN).lengths
   window = np.arange(min(len(lengths), source.params.window))
   lengths = lengths[order.Permute(window, len(lengths))]
-  plan = [lengths[each.members, 0] for each in source.batching.Plan(lengths)]
+  plan = [lengths[each.members, 0] for each in source._TrainingPlan(lengths)]
   slots, tokens, batches = sum(map(source.batching.Slots, plan)), lengths[:, 0].sum(), len(plan)
   return [
     f'  padding waste: {1 - tokens / slots:.1%} of the target batch, which has '

@@ -9,18 +9,25 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from zoo.core import base_input_generator, base_model, data, metrics
+from zoo.core import base_input_generator, base_model, data, errors, metrics
 from zoo.core.graph import weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing
 from zoo.core.runners import journal
 from zoo.core.runners.run import Run
-from zoo.core.system import files, process, progress
+from zoo.core.system import files, process, progress, spreadsheet
 from zoo.core.training import inference, shards, step, sums
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
 _Pair = tuple[int | str | bytes, str | bytes]
+_WITHOUT_A_VALUE = (
+  metrics.Samples,
+  metrics.Heatmap,
+  metrics.Confusion,
+  metrics.Predictions,
+  metrics.ClassScores,
+)
 
 
 def Describe(scores: Mapping[str, float]) -> str:
@@ -51,8 +58,9 @@ class Job(abc.ABC):
     owner: str,
     lanes: int | None = None,
   ) -> None:
-    self._lanes, self._activity = lanes, f'{self.ACTIVITY} {dataset}'
-    self.name = f'{self.KIND}_{dataset.lower()}'
+    self._lanes, self._title = lanes, dataset
+    self.dataset = dataset.lower()
+    self.name = f'{self.KIND}_{self.dataset}'
     self.events = journal.Events(run.logdir.path / self.name, owner)
     self._task, self._source, self._run, self._cluster = task, source, run, cluster
     self.not_finite: list[str] = []
@@ -65,13 +73,20 @@ class Job(abc.ABC):
         between_batches()
         yield batch.features
 
-    with progress.Doing(self._activity):
+    with progress.Doing(f'{self.ACTIVITY} {self._title}'):
       scores, summaries = self._Score(Batches)
     self.not_finite = [name for name, score in scores.items() if not math.isfinite(score)]
     scores = {name: score for name, score in scores.items() if name not in self.not_finite}
     if self._cluster.is_chief:
       self._Write(int(self._task.clock.step), scores, summaries)
     return scores
+
+  def RequireFinite(self) -> None:
+    if self.not_finite:
+      raise errors.BadValueError(
+        f'These scores on {self._title} are not finite: {", ".join(self.not_finite)}. Check the '
+        'weights, and for a 16-bit fprop_dtype try float32.'
+      )
 
   def _Write(self, step: int, scores: dict[str, float], summaries: list[metrics.Summary]) -> None:
     if self.not_finite:
@@ -144,7 +159,9 @@ class Decoder(Job):
   KIND, ACTIVITY = 'decoder', 'Decoding'
   samples: Sequence[tuple[str, ...]] = ()
   _has_noted = False
+  _warnings: Sequence[str] = ()
   _outputs = ''
+  _tables: Mapping[str, spreadsheet.Rows] = {}
 
   @property
   def first_step(self) -> int:
@@ -154,13 +171,16 @@ class Decoder(Job):
     return [
       name
       for name, metric in self._task.CreateDecoderMetrics().items()
-      if not isinstance(metric, metrics.Samples | metrics.Heatmap | metrics.Confusion)
+      if not isinstance(metric, _WITHOUT_A_VALUE)
     ]
 
   def _Write(self, step: int, scores: dict[str, float], summaries: list[metrics.Summary]) -> None:
     super()._Write(step, scores, summaries)
     if self._outputs:
       files.WriteWhole(self._run.logdir.path / self.name / f'decoder_out_{step:09d}', self._outputs)
+    for name, rows in self._tables.items():
+      path = self._run.logdir.TablePath(self.dataset, name, step)
+      files.WriteWhole(path, spreadsheet.BOM + spreadsheet.Csv(rows))
 
   @functools.cached_property
   def _decode(self) -> inference.EvalFunction[dict[str, tf.Tensor]]:
@@ -189,13 +209,30 @@ class Decoder(Job):
     scores = {
       name: float(value) for name, metric in measured.items() if (value := metric.value) is not None
     }
+    self._KeepDetails(measured)
+    return scores, [metric.Summary(name) for name, metric in measured.items()]
+
+  def _KeepDetails(self, measured: Mapping[str, metrics.BaseMetric]) -> None:
+    self._tables = {}
+    warnings: list[str] = []
     for name, metric in measured.items():
       if isinstance(metric, metrics.Samples):
         self.samples = metric.rows
       if metric.note and not self._has_noted:
         _log.info('%s: %s', name, metric.note)
-    self._has_noted = True
-    return scores, [metric.Summary(name) for name, metric in measured.items()]
+      if isinstance(metric, metrics.BaseMetric):
+        self._tables |= metric._AsTables(self._Place)
+        warnings += filter(None, [metric._Warning()])
+    for warning in warnings:
+      if warning not in self._warnings:
+        _log.warning('%s', warning)
+    self._has_noted, self._warnings = True, warnings
+
+  def _Place(self, example_id: int) -> str:
+    if not isinstance(self._source, data.ExampleInput):
+      return f'example {example_id + 1}'
+    place, folder = self._source._Place(example_id), self._run.data_dir
+    return place.removeprefix(f'{folder}/') if folder else place
 
 
 def _PairsAsText(pairs: list[_Pair]) -> str:

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import attrs
 
 from zoo.core import base_layer, base_model, base_model_params, codec_task, errors, hyperparams
-from zoo.core.config import json_form, tree
+from zoo.core.config import finding, json_form, tree
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.config.overrides import Override
 from zoo.core.system.json_value import Json
@@ -28,6 +28,7 @@ class Saved(TypedDict):
   datasets: dict[str, Json]
   data_dir: str
   legacy_reading: NotRequired[bool]
+  recipe_version: NotRequired[int]
 
 
 @attrs.frozen
@@ -38,11 +39,13 @@ class Experiment:
     model: `SingleTaskModel` params, without an input.
     datasets: The input params of each data set.
     overrides: All that were applied, in order.
+    recipe_version: That of the built-in recipes when the run began.
   """
 
   model: hyperparams.Params
   datasets: dict[str, hyperparams.Params]
   overrides: list[Override] = attrs.Factory(list)
+  recipe_version: int = base_model_params._RECIPE_VERSION
 
   @classmethod
   def FromModel(
@@ -87,15 +90,37 @@ class Experiment:
     earlier = [
       each for each in self.overrides if not (sets_limit and _FullKey(each) in _LIMIT_KEYS)
     ]
-    changed = Experiment(self.model.Copy(), tree.CopyValue(self.datasets), [*earlier, *overrides])
+    changed = attrs.evolve(
+      self,
+      model=self.model.Copy(),
+      datasets=tree.CopyValue(self.datasets),
+      overrides=[*earlier, *overrides],
+    )
     for key, override in zip(keys, overrides, strict=True):
-      changed._Apply(key, override)
+      try:
+        changed._Apply(key, override)
+      except errors.UnknownParamError as error:
+        raise finding.WithSuggestions(error, key, changed.Roots()) from None
     if sets_limit:
       changed.task.train.Set(**{name: None for key, name in _LIMIT_KEYS.items() if key not in keys})
+    changed._ClearWhatWouldAlter(overrides)
     tree.StampPaths(changed.task, 'task')
     for params in changed.datasets.values():
       tree.StampPaths(params, 'input')
     return changed
+
+  def Roots(self) -> dict[str, hyperparams.Params]:
+    """The params that overrides reach, by the first word of their keys."""
+    return {'task': self.task, **self.datasets}
+
+  def _ClearWhatWouldAlter(self, overrides: Sequence[Override]) -> None:
+    """A length or a warm-up that is overridden holds exactly, however small the data."""
+    named = {each.key.rpartition('.')[2].lstrip('*') for each in overrides}
+    train = self.task.train
+    if 'max_epochs' in named and 'task.train.min_steps' not in map(_FullKey, overrides):
+      train.min_steps = None
+    if 'warmup_steps' in named and 'max_warmup_fraction' not in named:
+      tree.SetEverywhere(train, 'max_warmup_fraction', None)
 
   def _Apply(self, key: str, override: Override) -> None:
     root, _, rest = key.partition('.')
@@ -138,13 +163,19 @@ class Experiment:
       'task': json_form.ToJson(self.task),
       'datasets': {name: json_form.ToJson(params) for name, params in self.datasets.items()},
       'data_dir': data_dir,
+      'recipe_version': self.recipe_version,
     }
 
   @classmethod
   def FromJson(cls, saved: Saved, place: str) -> 'Experiment':
     model = base_model.SingleTaskModel.Params(json_form.FromJson(saved['task'], place))
     datasets = {name: json_form.FromJson(each, place) for name, each in saved['datasets'].items()}
-    return cls(model.Set(model=saved['model']), datasets, SavedOverrides(saved, place)).With([])
+    model.model = saved['model']
+    return cls(model, datasets, SavedOverrides(saved, place), RecipeVersion(saved)).With([])
+
+
+def RecipeVersion(saved: Saved) -> int:
+  return saved.get('recipe_version', 1)
 
 
 def SavedOverrides(saved: Saved, place: str) -> list[Override]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from zoo.core import base_model, errors
 from zoo.core.checkpoints import bundle
-from zoo.core.runners import config_changes, evaluation
+from zoo.core.runners import config_changes, error_summary, evaluation
 from zoo.core.runners.run import Run
 from zoo.core.system import files
 from zoo.core.training.cluster import Cluster
@@ -30,11 +30,9 @@ def ScoreOnce(
   task = run.LoadTask(step)
   with _Job(run, task, kind, dataset) as job:
     scores = job()
-  if job.not_finite:
-    raise errors.BadValueError(
-      f'These scores on {dataset} are not finite: {", ".join(job.not_finite)}. Check the weights, '
-      'and for a 16-bit fprop_dtype try float32.'
-    )
+  job.RequireFinite()
+  if kind is evaluation.Decoder:
+    error_summary.Log(run.logdir, job.dataset, int(task.clock.step))
   return scores
 
 

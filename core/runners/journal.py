@@ -22,7 +22,7 @@ class Events:
   """TensorBoard events. `owner` keeps the files of a trainer and an evaler apart."""
 
   def __init__(self, folder: pathlib.Path, owner: str) -> None:
-    self._folder, self._owner = folder, owner
+    self.folder, self._owner = folder, owner
     self._writer: tf.io.TFRecordWriter | None = None
     self._count = 0
 
@@ -31,19 +31,19 @@ class Events:
     try:
       if self._writer is None or self._count % _EVENTS_A_FILE == 0:
         self.close()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         name = f'events.out.tfevents.{time.time():.6f}.{self._owner}'
-        self._writer = tf.io.TFRecordWriter(str(files.ForTensorFlow(self._folder) / name))
+        self._writer = tf.io.TFRecordWriter(str(files.ForTensorFlow(self.folder) / name))
         _Append(self._writer, tf.compat.v1.Event(file_version='brain.Event:2'))
       _Append(self._writer, tf.compat.v1.Event(step=step, summary=summary))
       self._writer.flush()
     except tf.errors.OpError as error:
-      raise files.AsOsError(error.message, self._folder) from None
+      raise files.AsOsError(error.message, self.folder) from None
     self._count += 1
 
   def Rewind(self, step: int) -> None:
     """Removes the events after `step`."""
-    for path in sorted(self._folder.glob(f'events.out.tfevents.*.{self._owner}'), reverse=True):
+    for path in sorted(self.folder.glob(f'events.out.tfevents.*.{self._owner}'), reverse=True):
       size = kept = 0
       with contextlib.suppress(tf.errors.DataLossError):
         records = tf.data.TFRecordDataset(str(files.ForTensorFlow(path.parent) / path.name))

@@ -18,7 +18,6 @@ from zoo.core.system import files, progress
 from zoo.core.system.output import Output
 
 _log = logging.getLogger(__name__)
-_TABLE_NAME = re.compile(r'\.(csv|tsv|jsonl)(\.gz)?$', re.IGNORECASE)
 _CHUNK_LINES = 1024
 # A chunk is closed when no more input comes for this long.
 _QUIET_SECONDS = 0.05
@@ -33,13 +32,6 @@ def Run(engine: Answerer, purpose: data.Purpose, path: pathlib.Path | None, outp
   params are the same.
   """
   name = str(path or 'Standard input')
-  if path and (table := _TABLE_NAME.search(path.name)):
-    _log.warning(
-      '%s is read as plain lines, not as a %s table: a header gets an answer too, and a cell of '
-      'two lines gets two. Give a file with one input on each line.',
-      path,
-      table[1].upper(),
-    )
   if not path and sys.stdin.isatty():
     _log.info('Type a line and press Enter. Ctrl-D ends.')
   numbered = enumerate(lines.Read(path) if path else _StandardInput(), 1)

@@ -27,7 +27,7 @@ _CONFIG_TYPES = {
 }
 # Long enough to outlast an evaler that is only looking at the lock.
 _LOCK_WAIT_SECONDS = 2
-_RESULT_OF_A_STEP = re.compile(r'(?:score-|decoder_out_|ckpt-)(\d{8,})(\..*)?')
+_RESULT_OF_A_STEP = re.compile(r'(?:[a-z]+-|decoder_out_)(\d{8,})(\..*)?')
 _REPLACED_BY_A_NEW_RUN = (
   'control/assets/*',
   'control/params.txt',
@@ -120,7 +120,8 @@ class Logdir:
 
   def ScoredSteps(self, dataset: str) -> list[int]:
     """The steps at which a data set was evaluated or decoded, in order."""
-    paths = self.path.glob(f'*_{dataset}/score-[0-9]*.txt')
+    folders = [self.path / f'{kind}_{dataset}' for kind in ('eval', 'decoder')]
+    paths = [path for folder in folders for path in folder.glob('score-[0-9]*.txt')]
     return sorted({int(step) for path in paths if (step := path.stem.partition('-')[2]).isdigit()})
 
   def ReadScores(self, dataset: str, step: int) -> dict[str, float]:
@@ -131,6 +132,16 @@ class Logdir:
     lines = [line for path in paths if path.exists() for line in path.read_text().splitlines()]
     return {name: float(value) for name, _, value in (line.rpartition(': ') for line in lines)}
 
+  def TablePath(self, dataset: str, name: str, step: int) -> pathlib.Path:
+    """Of the `predictions`, `classes`, `confusions` or `attention` of a decoding."""
+    return self.path / f'decoder_{dataset}' / f'{name}-{step:08d}.csv'
+
+  def ScoredDatasets(self) -> list[str]:
+    """The data sets and files that have scores, Dev first."""
+    paths = [x for kind in ('eval', 'decoder') for x in self.path.glob(f'{kind}_*/score-*.txt')]
+    names = {path.parent.name.partition('_')[2] for path in paths}
+    return sorted(names, key=lambda name: (name != 'dev', name))
+
   def WriteScores(
     self, job: str, step: int, scores: Mapping[str, float], origin: Mapping[str, str | list[str]]
   ) -> None:
@@ -139,6 +150,7 @@ class Logdir:
     record, content = path.with_suffix('.json'), json.dumps(origin, indent=1) + '\n'
     if path.exists() and not (record.exists() and record.read_text() == content):
       earlier = [path, record, path.with_name(f'decoder_out_{step:09d}')]
+      earlier += path.parent.glob(f'*-{step:08d}.csv')
       self._SetAside([each for each in earlier if each.exists()], 'The earlier scores of this step')
     files.WriteWhole(record, content)
     files.WriteWhole(path, ''.join(f'{name}: {x:.9g}\n' for name, x in sorted(scores.items())))

@@ -70,7 +70,9 @@ def Train(run: run_lib.Run, cluster: Cluster, profile: bool = False) -> Result:
     notes = [str(change) for change in startup.CheckChanges(run)] if reader else []
     state = RunState.FromJson(reader.step, reader.state) if reader else None
     loop = None
-    if state and state.IsDone(p) and not state.owes_evaluation:
+    if reader and state and state.IsDone(p) and not state.owes_evaluation:
+      if startup.HasNewData(run, reader, state.examples_digest):
+        notes.append('the training data')
       _SayFinished(run, state.step, notes)
     else:
       loop = _Loop(run, cluster, reader, notes)
@@ -110,6 +112,8 @@ class _Loop:
     inputs, digest = startup.PrepareInputs(run, cluster, is_new=reader is None)
     self._task, self._optimizer, self.state = startup.BuildTask(run, cluster, reader)
     self._source = inputs['Train']
+    if reader is None:
+      startup.StartFromData(self._task, self._optimizer, self._source)
     self._stopper = self._p.early_stop.Instantiate()
     kinds = [evaluation.Evaler, *([evaluation.Decoder] if self._task.can_decode else [])]
     self._jobs = [
@@ -136,10 +140,7 @@ class _Loop:
       startup.WriteControl(run, self._task, notes, self.state.step)
       run.logdir.SetAsideAfter(reader.step if reader else 0)
       sources.Pin(run.logdir, self._task, is_new=reader is None)
-    count = sum(math.prod(var.shape) for var in self._task.vars.Flatten())
-    _log.info(
-      'Training %s (%s parameters) in %s.', run.experiment.key, f'{count:,}', run.logdir.path
-    )
+    _log.info('%s', reporting.Opening(run, self._task, self._source))
     self._stop = interrupts.StopRequest()
     self._reporter: reporting.Reporter | None = None
     self._last_save = time.monotonic()
@@ -215,12 +216,13 @@ class _Loop:
 
   def _Advance(self, train_step: step.TrainStep, batch: Batch, waited: float) -> None:
     """One step, with all that is due after it."""
-    state, p, epoch_before = self.state, self._p, self.state.epoch
+    state, p = self.state, self._p
+    epoch_before = state.CountedEpochs(p)
     last = self._Step(train_step, batch)
     done = state.IsDone(p)
 
     def Due(action: str) -> bool:
-      return done or IsDue(p, action, state.step, epoch_before, state.epoch)
+      return done or IsDue(p, action, state.step, epoch_before, state.CountedEpochs(p))
 
     if self._reporter:
       self._reporter.Show(state, state.Progress(p), last, waited)

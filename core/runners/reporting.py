@@ -2,13 +2,18 @@
 
 import collections
 import logging
+import math
 import time
 from typing import NamedTuple
 
 import tqdm
 
+from zoo.core import data, hyperparams
+from zoo.core.base_input_generator import BaseInputGenerator
+from zoo.core.base_model import BaseTask
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
+from zoo.core.runners.run import Run
 from zoo.core.runners.run_state import RunState
 from zoo.core.system import progress
 from zoo.core.training import sums
@@ -17,6 +22,40 @@ _log = logging.getLogger(__name__)
 _RECENT_STEPS = 50
 _SHOWN_METRICS = ('loss', 'accuracy')
 _INPUT_BOUND_SHARE = 0.25
+
+
+def Opening(run: Run, task: BaseTask, source: BaseInputGenerator) -> str:
+  """What a run says before its first step: the model, its rate, its batches and its length."""
+  train = run.experiment.task.train
+  count = sum(math.prod(var.shape) for var in task.vars.Flatten())
+  rates = ' and '.join(f'{each.params.learning_rate:g}' for each in task.learners)
+  parts = [f'Learning rate {rates}']
+  if isinstance(source, data.ExampleInput):
+    parts += _Sizes(train, source)
+  else:
+    parts += [f'batch size {size}' for size in [getattr(source.params, 'batch_size', 0)] if size]
+    parts += [f'{train.max_steps:,} steps'] if train.max_steps is not None else []
+  return (
+    f'Training {run.experiment.key} ({count:,} parameters) in {run.logdir.path}.\n'
+    f'{", ".join(parts)}.'
+  )
+
+
+def _Sizes(train: hyperparams.Params, source: data.ExampleInput) -> list[str]:
+  steps, examples, tokens = source._EpochSize()
+  batch = f'batch size {examples / steps:,.0f} examples'
+  if source.codec.length_fields:
+    batch += f' ({tokens / steps:,.0f} tokens) on average'
+  ends = [
+    train.max_steps,
+    train.max_epochs and max(train.max_epochs * steps, train.min_steps or 0),
+    train.max_tokens and train.max_tokens * steps / tokens,
+  ]
+  total = min((math.ceil(each) for each in ends if each is not None), default=None)
+  if total is None:
+    return [batch, 'no limit']
+  about = '' if total in (train.max_steps, train.min_steps) else 'about '
+  return [batch, f'{about}{total:,} steps ({total / steps:.3g} epochs)']
 
 
 class _Sample(NamedTuple):

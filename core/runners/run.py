@@ -91,9 +91,10 @@ class Run:
     ):
       p = bound['Dev']
       _log.info(
-        'Dev has no files of its own, so %g%% of Train (at most %s) is held out.',
+        'Dev has no files of its own, so %g%% of Train (at most %s) is held out%s.',
         100 * p.holdout_fraction,
         f'{p.holdout_max:,}',
+        ', class by class' if p.holdout_by_class else '',
       )
     return bound
 

@@ -57,11 +57,17 @@ class RunState:
     known = {name: value for name, value in saved.items() if name in attrs.fields_dict(cls)}
     return attrs.evolve(cls(**known | nested), step=step)
 
+  def CountedEpochs(self, train: hyperparams.Params) -> float:
+    """The epochs that limits and intervals see: fewer than `epoch` if `min_steps` needs that."""
+    if train.min_steps and train.max_epochs:
+      return min(self.epoch, train.max_epochs * (self.step / train.min_steps))
+    return self.epoch
+
   def Progress(self, train: hyperparams.Params) -> float:
     """The share of the nearest limit that is used up."""
     used = (
       (self.step, train.max_steps),
-      (self.epoch, train.max_epochs),
+      (self.CountedEpochs(train), train.max_epochs),
       (self.tokens, train.max_tokens),
     )
     return max(

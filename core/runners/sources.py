@@ -4,6 +4,7 @@ A published model is pinned by the digest of its weights. Any other source may t
 deleted, so the weights are also copied, once, to the logdir's `frozen/`.
 """
 
+import contextlib
 import logging
 import pathlib
 import re
@@ -19,6 +20,7 @@ from zoo.core.config import tree
 from zoo.core.graph import weights
 from zoo.core.importing import frozen
 from zoo.core.nn import freezing
+from zoo.core.runners import config_changes
 from zoo.core.runners.logdir import Logdir
 from zoo.core.system import files
 from zoo.core.training.optimizer_state import AverageName
@@ -35,6 +37,19 @@ def WarmStart(task: BaseTask) -> None:
     RestoreWeights(reader, base)
     _log.info('Started from all %d weights of %s.', len(base), reader.prefix)
   restore.ApplyRules(train.init_from_checkpoint_rules, variables)
+
+
+def FollowWarmStart(task_params: hyperparams.Params) -> None:
+  """Sets the params that must be as the run of `train.init_from` had them, unless overridden."""
+  defaults, start = task_params.cls._AS_IN_WARM_START, task_params.train.init_from
+  if not (defaults and start):
+    return
+  with contextlib.suppress(errors.NotFoundError):  # A new run will report that.
+    saved = Logdir(directory.OpenPath(start).prefix.parent.parent).Config()
+    values = config_changes.Leaves(saved)
+    for name, default in defaults.items():
+      if not tree.Entries(task_params)[name].origin.override:
+        task_params.Set(**{name: values.get(f'task.{name}', default)})
 
 
 def RestoreWeights(

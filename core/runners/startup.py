@@ -2,14 +2,16 @@
 
 import json
 import logging
+import pathlib
 import shutil
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from zoo.core import base_model, errors
+from zoo.core import base_model, data, errors
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.checkpoints import bundle, restore
+from zoo.core.data import account
 from zoo.core.graph import products, seeds, weights
 from zoo.core.nn import freezing
 from zoo.core.runners import config_changes, inspection, journal, sources
@@ -65,6 +67,23 @@ def PrepareInputs(
   return inputs, digests[0]
 
 
+def HasNewData(run: run_lib.Run, reader: bundle.Reader, digest: str) -> bool:
+  """Whether Train differs from a checkpoint's. It is read only if a file is newer than that."""
+  saved_at = pathlib.Path(f'{reader.prefix}.index').stat().st_mtime
+  p = run.experiment.datasets['Train']
+  if not (issubclass(p.cls, data.ExampleInput) and run.has_codec):
+    return False
+  source = run._Bound('Train').Instantiate()
+  local = [each for each in source.corpora if each.params.download is None or run.data_dir]
+  paths = account.Present((each, source.location) for each in local) or []
+  if all(path.stat().st_mtime <= saved_at for path in paths):
+    return False
+  try:
+    return run.Input(run.Outline(), 'Train').Check(training=True) != digest
+  except errors.UserError:  # Such as a label that the run never had.
+    return True
+
+
 def _RequireAssets(run: run_lib.Run) -> None:
   for asset in run.Outline().codec.assets if run.has_codec else ():
     if not asset.is_ready:
@@ -109,6 +128,19 @@ def BuildTask(
     if AverageName(weights.Name(variable)) not in slots:
       mean.assign(variable)
   return task, optimizer_state, RunState.FromJson(reader.step, reader.state)
+
+
+@progress.Doing('Setting the first weights from the data')
+def StartFromData(
+  task: base_model.BaseTask, optimizer: OptimizerState, source: BaseInputGenerator
+) -> None:
+  """Lets the task of a new run look at its data, unless it has a warm start."""
+  train = task.params.train
+  if train.init_from or train.init_from_checkpoint_rules:
+    return
+  if task._StartFromData(source):
+    for variable, mean in optimizer.averaged:
+      mean.assign(variable)
 
 
 def WriteControl(

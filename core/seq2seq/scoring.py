@@ -30,7 +30,7 @@ class Bleu(metrics.CorpusMetric):
     return self._note
 
   def _Score(self, references: list[str], hypotheses: list[str]) -> float:
-    suited = _BleuTokenizer(references)
+    suited = BleuTokenizer(references)
     used = suited if self._tokenizer == 'auto' else self._tokenizer
     scorer = sacrebleu.BLEU(tokenize=used, force=True)
     score = scorer.corpus_score(hypotheses, [references]).score
@@ -70,7 +70,7 @@ class _WordsOfAnyScript:
     return _WORD.findall(''.join(kept))
 
 
-def _BleuTokenizer(references: Sequence[str]) -> str:
+def BleuTokenizer(references: Sequence[str]) -> str:
   """Japanese and Korean get characters, as sacreBLEU's tokenizers for them need dictionaries."""
   cjk = _Share(_HAN + _KANA + _HANGUL, references)
   if cjk < _LEAST_CJK_SHARE:

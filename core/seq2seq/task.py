@@ -105,7 +105,10 @@ class Seq2SeqTask(codec_task.GeneratingTask):
       first = input_batch.Transform(lambda x: x[:1])
       if (probs := self.ComputePredictions(theta, first).source_probs) is not None:
         mean = tf.reduce_mean(tf.cast(probs[0], tf.float32), axis=0)
-        out['attention'] = tf.boolean_mask(mean, first.tgt.weights[0] > 0)
+        is_real = first.tgt.weights[0] > 0
+        out['attention'] = tf.boolean_mask(mean, is_real)
+        out['attention_rows'] = tf.boolean_mask(first.tgt.labels[0], is_real)
+        out['attention_columns'] = tf.boolean_mask(first.src.ids[0], first.src.paddings[0] == 0)
     return out
 
   def TextForm(self) -> signatures.TextForm:
@@ -122,25 +125,41 @@ class Seq2SeqTask(codec_task.GeneratingTask):
       'exact_match': metrics.AverageMetric(),
       'samples': metrics.Samples(),
       'attention': metrics.Heatmap(),
+      'predictions': metrics.Predictions('sentence_chrf'),
     }
 
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> list[tuple[int, str]]:
     out, measured = decode_out_dict, decode_metrics_dict
-    outputs = [predictions[0].text for predictions in self.ReadOut(out)]
+    best = [predictions[0] for predictions in self.ReadOut(out)]
     numbers = (out['example_id'] + 1).tolist()
-    measured['num_samples_in_batch'].Update(len(outputs))
+    measured['num_samples_in_batch'].Update(len(best))
     if 'attention' in out:
-      measured['attention'].Update(out['attention'])
-    for number, source, reference, output in zip(
-      numbers, out['source_text'], out['reference'], outputs, strict=True
-    ):
+      self._KeepAttention(out, measured['attention'])
+    sources, references = ([x.decode() for x in out[key]] for key in ('source_text', 'reference'))
+    chrf = sacrebleu.CHRF()
+    for number, source, reference, each in zip(numbers, sources, references, best, strict=True):
       for name in ('bleu', 'chrf', *self._RougeKinds()):
-        measured[name].Update(reference.decode(), output)
-      measured['exact_match'].Update(reference.decode() == output)
-      measured['samples'].Update(number, source.decode(), output, reference.decode())
-    return list(zip(numbers, outputs, strict=True))
+        measured[name].Update(reference, each.text)
+      measured['exact_match'].Update(reference == each.text)
+      measured['samples'].Update(number, source, each.text, reference)
+      if table := measured.get('predictions'):
+        quality = chrf.sentence_score(each.text, [reference]).score
+        table.Update(number - 1, source, reference, each.text, each.score, quality)
+    return [(number, each.text) for number, each in zip(numbers, best, strict=True)]
+
+  def _KeepAttention(self, out: dict[str, np.ndarray], heatmap: metrics.BaseMetric) -> None:
+    matrix, columns = out['attention'], out.get('attention_columns', ())
+    if not 0 < len(columns) <= matrix.shape[1]:  # The encoder has changed the source's length.
+      heatmap.Update(matrix)
+      return
+    sides = (
+      (self.codec.target_tokenizer, out['attention_rows']),
+      (self.codec.source_tokenizer, columns),
+    )
+    tokens = [[_Token(tokenizer.pieces, i) for i in ids] for tokenizer, ids in sides]
+    heatmap.Update(matrix[:, : len(columns)], *tokens)
 
   def _OutputLimit(self) -> OutputLimit:
     p = self.params.decode
@@ -148,3 +167,7 @@ class Seq2SeqTask(codec_task.GeneratingTask):
 
   def _RougeKinds(self) -> tuple[str, ...]:
     return scoring.ROUGE_KINDS if self.params.decode.rouge else ()
+
+
+def _Token(pieces: Sequence[str], i: int) -> str:
+  return pieces[i] if i < len(pieces) else str(i)

@@ -16,7 +16,9 @@ from zoo.core.system import files
 
 _PLACES = ('assets_dir', 'data_dir')
 # The params that only the training loop reads, unless a user's code does.
-_OF_THE_LOOP = re.compile(r'max_(steps|epochs|tokens)|\w+_interval_\w+|save_\w+|early_stop')
+_OF_THE_LOOP = re.compile(
+  r'min_steps|max_(steps|epochs|tokens)|\w+_interval_\w+|save_\w+|early_stop'
+)
 # What every layer keeps, and what its params or its variables already tell.
 _BOOKKEEPING = re.compile(
   '_(site|strays|children|vars|complete|params|stepper)|clock|import_report'
@@ -65,7 +67,8 @@ def _WithoutPlaces(params: hyperparams.Params) -> hyperparams.Params:
 def _Settings(layer: base_layer.BaseLayer) -> str:
   """Its plain params, which a caller may have changed since it was built."""
   items = layer.params.IterParams()
-  return repr([x for name, x in items if isinstance(x, str | float | int) and name not in _PLACES])
+  plain = [x for name, x in items if isinstance(x, str | float | int) and name not in _PLACES]
+  return repr([plain, base_layer.IsInEvalModeForGood(layer)])
 
 
 def _State(layer: base_layer.BaseLayer) -> dict[str, Any]:

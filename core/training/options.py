@@ -24,6 +24,13 @@ def TrainParams() -> hyperparams.Params:
   )
   p.Define('max_epochs', None, 'A limit in passes over the data.', validator=checks.POSITIVE)
   p.Define('max_tokens', None, 'A limit in real target tokens.', validator=checks.POSITIVE)
+  p.Define(
+    'min_steps',
+    None,
+    'If max_epochs would end the run sooner, it takes this many steps, and intervals in epochs '
+    'stretch alike.',
+    validator=checks.NON_NEGATIVE_INT,
+  )
   p.max_steps = 4_000_000
 
   for action, verb in (

@@ -4,18 +4,37 @@ import abc
 import functools
 import math
 import re
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_model, codec_task, data, errors, hyperparams, metrics
+from zoo.core import (
+  base_input_generator,
+  base_model,
+  codec_task,
+  data,
+  errors,
+  hyperparams,
+  metrics,
+)
 from zoo.core.codec_task import Prediction
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
-from zoo.tasks.bert import codec, heads, scoring, serving
-from zoo.tasks.bert.task import BertTask
+from zoo.core.system.json_value import Json
+from zoo.tasks.bert import (
+  class_means,
+  codec,
+  corpora,
+  heads,
+  labeled,
+  mean_pooling,
+  scoring,
+  serving,
+)
+from zoo.tasks.bert.task import BertTask, Judgement
 
 _DECIMAL_COMMA = re.compile(r'[-+]?\d*,\d+([eE][-+]?\d+)?')
 _THOUSANDS = re.compile(r'[-+]?[1-9]\d{0,2},\d{3}')
@@ -38,6 +57,10 @@ class _SentenceCodec(codec.BertCodec):
   def Prepare(self, training: data.TrainingData) -> None:
     self._count.Prepare(training, lambda record: [1 if len(record.fields) < 3 else 2])
     super().Prepare(training)
+
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    return corpora.AnyTable.Params()
 
   def SampleInputs(self) -> list[data.Record]:
     count = self.num_texts or 1
@@ -62,25 +85,14 @@ class _SentenceCodec(codec.BertCodec):
     """The record's last field, as a field of an example."""
 
 
-class ClassifierCodec(_SentenceCodec):
+class ClassifierCodec(_SentenceCodec, labeled.LabeledCodec):
   """A batch has [B] class ids as `labels`."""
-
-  @classmethod
-  def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params()
-    p.Define('labels', data.LabelSet.Params(), 'The classes.')
-    return p
-
-  def __init__(self, params: hyperparams.Params) -> None:
-    super().__init__(params)
-    self.labels = self._CreateAsset('labels', self.params.labels)
 
   def ExampleSchema(self) -> schema.Schema:
     return {**super().ExampleSchema(), 'labels': codec.INTEGER}
 
-  def Prepare(self, training: data.TrainingData) -> None:
-    self.labels.Prepare(training, lambda record: record.fields[-1:])
-    super().Prepare(training)
+  def _Classes(self, record: data.Record) -> Sequence[str]:
+    return [data.OneLine(record.fields[-1])] if record.fields[-1].strip() else []
 
   def SampleRecords(self) -> list[data.Record]:
     first, last = self.labels.names[0], self.labels.names[-1]
@@ -160,24 +172,69 @@ class _SentenceTask(BertTask):
     return serving.OnTexts(self.codec, count, lambda batch: self.Serve(self.theta, batch))
 
 
-class Classifier(_SentenceTask, codec_task.ClassifyingTask):
-  """Gives a text, or a pair of texts, one of the labels in `label_names`."""
+class _LabelingTask(_SentenceTask):
+  """A head with an output for each of the codec's labels."""
 
-  codec: ClassifierCodec
-  LOSS_IS_MEAN_OVER_ROWS = True
+  _AS_IN_WARM_START = {'mean_pooling': False}
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    return super().Params().Set(codec=ClassifierCodec.Params())
+    p = super().Params()
+    p.Define(
+      'mean_pooling',
+      False,
+      "The pooler reads the mean of a text's tokens, rather than its first token.",
+    )
+    p.Define(
+      'start_at_class_means',
+      False,
+      "Starts a new pooler and head from the mean vectors of Train's "
+      'classes, rather than at random.',
+    )
+    return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     self._CreateHead(len(self.label_names))
 
+  def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """[B, C] `logits`."""
+    if not self.params.mean_pooling:
+      return super().ComputePredictions(theta, input_batch)
+    pooled = self.encoder.pooler.FProp(theta.encoder.pooler, self._TextVectors(theta, input_batch))
+    return NestedMap(logits=self.head.FProp(theta.head, pooled))
+
+  def _TextVectors(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
+    """The [B, D] inputs of the pooler."""
+    p, hidden = self.params, self.Encode(theta, input_batch).hidden
+    if not p.mean_pooling:
+      return hidden[:, 0]
+    return mean_pooling.Pool(hidden, input_batch.paddings, p.encoder.trunk.input_norm_tpl.epsilon)
+
+  def _StartFromData(self, source: base_input_generator.BaseInputGenerator) -> bool:
+    p = self.params
+    if not (p.start_at_class_means and isinstance(source, data.ExampleInput)):
+      return False
+    return class_means.Start(self, source, lambda batch: self._TextVectors(self.theta, batch))
+
+
+class Classifier(_LabelingTask, codec_task.ClassifyingTask):
+  """Gives a text, or a pair of texts, one of the labels in `label_names`."""
+
+  codec: ClassifierCodec
+  LOSS_IS_MEAN_OVER_ROWS = True
+  _MEASURE = 'accuracy'
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    return super().Params().Set(codec=ClassifierCodec.Params())
+
   def ComputeLoss(
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
-    reported = heads.ClassMetrics(predictions.logits, input_batch.labels)
+    reported = heads.ClassMetrics(
+      predictions.logits, input_batch.labels, class_weights=self.codec.ClassWeights()
+    )
     return reported | {'truncated': heads.Mean(input_batch.truncated)}, {}
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
@@ -191,6 +248,10 @@ class Classifier(_SentenceTask, codec_task.ClassifyingTask):
   def _Compared(self, reference: str, best: Prediction) -> tuple[int, int]:
     return self.codec.labels.Id(reference, 'A record'), best.value
 
+  def _Judge(self, reference: str, best: Prediction) -> Judgement:
+    wanted = self.label_names[self.codec.labels.Id(reference, 'A record')]
+    return Judgement(wanted, float(wanted == best.text), classes=[(wanted, best.text)])
+
 
 class _NumberReadout(codec_task.Readout):
   """Gives one number."""
@@ -198,11 +259,18 @@ class _NumberReadout(codec_task.Readout):
   def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
     return [[Prediction(f'{value:.4f}', value=value)] for value in decode_out['values'].tolist()]
 
+  def _Numbers(self, predictions: Sequence[Prediction]) -> np.ndarray:
+    return np.array(predictions[0].value)
+
+  def _Json(self, best: Prediction) -> Json:
+    return float(best.text)
+
 
 class Regressor(_SentenceTask):
   """Gives a text, or a pair of texts, a number. Its loss is the squared error."""
 
   LOSS_IS_MEAN_OVER_ROWS = True
+  _MEASURE = 'absolute_error'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -230,6 +298,9 @@ class Regressor(_SentenceTask):
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
     return ParseNumber(reference, 'A record'), best.value
+
+  def _Judge(self, reference: str, best: Prediction) -> Judgement:
+    return Judgement(reference, abs(ParseNumber(reference, 'A record') - best.value))
 
 
 def Correlations() -> dict[str, metrics.CorpusMetric]:

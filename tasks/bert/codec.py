@@ -88,7 +88,8 @@ class BertCodec(data.Codec):
       for i, example in enumerate(examples if purpose is not data.Purpose.TRAIN else ()):
         example |= {'window': [i], 'num_windows': [len(examples)], 'line': [record.line]}
         if purpose is data.Purpose.EVAL:
-          example |= {'text': data.OneLine(record.fields[0]), 'reference': record.fields[-1]}
+          text = ' | '.join(map(data.OneLine, record.fields[:-1] or record.fields))
+          example |= {'text': text, 'reference': record.fields[-1]}
     return results
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
@@ -139,7 +140,7 @@ def Fields(record: data.Record, names: Sequence[str]) -> tuple[str, ...]:
   if count != len(names):
     raise errors.BadValueError(
       f'{record.place}, has {count} {"field" if count == 1 else "fields"}, but needs {len(names)}: '
-      f'{", ".join(names)}. On one line, tabs separate them.'
+      f'{", ".join(names)}. On one line, tabs separate them. For a table, --columns names them.'
     )
   return record.fields
 

@@ -51,15 +51,6 @@ class AnyTable(_UsualNames, data.Table):
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     return self._ReadFiles(self._Paths(location))
 
-  def _ReadFile(self, path: pathlib.Path) -> Iterator[data.Record]:
-    suffixes = {suffix.lower() for suffix in path.suffixes}
-    if not suffixes & {'.jsonl', '.json'} or path.suffix.lower() == '.xlsx':
-      return super()._ReadFile(path)
-    shared = ['columns', 'encoding', 'legacy_reading']
-    as_json = hyperparams.CopyFieldsSubsetTo(self.params, data.JsonLines.Params(), shared)
-    tree.StampPaths(as_json, tree.PathOf(self.params))
-    return as_json.Instantiate()._ReadFile(path)
-
 
 class _Files(_UsualNames):
   """Files that are read one by one."""

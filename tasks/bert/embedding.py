@@ -12,8 +12,9 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
-from zoo.tasks.bert import classification, codec, heads, pooling, serving
-from zoo.tasks.bert.task import BertTask
+from zoo.core.system.json_value import Json
+from zoo.tasks.bert import classification, codec, corpora, heads, pooling, serving
+from zoo.tasks.bert.task import BertTask, Judgement
 
 _POOLINGS = (*pooling.MODES, 'pooler')
 
@@ -70,6 +71,10 @@ class EmbedderCodec(codec.BertCodec):
       batch.other = data.Pad([each['other_ids'] for each in examples], self.tokenizer.special.pad)
     return batch
 
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    return corpora.AnyTable.Params().Set(columns=['sentence1', 'sentence2', 'score'])
+
   def SampleRecords(self) -> list[data.Record]:
     return codec.Samples(
       ('A dog runs.', 'A dog is running.', '1'),
@@ -104,12 +109,19 @@ class _VectorReadout(codec_task.Readout):
       for value in decode_out.get('cosines', decode_out['embeddings'])
     ]
 
+  def _Numbers(self, predictions: Sequence[Prediction]) -> np.ndarray:
+    return predictions[0].value
+
+  def _Json(self, best: Prediction) -> Json:
+    return [float(each) for each in best.text.split()]
+
 
 class Embedder(BertTask):
   """Maps a text to one vector. As in Sentence-BERT, it learns from the cosines of scored pairs."""
 
   codec: EmbedderCodec
   LOSS_IS_MEAN_OVER_ROWS = True
+  _MEASURE = 'absolute_error'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -204,3 +216,7 @@ class Embedder(BertTask):
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
     return classification.ParseNumber(reference, 'A record'), float(best.value)
+
+  def _Judge(self, reference: str, best: Prediction) -> Judgement:
+    similarity, cosine = self._Compared(reference, best)
+    return Judgement(reference, abs(similarity / self.params.max_similarity - cosine))

@@ -1,19 +1,25 @@
 """A model of the BERT family as Transformers would have it."""
 
 import attrs
+import numpy as np
 
 from zoo.core import errors
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
-from zoo.tasks.bert import recipes, tensor_names
+from zoo.tasks.bert import mean_pooling, recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
 from zoo.tasks.bert.codec import BertCodec
 from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats import sentence_transformers_export
 from zoo.tasks.bert.formats.base import SIZE_KEYS, Json
-from zoo.tasks.bert.formats.hugging_face import DISTILBERT_SIZE_KEYS, NAMES_BY_MODEL_TYPE
+from zoo.tasks.bert.formats.hugging_face import (
+  DISTILBERT_SIZE_KEYS,
+  MULTI_LABEL,
+  NAMES_BY_MODEL_TYPE,
+)
 from zoo.tasks.bert.masked_lm import MaskedLm
+from zoo.tasks.bert.multi_label import MultiLabelClassifier
 from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.tagging import Tagger
 from zoo.tasks.bert.task import BertTask
@@ -21,6 +27,7 @@ from zoo.tasks.bert.task import BertTask
 _DESIGNS = {'bert': 'Bert', 'distilbert': 'DistilBert', 'roberta': 'Roberta'}
 _HEADS: dict[type[BertTask], str] = {
   Classifier: 'ForSequenceClassification',
+  MultiLabelClassifier: 'ForSequenceClassification',
   Regressor: 'ForSequenceClassification',
   Tagger: 'ForTokenClassification',
   QuestionAnswering: 'ForQuestionAnswering',
@@ -46,12 +53,19 @@ def Describe(task: BertTask) -> engine.HubModel | None:
     if kind != 'bert':
       raise errors.NotSupportedError(f'In Transformers, {kind} has no task.codec.sentence_pairs.')
     head = 'ForPreTraining'
+  constants: dict[str, np.ndarray] = {}
+  notes = []
+  if getattr(p, 'mean_pooling', False):
+    prefix = names.prefix + names.stack.layer.format(shape.num_layers)
+    constants = mean_pooling.LayerTensors(names.stack, prefix, shape.model_dim, shape.hidden_dim)
+    shape = attrs.evolve(shape, num_layers=shape.num_layers + 1)
+    notes = ['The export has one more layer, which takes the mean of the tokens for the pooler.']
   config = _Config(task, kind, shape) | {'architectures': [_DESIGNS[kind] + head]}
   files: dict[str, Json | bytes] = {'config.json': config, **_TokenizerFiles(task.codec, shape)}
   if isinstance(task, Embedder):
     names = attrs.evolve(names, prefix='')
     files |= sentence_transformers_export.Files(task)
-  return engine.HubModel(tensor_names.Rules(task, names), files)
+  return engine.HubModel(tensor_names.Rules(task, names), files, notes, constants)
 
 
 def _NearestShape(task: BertTask) -> tuple[str, recipes.Shape]:
@@ -82,6 +96,8 @@ def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, Json]:
   if not is_distilled:
     config |= {'type_vocab_size': shape.num_segments, 'layer_norm_eps': shape.epsilon}
   labels = ['value'] if isinstance(task, Regressor) else getattr(task, 'label_names', None)
+  if isinstance(task, MultiLabelClassifier):
+    config['problem_type'] = MULTI_LABEL
   if labels:
     config['id2label'] = {str(i): label for i, label in enumerate(labels)}
     config['label2id'] = {label: i for i, label in enumerate(labels)}

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_layer, base_model, hyperparams, layers
@@ -71,10 +72,19 @@ def Mean(values: tf.Tensor, weight: tf.Tensor | None = None) -> tuple[tf.Tensor,
 
 
 def ClassMetrics(
-  logits: tf.Tensor, labels: tf.Tensor, weight: tf.Tensor | None = None
+  logits: tf.Tensor,
+  labels: tf.Tensor,
+  weight: tf.Tensor | None = None,
+  class_weights: np.ndarray | None = None,
 ) -> base_model.Metrics:
-  """`loss` and `accuracy` of [..., C] logits against [...] labels."""
+  """`loss` and `accuracy` of [..., C] logits against [...] labels.
+
+  The [C] `class_weights` multiply the losses alone.
+  """
+  losses = -token_metrics.LabelLogProbs(logits, labels)
+  if class_weights is not None and (class_weights != 1).any():
+    losses *= tf.cast(tf.gather(class_weights, labels), losses.dtype)
   return {
-    'loss': Mean(-token_metrics.LabelLogProbs(logits, labels), weight),
+    'loss': Mean(losses, weight),
     'accuracy': Mean(tf.argmax(logits, -1, tf.int32) == labels, weight),
   }

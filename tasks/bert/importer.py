@@ -7,6 +7,7 @@ from typing import Self
 import attrs
 
 from zoo.core import base_model, errors, hyperparams
+from zoo.core.config import checks
 from zoo.core.importing import engine
 from zoo.core.importing.source import Source
 from zoo.tasks.bert import exporter, recipes
@@ -16,6 +17,7 @@ from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.task import BertTask
 
 _POOLER, _HEAD, _PAIR_HEAD = 'encoder.pooler.', 'head.', 'pair_head.'
+_MOST_SCALING = 4
 
 
 class Importer(engine.Importer):
@@ -30,6 +32,13 @@ class Importer(engine.Importer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('keep_head', True, "False starts a new head, with Train's labels, in any case.")
+    p.Define(
+      'scaled_learning_rate',
+      None,
+      'If train.learning_rate has this value, it is scaled inversely to the width of the source, '
+      'by at most 4 times.',
+      validator=checks.POSITIVE,
+    )
     return p
 
   @classmethod
@@ -66,8 +75,13 @@ class Importer(engine.Importer):
     shape = self.format.ReadShape()
     task_params.codec.tokenizer = self.format.TokenizerParams()
     task_params.vocab_size = shape.vocab_size
+    if task_params.train.learning_rate == self.params.scaled_learning_rate:
+      narrowing = task_params.encoder.trunk.stack.mdl_dim / shape.model_dim
+      task_params.train.learning_rate *= min(narrowing, _MOST_SCALING)
     shape.WriteTo(task_params)
     if self._KeepsHead(task_params.cls):
+      if 'start_at_class_means' in task_params:
+        task_params.Set(mean_pooling=False, start_at_class_means=False)
       self.format.ConfigureHead(task_params)
     if issubclass(task_params.cls, Embedder):
       self.format.ConfigureEmbedder(task_params)

@@ -15,7 +15,7 @@ from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.bert import codec, heads
+from zoo.tasks.bert import codec, corpora, heads
 from zoo.tasks.bert.task import BertTask
 
 _MASK = '[MASK]'  # Serves in a text to predict, whatever the model's own token is.
@@ -81,6 +81,10 @@ class MaskingCodec(codec.BertCodec):
     self, records: Sequence[data.Record], purpose: data.Purpose
   ) -> list[list[data.Example] | data.Dropped]:
     return [self._Examples(record, purpose) for record in records]
+
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    return corpora.Paragraphs.Params()
 
   def SampleRecords(self) -> list[data.Record]:
     texts = [
@@ -192,7 +196,7 @@ class _MaskReadout(codec_task.Readout):
       results.append(
         [
           Prediction(
-            ' '.join(map(self._Spelling, ids[:count, rank])),
+            ' '.join(_Spelling(self.tokenizer, token) for token in ids[:count, rank]),
             float(probabilities[:count, rank].prod()),
           )
           for rank in range(_TOP if count == 1 else 1)
@@ -200,8 +204,9 @@ class _MaskReadout(codec_task.Readout):
       )
     return results
 
-  def _Spelling(self, token: int) -> str:
-    return self.tokenizer.backend.decode([token], skip_special_tokens=False).strip()
+
+def _Spelling(tokenizer: data.HuggingFaceTokenizer, token: int) -> str:
+  return tokenizer.backend.decode([token], skip_special_tokens=False).strip()
 
 
 class MaskedLm(BertTask):
@@ -256,14 +261,18 @@ class MaskedLm(BertTask):
     """The likeliest `ids` for each mask and their `probabilities`, both [B, M, 5]."""
     probabilities = tf.nn.softmax(self.ComputePredictions(theta, input_batch).logits)
     top = tf.math.top_k(probabilities, _TOP)
-    carried = {'masked_weights', 'masked_labels'} & input_batch.keys()
-    return {'ids': top.indices, 'probabilities': top.values} | {x: input_batch[x] for x in carried}
+    carried = {'masked_weights', 'masked_labels', 'example_id'} & input_batch.keys()
+    out = {'ids': top.indices, 'probabilities': top.values} | {x: input_batch[x] for x in carried}
+    if 'masked_labels' in input_batch:
+      out['input_ids'] = tf.where(input_batch.paddings > 0, -1, input_batch.ids)
+    return out
 
   def _CreateReadout(self) -> codec_task.Readout:
     return _MaskReadout(self.codec.tokenizer)
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
-    return {name: metrics.AverageMetric() for name in ('num_samples_in_batch', 'top_5_accuracy')}
+    means = {name: metrics.AverageMetric() for name in ('num_samples_in_batch', 'top_5_accuracy')}
+    return {**means, 'predictions': metrics.Predictions('accuracy')}
 
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
@@ -272,4 +281,17 @@ class MaskedLm(BertTask):
     found = (out['ids'] == out['masked_labels'][..., None]).any(axis=2)[out['masked_weights'] > 0]
     measured['num_samples_in_batch'].Update(len(out['ids']))
     measured['top_5_accuracy'].Update(found.mean(), found.size)
+    if 'predictions' in measured and 'example_id' in out:
+      self._ListPredictions(out, measured['predictions'])
     return []
+
+  def _ListPredictions(self, out: dict[str, np.ndarray], table: metrics.BaseMetric) -> None:
+    tokenizer = self.codec.tokenizer
+    for i, is_masked in enumerate(out['masked_weights'] > 0):
+      ids, wanted = out['input_ids'][i], out['masked_labels'][i, is_masked]
+      given, probabilities = (out[name][i, is_masked, 0] for name in ('ids', 'probabilities'))
+      if len(wanted):
+        text = tokenizer.backend.decode(ids[ids >= 0].tolist(), skip_special_tokens=False)
+        answers = [' '.join(_Spelling(tokenizer, x) for x in each) for each in (wanted, given)]
+        right = (wanted == given).mean()
+        table.Update(out['example_id'][i], text, *answers, probabilities.prod(), right, len(wanted))

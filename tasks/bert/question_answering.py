@@ -12,8 +12,8 @@ from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.bert import codec, heads, scoring
-from zoo.tasks.bert.task import BertTask
+from zoo.tasks.bert import codec, corpora, heads, scoring
+from zoo.tasks.bert.task import BertTask, Judgement
 
 _NEVER = -1e9
 
@@ -56,6 +56,10 @@ class QuestionCodec(codec.BertCodec):
 
   def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
     return tuple(line.split('\t', 1 if purpose is data.Purpose.PREDICT else -1))
+
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    return corpora.Squad.Params()
 
   def SampleRecords(self) -> list[data.Record]:
     passage = 'Anna met Omar in Lisbon in May.'
@@ -171,6 +175,7 @@ class QuestionAnswering(BertTask):
   """Points to the first and the last token of the answer."""
 
   LOSS_IS_MEAN_OVER_ROWS = True
+  _MEASURE = 'f1'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -235,6 +240,10 @@ class QuestionAnswering(BertTask):
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[list[str], str]:
     return [text for _, text in ParseAnswers(reference, 'A record')], best.text
+
+  def _Judge(self, reference: str, best: Prediction) -> Judgement:
+    answers, given = self._Compared(reference, best)
+    return Judgement(' | '.join(dict.fromkeys(answers)), scoring.AnswerF1([answers], [given]))
 
 
 def _OverPassage(logits: tf.Tensor, batch: NestedMap) -> tf.Tensor:

@@ -7,7 +7,7 @@ would be undefined.
 import collections
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -19,7 +19,7 @@ _TAG = re.compile(r'([BIMESLU])[-_](.+)')
 _PREFIXES = frozenset('BIMESLU')
 
 
-def Accuracy(references: Sequence[int], hypotheses: Sequence[int]) -> float:
+def Accuracy(references: Sequence[int | _Tags], hypotheses: Sequence[int | _Tags]) -> float:
   return float(np.mean([a == b for a, b in zip(references, hypotheses, strict=True)]))
 
 
@@ -45,6 +45,21 @@ def _Counts(references: Sequence[int], hypotheses: Sequence[int], size: int) -> 
     np.bincount(ids, minlength=size).astype(float)
     for ids in (wanted, given, wanted[wanted == given])
   ]
+
+
+def MicroPrecision(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
+  """The share of all given labels that are right. Each item lists the labels of a text."""
+  right = sum(len({*a} & {*b}) for a, b in zip(references, hypotheses, strict=True))
+  return _Ratio(right, sum(map(len, hypotheses)))
+
+
+def MicroRecall(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
+  return MicroPrecision(hypotheses, references)
+
+
+def MicroF1(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
+  precision, recall = (fn(references, hypotheses) for fn in (MicroPrecision, MicroRecall))
+  return _Ratio(2 * precision * recall, precision + recall)
 
 
 def Pearson(references: npt.ArrayLike, hypotheses: npt.ArrayLike) -> float:
@@ -81,14 +96,20 @@ def Entities(tags: Sequence[str]) -> list[tuple[str, int, int]]:
   return found
 
 
+def Typed(tags: _Tags, tag_set: Collection[str]) -> _Tags:
+  """Gives one type to spans that have none, as in word segmentation."""
+  if 'B' in tag_set and {*tag_set} - {'O'} <= _PREFIXES:
+    return [tag if tag == 'O' else f'{tag}-span' for tag in tags]
+  return tags
+
+
 def EntityPrecision(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
   """The share of given entities whose type and extent are right. Each item is a list of tags."""
   sides = [references, hypotheses]
-  seen = {tag for side in sides for tags in side for tag in tags} - {'O'}
-  if 'B' in seen and seen <= _PREFIXES:  # Spans without types, as in word segmentation.
-    sides = [[[x if x == 'O' else f'{x}-span' for x in tags] for tags in side] for side in sides]
+  seen = {tag for side in sides for tags in side for tag in tags}
   wanted, given = (
-    {(i, entity) for i, tags in enumerate(side) for entity in Entities(tags)} for side in sides
+    {(i, entity) for i, tags in enumerate(side) for entity in Entities(Typed(tags, seen))}
+    for side in sides
   )
   return _Ratio(len(wanted & given), len(given))
 

@@ -15,36 +15,29 @@ from zoo.core.codec_task import Prediction
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
-from zoo.tasks.bert import codec, corpora, heads, scoring
-from zoo.tasks.bert.task import BertTask
+from zoo.tasks.bert import codec, corpora, heads, labeled, scoring
+from zoo.tasks.bert.task import BertTask, Judgement, JudgeSets
 
 # A no-break space does not end a word.
 _WORD = re.compile(r'[^ \t\r\n]+')
 
 
-class TaggerCodec(codec.BertCodec):
+class TaggerCodec(labeled.LabeledCodec):
   """A record is words, then their tags, each with spaces between them.
 
   A word's first token bears its tag: a batch has [B, T] `word_starts`, 1 there, and `labels`. A
   long sentence is split between words, so every word is tagged.
   """
 
-  @classmethod
-  def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params()
-    p.Define('labels', data.LabelSet.Params(), 'The tags.')
-    return p
-
-  def __init__(self, params: hyperparams.Params) -> None:
-    super().__init__(params)
-    self.labels = self._CreateAsset('labels', self.params.labels)
-
   def ExampleSchema(self) -> schema.Schema:
     return {**super().ExampleSchema(), 'word_starts': codec.PER_TOKEN, 'labels': codec.PER_TOKEN}
 
-  def Prepare(self, training: data.TrainingData) -> None:
-    self.labels.Prepare(training, lambda record: _WORD.findall(record.fields[-1]))
-    super().Prepare(training)
+  def _Classes(self, record: data.Record) -> Sequence[str]:
+    return _WORD.findall(record.fields[-1])
+
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    return corpora.Conll.Params()
 
   def SampleRecords(self) -> list[data.Record]:
     first, last = self.labels.names[0], self.labels.names[-1]
@@ -124,6 +117,7 @@ class Tagger(BertTask):
 
   codec: TaggerCodec
   LOSS_IS_MEAN_OVER_ROWS = True
+  _MEASURE = 'f1'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -149,7 +143,8 @@ class Tagger(BertTask):
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
     weight = tf.cast(input_batch.word_starts, tf.float32)
-    return heads.ClassMetrics(predictions.logits, input_batch.labels, weight), {}
+    by_class = self.codec.ClassWeights()
+    return heads.ClassMetrics(predictions.logits, input_batch.labels, weight, by_class), {}
 
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     logits = self.ComputePredictions(theta, input_batch).logits
@@ -174,3 +169,15 @@ class Tagger(BertTask):
   def _Compared(self, reference: str, best: Prediction) -> tuple[list[str], list[str]]:
     wanted = [self.label_names[i] for i in self.codec.TagIds(data.Record((reference,)))]
     return wanted, [word.text for word in best.value]
+
+  def _Judge(self, reference: str, best: Prediction) -> Judgement:
+    sides = self._Compared(reference, best)
+    wanted, given = (
+      {
+        (start, stop): kind
+        for kind, start, stop in scoring.Entities(scoring.Typed(tags, self.label_names))
+      }
+      for tags in sides
+    )
+    pairs = [(wanted.get(span), given.get(span)) for span in sorted(wanted.keys() | given.keys())]
+    return JudgeSets(' '.join(sides[0]), pairs)

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Sequence
-from typing import Generic, Self, TypeAlias, TypeVar, cast
+from typing import ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +22,22 @@ _SAMPLE_WIDTH = 100
 
 _Result = TypeVar('_Result')
 _Answer: TypeAlias = float | str | Sequence[str]
+
+
+class Judgement(NamedTuple):
+  """How one record was answered.
+
+  Attributes:
+    reference: The right answer, spelled as a prediction would be.
+    measured: The task's `_MEASURE` of the answer.
+    weight: The record's weight in the mean of that.
+    classes: As `metrics.ClassScores` takes them.
+  """
+
+  reference: str
+  measured: float
+  weight: float = 1.0
+  classes: Sequence[tuple[str | None, str | None]] = ()
 
 
 class _Records(metrics.BaseMetric, Generic[_Result]):
@@ -52,6 +68,7 @@ class BertTask(codec_task.CodecTask):
 
   codec: BertCodec
   _NEW_VARIABLES = HEAD_VARIABLES
+  _MEASURE: ClassVar[str] = 'exact_match'
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -93,7 +110,12 @@ class BertTask(codec_task.CodecTask):
     return super().Decode(input_batch) | (carried if 'reference' in carried else {})
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
-    ours = {'num_records': _Records(), 'samples': metrics.Samples()}
+    ours = {
+      'num_records': _Records(),
+      'samples': metrics.Samples(),
+      'classes': metrics.ClassScores(),
+      'predictions': metrics.Predictions(self._MEASURE),
+    }
     return super().CreateDecoderMetrics() | ours | self._CorpusMetrics()
 
   def PostProcessDecodeOut(
@@ -110,6 +132,13 @@ class BertTask(codec_task.CodecTask):
         for name in self._CorpusMetrics():
           measured[name].Update(*self._Compared(reference.decode(), predictions[0]))
         measured['samples'].Update(line, text.decode()[:_SAMPLE_WIDTH], predictions[0].text)
+        if {'classes', 'predictions'} <= measured.keys():
+          best = predictions[0]
+          shown, *figures, classes = self._Judge(reference.decode(), best)
+          measured['classes'].Update(classes)
+          measured['predictions'].Update(
+            number, text.decode(), shown, best.text, best.score, *figures
+          )
         pairs.append((line, self.FormatLine(predictions)))
     return pairs
 
@@ -120,3 +149,13 @@ class BertTask(codec_task.CodecTask):
   def _Compared(self, reference: str, best: Prediction) -> tuple[_Answer, _Answer]:
     """A record's last field and its best prediction, as the metrics take them."""
     return reference, best.text
+
+  def _Judge(self, reference: str, best: Prediction) -> Judgement:
+    return Judgement(reference, float(reference == best.text))
+
+
+def JudgeSets(reference: str, classes: Sequence[tuple[str | None, str | None]]) -> Judgement:
+  """The F1 of a record's labels or entities, weighted so that the mean is the micro F1."""
+  total = sum(name is not None for pair in classes for name in pair)
+  right = sum(wanted == given for wanted, given in classes)
+  return Judgement(reference, 2 * right / total if total else 1.0, total, classes)

@@ -133,4 +133,4 @@ def _Heads(task: BertTask, names: Names) -> Iterator[Rule]:
 
 
 def _ClassifiesTexts(task: BertTask) -> bool:
-  return isinstance(task, classification.Classifier | classification.Regressor)
+  return isinstance(task, classification._SentenceTask)

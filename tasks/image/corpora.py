@@ -1,6 +1,7 @@
 """Corpora whose records are a picture and a label."""
 
 import itertools
+import os
 import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Self
@@ -25,6 +26,11 @@ class Idx(data.Corpus):
 
   def _Patterns(self, location: data.Location) -> list[FilePattern]:
     return [self.params.images, self.params.labels]
+
+  def _OnFiles(self, names: list[str]) -> hyperparams.Params:
+    if len(names) == 2 and not any(map(os.path.isdir, names)):
+      return self.params.Copy().Set(images=names[0], labels=names[1])
+    return Folders.Params().Set(folder=names)
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     images, labels = (self.Find(each, location) for each in self._Patterns(location))
@@ -57,6 +63,9 @@ class Folders(data.Corpus):
       class_folders.OfSplit(pathlib.Path(location.data_dir), location.split) if is_usual else ''
     )
     return [found or p.folder]
+
+  def _OnFiles(self, names: list[str]) -> hyperparams.Params:
+    return self.params.Copy().Set(folder=names)
 
   def _Stamps(self, location: data.Location) -> Iterable[str]:
     with notes.Collecting({}) as noted:  # What is passed over is kept with the examples.

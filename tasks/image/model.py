@@ -47,10 +47,6 @@ class ImageClassifier(codec_task.ClassifyingTask):
       self.softmax, theta.softmax, predictions.logits, labels, tf.ones_like(labels)
     )
 
-  def Decode(self, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    carried = {name: input_batch[name] for name in ('example_id', 'labels') if name in input_batch}
-    return super().Decode(input_batch) | carried
-
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     return super().CreateDecoderMetrics() | {
       'accuracy': metrics.AverageMetric(),
@@ -65,6 +61,7 @@ class ImageClassifier(codec_task.ClassifyingTask):
     measured['num_samples_in_batch'].Update(len(best))
     measured['accuracy'].Update((best == labels).mean(), len(best))
     measured['confusion'].Update(labels, best)
+    super().PostProcessDecodeOut(out, measured)
     lines = map(self.FormatLine, self.ReadOut(out))
     return list(zip((out['example_id'] + 1).tolist(), lines, strict=True))
 

@@ -140,6 +140,12 @@ class TextCodec(data.Codec):
       batch.reference = np.array([each['reference'] for each in examples], object)
     return batch
 
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    if is_table:
+      return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
+    return corpus.PlainText.Params()
+
   def SampleRecords(self) -> list[data.Record]:
     texts = [
       ('A dog runs.',),

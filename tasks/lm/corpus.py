@@ -48,6 +48,9 @@ class PlainText(data.Corpus):
   def _Patterns(self, location: data.Location) -> list[FilePattern]:
     return [self.params.files]
 
+  def _OnFiles(self, names: list[str]) -> hyperparams.Params:
+    return self.params.Copy().Set(files=names, span=[0.0, 1.0])
+
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     for path in self.Find(self.params.files, location):
       for group in self._Groups(self._Lines(path)):

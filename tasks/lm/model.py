@@ -172,13 +172,15 @@ class LanguageModelTask(codec_task.GeneratingTask):
     return super().CreateDecoderMetrics() | {
       'exact_match': _MeanIfAny(),
       'samples': metrics.Samples(),
+      'predictions': metrics.Predictions(),
     }
 
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> list[tuple[int, str]]:
     out, measured = decode_out_dict, decode_metrics_dict
-    outputs = [predictions[0].text for predictions in self.ReadOut(out)]
+    best = [predictions[0] for predictions in self.ReadOut(out)]
+    outputs = [each.text for each in best]
     numbers = (out['example_id'] + 1).tolist()
     measured['num_samples_in_batch'].Update(len(outputs))
     for i, (number, output) in enumerate(zip(numbers, outputs, strict=True)):
@@ -188,6 +190,8 @@ class LanguageModelTask(codec_task.GeneratingTask):
         measured['exact_match'].Update(reference.strip() == output.strip())
         texts.append(reference)
       measured['samples'].Update(number, *(text.replace('\n', r'\n') for text in texts))
+      if table := measured.get('predictions'):
+        table.Update(number - 1, prompt, reference.strip(), output.strip(), best[i].score)
     return list(zip(numbers, outputs, strict=True))
 
   def TextForm(self) -> signatures.TextForm:

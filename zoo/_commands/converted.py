@@ -4,9 +4,11 @@ import pathlib
 from typing import TYPE_CHECKING
 
 from zoo import _built_in, _converted
+from zoo._commands import answering
 from zoo._commands.request import Request
-from zoo.core import data, errors
-from zoo.core.runners import line_jobs
+from zoo.core import errors
+from zoo.core.data import tables
+from zoo.core.system import loading
 from zoo.core.system.output import Output
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 def AnswerLines(request: Request) -> None:
   if request.mode != 'predict':
     raise errors.BadValueError(f'--engine is for --mode=predict, not {request.mode}.')
-  logdir = pathlib.Path(request.logdir or f'runs/{request.model}').expanduser()
+  logdir = pathlib.Path(request.logdir or _built_in.DefaultLogdir(request.model or '')).expanduser()
   path, output = request.InputPath(), Output(request.output)
   named = map(pathlib.Path, filter(None, [request.model_params_file_override]))
   output.Spare([path or 0, *named, *(logdir / name for name in _converted.MODEL_FOLDERS)])
@@ -26,6 +28,10 @@ def AnswerLines(request: Request) -> None:
     output.Spare(request.FilesRead(run))
     return run.LoadTask()
 
-  wanted = _converted.Wanted(request.model or '', logdir, request.Overrides(), request.quantization)
-  is_ours = not request.model or request.model in _built_in.Docstrings()
-  line_jobs.Run(_converted.Open(wanted, Load, is_ours), data.Purpose.PREDICT, path, output)
+  name = request.model or ''
+  wanted = _converted.Wanted(name, logdir, request.Overrides(), request.quantization)
+  is_ours = not name or name in _built_in.Docstrings() or _built_in.IsPretrainedName(name)
+  engine, corpus = _converted.Open(wanted, Load, is_ours), None
+  if request.input_format != 'lines' and (request.input_format or (path and tables.Format(path))):
+    corpus = loading.Import('zoo.core.runners.file_scores').TableCorpus(request.FindRun())
+  answering.Predict(request, engine, corpus, path, output)

@@ -1,7 +1,11 @@
 """The modes that describe a model or its data."""
 
+import shutil
+
 from zoo import _built_in, model_registry
 from zoo._commands.request import Request
+from zoo.core import errors
+from zoo.core.config import finding
 from zoo.core.runners import data_report, inspection
 from zoo.core.system import files, progress
 
@@ -28,6 +32,13 @@ def InspectParams(request: Request) -> None:
     with files.Writing(run.logdir.path):
       for name, text in texts.items():
         files.WriteWhole(run.logdir.path / f'{name.lower()}-params.txt', text)
+
+
+def FindParams(request: Request) -> None:
+  if not request.arguments:
+    raise errors.BadValueError('Give a word to look for, as in: --mode=find_params warmup')
+  roots, width = request.FindConfig().experiment.Roots(), shutil.get_terminal_size().columns
+  progress.Print(finding.Search(roots, request.arguments, width))
 
 
 def InspectDatasets(request: Request) -> None:

@@ -6,9 +6,10 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from zoo import _built_in
 from zoo._commands.request import Request
 from zoo.core import errors
-from zoo.core.runners import evaluation, following, interrupts, loop, startup
+from zoo.core.runners import error_summary, evaluation, following, interrupts, loop, startup
 from zoo.core.runners.run import Run
 from zoo.core.system import process, progress
 from zoo.core.training import cluster
@@ -32,6 +33,8 @@ def RunJobs(request: Request) -> int | None:
       ]
       raise errors.BadValueError(f'There is no job {job}. {errors.Suggest(job, known)}')
   trains = bool(set(_TRAINING_JOBS) & set(request.job))
+  if request.input and not trains:
+    raise errors.BadValueError('To score the model on --input, use --mode=evaluate.')
   run = request.FindRun(to_train=trains or request.job == ['controller'])
   scoring = [match for job in request.job if (match := _SCORING_JOB.fullmatch(job))]
   for match in scoring:
@@ -45,7 +48,7 @@ def RunJobs(request: Request) -> int | None:
       startup.RunController(run)
   for kind, once, dataset, step, followed in (match.groups() for match in scoring):
     if once:
-      _PrintScores(following.ScoreOnce(run, _SCORERS[kind], dataset, int(step) if step else None))
+      PrintScores(following.ScoreOnce(run, _SCORERS[kind], dataset, int(step) if step else None))
       continue
     for number, scores in following.Follow(run, _SCORERS[kind], followed):
       progress.Print(f'step {number}: {evaluation.Describe(scores)}')
@@ -53,6 +56,12 @@ def RunJobs(request: Request) -> int | None:
 
 
 def Train(request: Request, run: Run) -> loop.Result:
+  if run.experiment.key == request.model and _built_in.IsPretrainedName(run.experiment.key):
+    raise errors.BadValueError(
+      f'--model={request.model} can predict, be evaluated and be exported. To fine-tune it, name a '
+      f'recipe, as in --model=bert.finetune.Classifier --source={request.model}. '
+      '--mode=list_models lists them.'
+    )
   _ChooseThreads(request, run)
   with process.Silenced():
     workers = cluster.Connect(request.Devices(run))
@@ -79,16 +88,19 @@ def _TrainAndReport(request: Request, run: Run) -> int | None:
   except interrupts.Interrupted as stop:
     _log.info('%s To go on, run: %s', stop, command)
     return 128 + stop.signal_number
-  _PrintScores(result.scores)
+  PrintScores(result.scores)
+  error_summary.Log(run.logdir, 'dev', result.step)
   if result.samples:
     width = min(50, max(len(source) for source, *_ in result.samples))
     rows = [f'  {source:{width}}  ->  {output}' for source, output, *_ in result.samples]
     progress.Print('', *rows, '')
     _log.info('To try more, type lines into: %s --mode=predict', command)
+  if result.scores:
+    _log.info('For curves and errors, run: %s --mode=report', command)
   return None
 
 
-def _PrintScores(scores: Mapping[str, float]) -> None:
+def PrintScores(scores: Mapping[str, float]) -> None:
   for name, value in sorted(scores.items()):
     if name != 'num_samples_in_batch':
       progress.Print(f'{name}: {value:.6g}')

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 
 from zoo import _options
+from zoo._commands import short_forms
 from zoo.core import errors
 from zoo.core.config import overrides
 from zoo.core.system import loading
 
 if TYPE_CHECKING:
   from zoo.core.runners.run import Run
+
+# In the other modes, --input and --columns describe the training data.
+_MODES_THAT_READ_INPUT = ('predict', 'score', 'evaluate', 'export')
 
 
 @attrs.frozen
@@ -44,16 +48,30 @@ class Request:
   worker_gpus: int | None
   saver_max_to_keep: int | None
   profile_steps: bool
-  short_forms: dict[str, _options.Option]
-  folders: list[str]
+  source: str | None
+  learning_rate: float | None
+  epochs: float | None
+  batch_size: int | None
+  columns: list[str]
+  input_format: str | None
+  probabilities: bool
+  short_forms: Mapping[str, _options.Option]
+  arguments: list[str]
 
   @classmethod
   def FlagNames(cls) -> list[str]:
-    return [name for name in attrs.fields_dict(cls) if name not in ('short_forms', 'folders')]
+    return [name for name in attrs.fields_dict(cls) if name not in ('short_forms', 'arguments')]
 
   def FindRun(self, to_train: bool = False, more: Sequence[overrides.Override] = ()) -> Run:
-    changes, runs = [*self.Overrides(to_train), *more], loading.Import('zoo._runs')
-    return runs.Find(self.model, self.logdir, changes, self.data_dir, to_train)
+    find, changes = loading.Import('zoo._api').FindRun, [*self.Overrides(to_train), *more]
+    run = find(self.model, self.logdir, changes, self.data_dir, to_train)
+    if self.mode in _MODES_THAT_READ_INPUT:
+      return run
+    datasets, paths = run.experiment.datasets, self.InputPaths()
+    if not (of_data := list(short_forms.OfData(datasets, self.batch_size, self.columns, paths))):
+      return run
+    # A corpus is swapped before its params are set.
+    return find(self.model, self.logdir, [*of_data, *changes], self.data_dir, to_train)
 
   def Overrides(self, to_train: bool = False) -> list[overrides.Override]:
     if self.model_params_override and self.model_params_file_override:
@@ -69,10 +87,17 @@ class Request:
           'train.save_max_to_keep', str(self.saver_max_to_keep), '--saver_max_to_keep'
         )
       )
-    short_forms = dict(self.short_forms)
-    if to_train and (seed := short_forms.pop('seed')) is not None:
+    changes += short_forms.OfTask(
+      {'source': self.source, 'learning_rate': self.learning_rate, 'epochs': self.epochs}
+    )
+    if self.batch_size and self.mode in ('predict', 'score'):
+      changes.append(
+        overrides.Override('task.decode.batching.batch_size', str(self.batch_size), '--batch_size')
+      )
+    decoding = dict(self.short_forms)
+    if to_train and (seed := decoding.pop('seed')) is not None:
       changes.append(overrides.Override('task.random_seed', str(seed), '--seed'))
-    return [*changes, *_options.DecodingOverrides(short_forms, '--')]
+    return [*changes, *_options.DecodingOverrides(decoding, '--')]
 
   def InputPath(self) -> pathlib.Path | None:
     """None for standard input."""
@@ -80,6 +105,16 @@ class Request:
     if path and not path.exists():
       raise errors.NotFoundError(f'There is no file {self.input}. Check --input.')
     return path
+
+  def InputPaths(self) -> list[pathlib.Path]:
+    """The files to train or evaluate on. Commas separate them, unless one file has that name."""
+    whole = self.input or ''
+    names = [whole] if pathlib.Path(whole).expanduser().exists() else whole.split(',')
+    paths = [pathlib.Path(name).expanduser() for name in names if name]
+    for path in paths:
+      if not path.exists():
+        raise errors.NotFoundError(f'There is no file {path}. Check --input.')
+    return paths
 
   def FilesRead(self, run: Run) -> list[pathlib.Path]:
     """The files and folders that the model comes from, its data included."""

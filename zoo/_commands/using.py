@@ -4,13 +4,14 @@ import functools
 import logging
 
 from zoo import pretrained
+from zoo._commands import answering, jobs
 from zoo._commands.request import Request
 from zoo.core import data, errors
 from zoo.core.codec_task import engine
 from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, saved_model
 from zoo.core.graph import weights
 from zoo.core.nn import freezing
-from zoo.core.runners import averaging, line_jobs
+from zoo.core.runners import averaging, file_scores, line_jobs
 from zoo.core.system import process, progress
 from zoo.core.system.output import Output
 from zoo.core.training import cluster
@@ -26,9 +27,19 @@ def AnswerLines(request: Request) -> None:
   output.Spare([path or 0, *request.FilesRead(run)])
   with process.Silenced():
     cluster.UseOneDevice(request.Devices(run))
-  task = run.LoadTask()
-  purpose = data.Purpose.PREDICT if request.mode == 'predict' else data.Purpose.EVAL
-  line_jobs.Run(engine.Engine(task), purpose, path, output)
+  answerer = engine.Engine(run.LoadTask())
+  if request.mode == 'predict':
+    answering.Predict(request, answerer, file_scores.TableCorpus(run), path, output)
+  else:
+    line_jobs.Run(answerer, data.Purpose.EVAL, path, output)
+
+
+def Evaluate(request: Request) -> None:
+  if not (paths := request.InputPaths()):
+    raise errors.BadValueError('--mode=evaluate needs --input, a file with the right answers.')
+  run = request.FindRun()
+  jobs.UseOneDevice(request, run)
+  jobs.PrintScores(file_scores.Evaluate(run, paths, request.columns).scores)
 
 
 def Average(request: Request) -> None:

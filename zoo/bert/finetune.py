@@ -1,12 +1,16 @@
 """Fine-tuning on your own `train` and `dev` files. `task.pretrained.source` names the start."""
 
+from collections.abc import Mapping
+
 from zoo import model_registry
 from zoo.core import base_model_params, hyperparams
+from zoo.core.runners import small_data
 from zoo.tasks.bert import (
   classification,
   corpora,
   embedding,
   importer,
+  multi_label,
   question_answering,
   recipes,
   tagging,
@@ -14,6 +18,7 @@ from zoo.tasks.bert import (
 from zoo.tasks.bert.task import BertTask
 
 DISTILBERT = recipes.Shape(num_layers=6, num_segments=0, pooler_activation='RELU')
+_SMALL_DATA = small_data.Settings(min_steps=200, warmup_fraction=0.1, has_classes=True)
 
 
 class FineTuning(base_model_params.SingleTaskModelParams):
@@ -26,21 +31,34 @@ class FineTuning(base_model_params.SingleTaskModelParams):
   LEARNING_RATE = 5e-5
   WARMUP_STEPS = 25
   EPOCHS = 3
+  _SMALL_DATA: small_data.Settings | None = _SMALL_DATA
+  _UNTIL_VERSION: Mapping[int, Mapping[str, float | None]] = {1: {'_SMALL_DATA': None}}
 
   def Train(self) -> hyperparams.Params:
-    return recipes.Input(self._Corpus(), 'train', self.BATCH_SIZE)
+    return self._SplitInput('train')
 
   def Dev(self) -> hyperparams.Params:
-    return recipes.Input(self._Corpus(), 'dev', self.BATCH_SIZE)
+    return self._SplitInput('dev')
 
   def Test(self) -> hyperparams.Params:
-    return recipes.Input(self._Corpus(), 'test', self.BATCH_SIZE)
+    return self._SplitInput('test')
 
   def Task(self) -> hyperparams.Params:
     p = recipes.Bert(self.TASK, self.SHAPE)
     p.pretrained = importer.Importer.Params().Set(source=self.SOURCE)
     p.train.Set(eval_interval_steps=None, eval_interval_epochs=1, save_max_to_keep=2)
-    return recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self.EPOCHS)
+    recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self.EPOCHS)
+    if self._SMALL_DATA is None:
+      return p
+    if 'start_at_class_means' in p:
+      p.Set(mean_pooling=True, start_at_class_means=True)
+    if not base_model_params._IsUsersChoice(self, 'LEARNING_RATE'):
+      p.pretrained.scaled_learning_rate = self.LEARNING_RATE
+    return self._SMALL_DATA.ForTask(p, self, 'EPOCHS')
+
+  def _SplitInput(self, split: str) -> hyperparams.Params:
+    p = recipes.Input(self._Corpus(), split, self.BATCH_SIZE)
+    return self._SMALL_DATA.ForInput(p) if self._SMALL_DATA else p
 
   def _Corpus(self) -> hyperparams.Params:
     return corpora.AnyTable.Params()
@@ -50,7 +68,22 @@ class FineTuning(base_model_params.SingleTaskModelParams):
 class Classifier(FineTuning):
   """Labels for texts or pairs, from the columns sentence and label of TSV, CSV or JSON Lines."""
 
-  TASK = classification.Classifier
+  TASK: type[BertTask] = classification.Classifier
+  LEARNING_RATE = 7e-5
+  WARMUP_STEPS = 500
+  EPOCHS = 5
+  _UNTIL_VERSION = {1: {'LEARNING_RATE': 5e-5, 'WARMUP_STEPS': 25, 'EPOCHS': 3}}
+
+
+@model_registry.RegisterSingleTaskModel
+class MultiLabelClassifier(Classifier):
+  """Any number of labels for a text, from the columns sentence and labels."""
+
+  TASK = multi_label.MultiLabelClassifier
+  EPOCHS = 10
+
+  def _Corpus(self) -> hyperparams.Params:
+    return corpora.AnyTable.Params().Set(columns=['sentence', 'labels'], allow_lists=True)
 
 
 @model_registry.RegisterSingleTaskModel

@@ -2,6 +2,7 @@
 
 from zoo import model_registry
 from zoo.core import base_model_params, data, hyperparams, optimizer
+from zoo.core.runners import small_data
 from zoo.tasks.mt import recipes, round_trip
 from zoo.tasks.mt.model import TranslationTask
 
@@ -25,6 +26,8 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
   LEARNING_RATE = 3e-3
   WARMUP_STEPS = 200
   LIMIT: dict[str, float] = {'max_epochs': 15}
+  _SMALL_DATA: small_data.Settings | None = small_data.Settings(min_steps=600, warmup_fraction=0.2)
+  _UNTIL_VERSION = {1: {'_SMALL_DATA': None}}
 
   def Train(self) -> hyperparams.Params:
     return self._Input('train')
@@ -50,7 +53,8 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
       task=self.TASK,
     )
     p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
-    return recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self._Optimizer())
+    recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self._Optimizer())
+    return self._SMALL_DATA.ForTask(p, self, 'LIMIT') if self._SMALL_DATA else p
 
   def _Optimizer(self) -> hyperparams.Params:
     return recipes.Muon()
@@ -61,7 +65,7 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
   def _Input(self, split: str) -> hyperparams.Params:
     p = data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split)
     p.batching.batch_size = self.BATCH_TOKENS
-    return p
+    return self._SMALL_DATA.ForInput(p) if self._SMALL_DATA else p
 
 
 @model_registry.RegisterSingleTaskModel

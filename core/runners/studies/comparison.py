@@ -1,19 +1,20 @@
 """Runs side by side: the params that differ, and the Dev scores with their spread over seeds."""
 
 import collections
-import csv
-import io
 import json
 import math
 import os
+import pathlib
 import re
 import statistics
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zoo.core import errors
 from zoo.core.runners import config_changes
 from zoo.core.runners.logdir import Logdir
+from zoo.core.system import spreadsheet
 from zoo.core.system.json_value import Json
 
 _SEED = 'task.random_seed'
@@ -38,8 +39,13 @@ class Comparison:
   """Groups the runs in some folders, each of which is a logdir or holds logdirs."""
 
   def __init__(
-    self, folders: Sequence[str | os.PathLike[str]], metrics: Sequence[str] = ()
+    self,
+    folders: Sequence[str | os.PathLike[str]],
+    metrics: Sequence[str] = (),
+    file: pathlib.Path | None = None,
   ) -> None:
+    """With a `file`, the scores are those of `--mode=evaluate` on it, and otherwise Dev's."""
+    self.file = file
     logdirs = list({each.path.resolve(): each for x in folders for each in _Logdirs(x)}.values())
     configs = list(map(_Values, logdirs))
     columns = _Columns(configs)
@@ -48,7 +54,7 @@ class Comparison:
       params = {name: config.get(key, '') for name, key in columns.items()}
       group = groups.setdefault(tuple(params.values()), Group(params, [], {}))
       group.logdirs.append(logdir)
-      for name, value in logdir.ReadScores('dev', _LastScored(logdir)).items():
+      for name, value in logdir.ReadScores(*self.Scored(logdir)).items():
         group.scores.setdefault(name, []).append(value)
     self.groups = list(groups.values())
     known = sorted({name for group in self.groups for name in group.scores})
@@ -56,35 +62,76 @@ class Comparison:
       raise errors.BadValueError(f'No run has the metric {name}. {errors.Suggest(name, known)}')
     self.metrics = list(metrics) or [name for name in known if not name.startswith(_COUNTS)]
 
-  def Table(self) -> str:
-    """In Markdown, with each mean and its sample standard deviation."""
-    rows = [[*self.groups[0].params, 'runs', 'step', *self.metrics]]
-    for group in self.groups:
-      spreads = (_Spread(group.scores.get(name, [])) for name in self.metrics)
-      figures = [' ± '.join(map(format, each, ('.4g', '.2g'))) for each in spreads]
-      rows.append([*group.params.values(), str(len(group.logdirs)), _Steps(group), *figures])
-    rows = [[_AsMarkdown(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ['-' * width for width in widths])
-    return ''.join(f'| {" | ".join(map(str.ljust, row, widths))} |\n' for row in rows)
+  def Scored(self, logdir: Logdir) -> tuple[str, int]:
+    """The data set and the step whose scores are compared. Of several for the file, the newest."""
+    if self.file is None:
+      return 'dev', max(logdir.ScoredSteps('dev'), default=0)
+    records = sorted(logdir.path.glob('eval_*/score-*.json'), key=lambda x: -x.stat().st_mtime)
+    for record in records:
+      name, read = record.parent.name.partition('_')[2], json.loads(record.read_bytes())['files']
+      if name != 'dev' and any(
+        pathlib.Path(x).resolve().is_relative_to(self.file.resolve()) for x in read
+      ):
+        return name, int(record.stem.partition('-')[2])
+    raise errors.NotFoundError(
+      f'{logdir.path} has no scores on {self.file}. Run --mode=evaluate --input={self.file} on it.'
+    )
+
+  def _Steps(self, group: Group) -> str:
+    """Shows if a run lags behind the others."""
+    steps = [self.Scored(each)[1] for each in group.logdirs]
+    return ' to '.join(map(str, sorted({min(steps), max(steps)})))
+
+  def Table(self, width: int) -> str:
+    """Tables in Markdown that fit the width, with each mean and its sample standard deviation.
+
+    Params that do not fit go in the list of runs below.
+    """
+    groups = self.groups
+    numbers = ['#', *(str(i + 1) for i in range(len(groups)))]
+    columns = [[name, *(_Figure(each, name) for each in groups)] for name in self.metrics]
+    columns.append(['runs', *(str(len(each.logdirs)) for each in groups)])
+    columns.append(['step', *map(self._Steps, groups)])
+    params = [[name, *(each.params[name] for each in groups)] for name in groups[0].params]
+    has_room = _Width([numbers, *columns, *params]) <= width
+    parts = [[numbers]]
+    for column in columns + params if has_room else columns:
+      if len(parts[-1]) > 1 and _Width([*parts[-1], column]) > width:
+        parts.append([numbers])
+      parts[-1].append(column)
+    legend = ''
+    for number, group in enumerate(groups, 1):
+      more = f' and {len(group.logdirs) - 1} more' if len(group.logdirs) > 1 else ''
+      values = [] if has_room else [f'{name}={x}' for name, x in group.params.items()]
+      text = _AsMarkdown(', '.join([f'{number}. {group.logdirs[0].path}{more}', *values]))
+      legend += textwrap.fill(text, width, subsequent_indent='   ', break_on_hyphens=False) + '\n'
+    return '\n'.join([*map(_Markdown, parts), legend])
 
   def Csv(self) -> str:
-    """The same, with the deviations in columns of their own."""
-    stream = io.StringIO()
-    writer = csv.writer(stream, lineterminator='\n')
+    """One table, with the deviations in columns of their own."""
     names = [name + suffix for name in self.metrics for suffix in ('', '_std')]
-    writer.writerow(map(_AsCell, [*self.groups[0].params, 'runs', 'step', *names]))
+    rows: list[Sequence[spreadsheet.Cell]] = [[*self.groups[0].params, 'runs', 'step', *names]]
     for group in self.groups:
-      row: list[str | float | None] = [
-        *map(_AsCell, group.params.values()),
-        len(group.logdirs),
-        _Steps(group),
-      ]
+      row: list[spreadsheet.Cell] = [*group.params.values(), len(group.logdirs), self._Steps(group)]
       for name in self.metrics:
-        cells: list[str | float] = [*_Spread(group.scores.get(name, [])), '', '']
-        row += cells[:2]
-      writer.writerow(row)
-    return stream.getvalue()
+        row += [*_Spread(group.scores.get(name, [])), None, None][:2]
+      rows.append(row)
+    return spreadsheet.Csv(rows)
+
+
+def _Figure(group: Group, metric: str) -> str:
+  return ' ± '.join(map(format, _Spread(group.scores.get(metric, [])), ('.4g', '.2g')))
+
+
+def _Width(columns: Sequence[Sequence[str]]) -> int:
+  return len(_Markdown(columns).partition('\n')[0])
+
+
+def _Markdown(columns: Sequence[Sequence[str]]) -> str:
+  rows = [list(map(_AsMarkdown, row)) for row in zip(*columns, strict=True)]
+  widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+  rows.insert(1, ['-' * width for width in widths])
+  return ''.join(f'| {" | ".join(map(str.ljust, row, widths))} |\n' for row in rows)
 
 
 def _Logdirs(folder: str | os.PathLike[str]) -> list[Logdir]:
@@ -122,16 +169,6 @@ def _Endings(key: str) -> Iterator[str]:
   return ('.'.join(parts[i:]) for i in reversed(range(len(parts))))
 
 
-def _LastScored(logdir: Logdir) -> int:
-  return max(logdir.ScoredSteps('dev'), default=0)
-
-
-def _Steps(group: Group) -> str:
-  """Shows if a run lags behind the others."""
-  steps = list(map(_LastScored, group.logdirs))
-  return ' to '.join(map(str, sorted({min(steps), max(steps)})))
-
-
 def _Spread(values: Sequence[float]) -> list[float]:
   """The mean of one or more values, then the deviation of two or more."""
   if len(values) < 2 or not all(map(math.isfinite, values)):
@@ -142,8 +179,3 @@ def _Spread(values: Sequence[float]) -> list[float]:
 def _AsMarkdown(text: str) -> str:
   printable = ''.join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
   return re.sub(r'[\\|*<`\[]|\b_|_\b', r'\\\g<0>', printable)
-
-
-def _AsCell(text: str) -> str:
-  """A spreadsheet would run text that starts like a formula."""
-  return f"'{text}" if re.match(r'[=+@\t\r]|-(?![\d.e-]+$)', text) else text

@@ -13,7 +13,7 @@ _PANEL_INCHES = (5, 3.6)
 _MOST_METRICS = 3
 _COLOURS, _DASHES = 10, ('-', '--', ':', '-.')
 
-_Curve = dict[int, float]
+Curve = dict[int, float]
 
 
 def Draw(comparison: Comparison, path: pathlib.Path) -> bytes:
@@ -44,17 +44,17 @@ def Draw(comparison: Comparison, path: pathlib.Path) -> bytes:
   return picture.getvalue()
 
 
-def _Panels(comparison: Comparison) -> Iterator[tuple[str, Callable[[Logdir], _Curve]]]:
-  yield 'Train loss', _TrainingLoss
+def _Panels(comparison: Comparison) -> Iterator[tuple[str, Callable[[Logdir], Curve]]]:
+  yield 'Train loss', TrainingLoss
   for name in comparison.metrics[:_MOST_METRICS]:
-    yield f'Dev {name}', lambda logdir, name=name: _DevScores(logdir, name)  # type: ignore[misc]
+    yield f'Dev {name}', lambda logdir, name=name: DevScores(logdir, name)  # type: ignore[misc]
 
 
-def _TrainingLoss(logdir: Logdir) -> _Curve:
+def TrainingLoss(logdir: Logdir) -> Curve:
   rows = journal.MetricsFile(logdir.metrics).Rows()
   return {int(row['step']): row['loss'] for row in rows if row.get('loss') is not None}
 
 
-def _DevScores(logdir: Logdir, name: str) -> _Curve:
+def DevScores(logdir: Logdir, name: str) -> Curve:
   scores = {step: logdir.ReadScores('dev', step) for step in logdir.ScoredSteps('dev')}
   return {step: each[name] for step, each in scores.items() if name in each}

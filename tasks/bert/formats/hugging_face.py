@@ -17,6 +17,7 @@ from zoo.tasks.bert.classification import Classifier, Regressor
 from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats import base, sentence_transformers, tokenizer_config
 from zoo.tasks.bert.masked_lm import MaskedLm
+from zoo.tasks.bert.multi_label import MultiLabelClassifier
 from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.recipes import Shape
 from zoo.tasks.bert.tagging import Tagger
@@ -28,6 +29,7 @@ NAMES_BY_MODEL_TYPE = {
   'roberta': tensor_names.ROBERTA,
   'xlm-roberta': tensor_names.ROBERTA,
 }
+MULTI_LABEL = 'multi_label_classification'
 _TASKS: dict[str, type[BertTask]] = {
   'MaskedLM': MaskedLm,
   'PreTraining': MaskedLm,
@@ -81,7 +83,11 @@ class HuggingFace(base.Format):
   @property
   def task_class(self) -> type[BertTask]:
     task = _TASKS.get(self._head, Embedder)
-    return Regressor if task is Classifier and len(self._Labels()) == 1 else task
+    if task is not Classifier:
+      return task
+    if len(self._Labels()) == 1:
+      return Regressor
+    return MultiLabelClassifier if self.config.get('problem_type') == MULTI_LABEL else Classifier
 
   @property
   def has_pair_head(self) -> bool:

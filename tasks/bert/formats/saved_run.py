@@ -54,6 +54,8 @@ class SavedRun(base.Format):
   def ConfigureHead(self, p: hyperparams.Params) -> None:
     if 'labels' in p.codec:
       p.codec.labels.names = self._task.label_names
+    if 'mean_pooling' in p:
+      p.mean_pooling = self._task.params.mean_pooling
 
   def ConfigureEmbedder(self, p: hyperparams.Params) -> None:
     if isinstance(self._task, Embedder):

@@ -70,7 +70,7 @@ def test_a_sweep_that_is_run_again_trains_nothing_twice(swept, run_trainer):
   printed = run_trainer(*FLAGS, f'--logdir={swept}', status=1)
   assert printed.err.count('is finished, at step 3') == 4
   assert 'These trials failed:\n  activation=NO_SUCH,random_seed=0' in printed.err
-  assert printed.out.splitlines()[0].split()[1::2][:3] == ['activation', 'runs', 'step']
+  assert printed.out.splitlines()[0].split()[1::2][-3:] == ['runs', 'step', 'activation']
 
 
 def test_a_comparison_gives_means_and_deviations_over_seeds(swept, run_trainer, tmp_path):
@@ -94,7 +94,7 @@ def test_users_text_stays_text(swept, tmp_path):
     copy.config.write_text(json.dumps(copy.ReadConfig() | {'data_dir': text}))
   compared = comparison.Comparison([tmp_path / '0', tmp_path / '1'])
   assert compared.Csv().splitlines()[1].startswith("'=1+1,1,3,")
-  assert compared.Table().splitlines()[3].startswith(r'| a\|b\\n\<i> |')
+  assert compared.Table(200).splitlines()[3].endswith(r'| a\|b\\n\<i> |')
 
 
 def test_mistakes_in_a_comparison_are_named(swept, run_trainer, tmp_path):

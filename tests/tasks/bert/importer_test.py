@@ -159,7 +159,7 @@ def test_the_same_tasks_head_is_kept_unless_a_new_one_is_asked_for(folder):
 
 
 def test_a_head_that_is_refused_can_be_dropped_but_a_random_one_never_predicts(folder):
-  path, _ = folder(head='SequenceClassification', problem_type='multi_label_classification')
+  path, _ = folder(head='SequenceClassification', problem_type='regression')
   with pytest.raises(errors.UserError, match='keep_head:False'):
     pretrained.Load(path)
   task = pretrained.Load(path, 'task.pretrained.keep_head:False')
@@ -181,8 +181,8 @@ def test_all_options_that_are_not_implemented_are_listed(folder):
   with pytest.raises(errors.NotSupportedError) as caught:
     pretrained.Load(path)
   assert all(x in str(caught.value) for x in ('relative_key', 'is_decoder', 'mish', 'hidden_size'))
-  path, _ = folder(head='SequenceClassification', problem_type='multi_label_classification')
-  with pytest.raises(errors.NotSupportedError, match='multi_label'):
+  path, _ = folder(head='SequenceClassification', problem_type='regression')
+  with pytest.raises(errors.NotSupportedError, match='regression'):
     pretrained.Load(path)
 
 

@@ -18,7 +18,7 @@ from zoo.tasks.mt import dates, word_vectors
 
 SMALL = (
   '*num_layers:1;*mdl_dim:32;*stack.hidden_dim:32;input.batching.batch_size:256;'
-  'train.lr_schedule.warmup_steps:10;train.learning_rate:0.01'
+  'train.lr_schedule.warmup_steps:10;train.learning_rate:0.01;input.random_batches_below:0'
 )
 CHARACTERS = f'{SMALL};task.codec.tokenizer:Characters'
 
