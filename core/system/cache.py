@@ -7,6 +7,7 @@ import math
 import os
 import pathlib
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 
 import platformdirs
@@ -44,7 +45,7 @@ def Remembered(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
   with contextlib.suppress(OSError):
     checksum, _, content = entry.read_bytes().partition(b'\n')
     if checksum == files.Digest(content).encode():
-      os.utime(entry)
+      _MarkUsed(entry)
       return content
   content = make()
   with files.Writing(entry.parent):
@@ -83,8 +84,14 @@ def Holding(kind: str, key: str) -> Iterator[pathlib.Path]:
   with files.Writing(folder), locks.Holding(_LockFile(folder)):
     folder.mkdir(exist_ok=True)
     yield folder
-    os.utime(folder)
+    _MarkUsed(folder)
     _Trim(limit, keep=folder)
+
+
+def _MarkUsed(entry: pathlib.Path) -> None:
+  now = time.time_ns()  # The file system's own clock is too coarse to order quick uses.
+  with contextlib.suppress(PermissionError):  # Only its owner may give a time.
+    os.utime(entry, ns=(now, now))
 
 
 def _LockFile(entry: pathlib.Path) -> pathlib.Path:
