@@ -159,7 +159,7 @@ def _Parse(arguments: list[str]) -> _commands.Request:
     left = _OWN(left)
   except flags.UnrecognizedFlagError as error:
     near = difflib.get_close_matches(error.flagname, _Flags(), 2)
-    hint = f'Did you mean: --{" or --".join(near)}?' if near else '--help lists the flags.'
+    hint = f'Did you mean: {" or ".join(near)}?' if near else '--help lists the flags.'
     raise errors.BadValueError(f'Unknown command line flag {error.flagname!r}. {hint}') from None
   known = _Flags()
   values: dict[str, Any] = {name: known[name].value for name in _commands.Request.FlagNames()}

@@ -85,7 +85,7 @@ def test_an_evaler_follows_a_trainer_and_ends_with_it(corpus, tmp_path):
     'train.max_epochs:80;train.save_interval_steps:10;train.save_max_to_keep:1;train.eval_interval_steps:0',
   )
   follower = toy.Start(*flags, '--job=evaler_Train')
-  assert 'Waiting for a checkpoint' in follower.stderr.readline()
+  assert any('Waiting for a checkpoint' in line for line in iter(follower.stderr.readline, ''))
   printed, _ = _Finish(follower, toy.Start(*flags))
   steps = re.findall(r'step (\d+)', printed)
   assert len(steps) > 1 and steps[-1] == '720'

@@ -293,7 +293,7 @@ def test_mistakes_are_named(trained, run_trainer, tmp_path):
     ([run, '--mode=predict', f'--input={table}', f'--output={tmp_path}/a.json'], 'Use .csv'),
     ([run, '--mode=compare', f'--input={lines}'], 'has no scores on'),
     ([run, '--mode=predict', '--epochs=3'], '--epochs is for'),
-    ([run, '--epoch=3'], 'Did you mean: --epochs'),
+    ([run, '--epoch=3'], 'Did you mean: epochs'),
     ([f'--logdir={tmp_path}/none', '--mode=report'], 'holds no run'),
   ):
     assert cause in run_trainer(*flags, status=1).err

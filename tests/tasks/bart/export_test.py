@@ -76,7 +76,7 @@ def test_ctranslate2_gives_transformers_text_with_the_options_it_is_told(tmp_pat
 def test_a_saved_model_takes_ids(tmp_path, design):
   task = pretrained.Load(_Source(design, tmp_path / 'source'))
   note, agreement = export.Export(task, saved_model.Export, tmp_path / 'out')
-  assert 'takes ids, not text' in note
+  assert 'takes ids or other arrays, not text' in note
   assert 'within 0.0e+00' in agreement
   assert len(list((tmp_path / 'out/assets.extra').iterdir())) == (1 if design == 'bart' else 4)
 

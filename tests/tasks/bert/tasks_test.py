@@ -239,8 +239,9 @@ def test_pretraining_resumes_exactly_and_can_be_fine_tuned(tmp_path, more):
   zoo.Train('bert.finetune.Classifier', tmp_path / 'tuned', overrides=overrides, data_dir=tmp_path)
   before, after = (zoo.Predictor(tmp_path / name).task for name in ('whole', 'tuned'))
   assert after.codec.tokenizer.pieces == before.codec.tokenizer.pieces
-  for a, b in zip(before.encoder.vars.Flatten(), after.encoder.vars.Flatten(), strict=True):
-    np.testing.assert_array_equal(a, b)
+  for path, variable in before.encoder.vars.FlattenItems():
+    is_same = np.array_equal(variable, after.encoder.vars.GetItem(path))
+    assert is_same != path.startswith('pooler.')  # That starts anew, from the classes' means.
 
 
 @pytest.mark.slow
