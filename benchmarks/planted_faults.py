@@ -36,8 +36,8 @@ FAULTS = {
   ),
   'packed documents see each other': Fault(
     'core/transformer/masks.py',
-    'tf.minimum(SegmentMask(segment_ids, segment_ids, dtype), future)',
-    'future[None, None]',
+    'segment_ids[:, None, part, None], segment_ids[:, None, None, :]',
+    '0 * segment_ids[:, None, part, None], 0 * segment_ids[:, None, None, :]',
     'tests/tasks/lm/model_test.py',
     'packed',
   ),
