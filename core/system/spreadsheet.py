@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 Cell = str | float | None
 Rows = Iterable[Sequence[Cell]]
 BOM = '\ufeff'  # Without it, Excel does not take a CSV file for UTF-8.
-_FORMULA = re.compile(r'[=@\t\r]|[-+](?![\d.,eE +-]*$)')
+_FORMULA = re.compile(r'[=+@\t\r]|-(?!\d*[.,]?\d+([eE][-+]?\d+)?$)')
 _LONGEST_CELL = 2**31 - 1
 
 

@@ -132,6 +132,11 @@ def test_a_finished_run_says_that_its_table_has_changed(trained, run_trainer, tm
   assert 'the training data' in run_trainer(*flags).err.partition('use a new --logdir')[2]
 
 
+def test_only_a_plain_number_may_start_with_a_sign():
+  cells = ['-1+1', '+1+1', '+49 30 123', '-2-1', '-4', '-3,5', '-1.5e+06', -0.5]
+  assert spreadsheet.Csv([cells], ';') == "'-1+1;'+1+1;'+49 30 123;'-2-1;-4;-3,5;-1.5e+06;-0.5\n"
+
+
 def test_arrays_have_a_row_for_each_input(predictor):
   array, names = predictor.Array(['all work', ' ']), predictor.task.label_names
   by_name = {each.text: each.score for each in predictor.Predict(['all work'])[0]}
