@@ -220,7 +220,8 @@ class Predictions(BaseMetric):
     rows: list[list[spreadsheet.Cell]] = [[*_Outcome._fields[:4], self._measure, 'weight', 'place']]
     for number, (text, reference, prediction, *numbers) in sorted(self._rows.items()):
       shown = [None if x is None else f'{x:.6g}' for x in numbers]
-      rows.append([text or place(number), reference, prediction, *shown, place(number)])
+      origin = place(number)
+      rows.append([text or origin, reference, prediction, *shown, origin])
     return {'predictions': rows} if self._rows else {}
 
 

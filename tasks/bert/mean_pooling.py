@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from zoo.core.graph import kernels
 from zoo.core.importing.stacks import StackNames
+from zoo.tasks.bert import pooling
 
 # The mean outweighs the first token by this much, which still fits float16 in Transformers.
 _GAIN = 32.0
@@ -21,9 +22,7 @@ def Pool(hidden: tf.Tensor, paddings: tf.Tensor, epsilon: float) -> tf.Tensor:
   """Maps [B, T, D] to [B, D] vectors that all have one length."""
   wide = kernels.Widen(hidden)
   mask = tf.cast(1 - paddings, wide.dtype)[..., None]
-  x = wide[:, 0] + _GAIN * tf.math.divide_no_nan(
-    tf.reduce_sum(wide * mask, 1), tf.reduce_sum(mask, 1)
-  )
+  x = wide[:, 0] + _GAIN * pooling.MODES['mean'](wide, mask)
   for _ in range(2):  # The layer has two norms.
     mean, variance = tf.nn.moments(x, [-1], keepdims=True)
     x = (x - mean) * tf.math.rsqrt(variance + epsilon)

@@ -58,8 +58,7 @@ def MicroRecall(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> flo
 
 
 def MicroF1(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
-  precision, recall = (fn(references, hypotheses) for fn in (MicroPrecision, MicroRecall))
-  return _Ratio(2 * precision * recall, precision + recall)
+  return _HarmonicMean(MicroPrecision(references, hypotheses), MicroRecall(references, hypotheses))
 
 
 def Pearson(references: npt.ArrayLike, hypotheses: npt.ArrayLike) -> float:
@@ -119,8 +118,9 @@ def EntityRecall(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> fl
 
 
 def EntityF1(references: Sequence[_Tags], hypotheses: Sequence[_Tags]) -> float:
-  precision, recall = (fn(references, hypotheses) for fn in (EntityPrecision, EntityRecall))
-  return _Ratio(2 * precision * recall, precision + recall)
+  return _HarmonicMean(
+    EntityPrecision(references, hypotheses), EntityRecall(references, hypotheses)
+  )
 
 
 def AnswerMatch(references: Sequence[Sequence[str]], hypotheses: Sequence[str]) -> float:
@@ -152,6 +152,10 @@ def _BestAnswers(
 
 def _Words(answer: str) -> list[str]:
   return _ARTICLES.sub(' ', answer.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def _HarmonicMean(a: float, b: float) -> float:
+  return _Ratio(2 * a * b, a + b)
 
 
 def _Ratio(part: float, whole: float) -> float:

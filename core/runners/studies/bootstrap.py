@@ -59,11 +59,13 @@ def Test(baseline: Sequence[Scored], other: Sequence[Scored]) -> Difference:
 
 def Describe(compared: comparison.Comparison, width: int) -> str:
   """Tests each group against the first. It is empty if that has no table of predictions."""
+  if len(compared.groups) < 2:
+    return ''
   first, *others = (
     [_Read(x, *compared.Scored(x)) for x in group.logdirs] for group in compared.groups
   )
   baseline = list(filter(None, first))
-  if not others or len(baseline) < len(first):
+  if len(baseline) < len(first):
     return ''
   metric, examples = baseline[0][:2]
   lines = [f'Paired bootstrap of {metric} against 1, over {len(examples):,} examples:']

@@ -18,7 +18,7 @@ from zoo.core.system import spreadsheet
 from zoo.core.system.json_value import Json
 
 _SEED = 'task.random_seed'
-_COUNTS = ('num_samples', 'num_records')
+COUNTS = ('num_samples', 'num_records')
 
 
 class Group(NamedTuple):
@@ -60,7 +60,7 @@ class Comparison:
     known = sorted({name for group in self.groups for name in group.scores})
     for name in set(metrics) - set(known):
       raise errors.BadValueError(f'No run has the metric {name}. {errors.Suggest(name, known)}')
-    self.metrics = list(metrics) or [name for name in known if not name.startswith(_COUNTS)]
+    self.metrics = list(metrics) or [name for name in known if not name.startswith(COUNTS)]
 
   def Scored(self, logdir: Logdir) -> tuple[str, int]:
     """The data set and the step whose scores are compared. Of several for the file, the newest."""

@@ -10,10 +10,10 @@ from zoo.core.runners import error_summary
 from zoo.core.runners.error_summary import NO_CLASS
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.studies import curves, markup
+from zoo.core.runners.studies.comparison import COUNTS
 from zoo.core.system import spreadsheet
 
 _Rows = list[list[str]]
-_COUNTS = ('num_samples', 'num_records')
 _MATRIX_CLASSES, _LISTED_CLASSES, _CONFUSIONS, _EXAMPLES = 24, 500, 10, 25
 _LONGEST_TEXT, _MOST_TOKENS = 600, 80
 _OTHERS = '(other classes)'
@@ -36,7 +36,7 @@ def Page(logdir: Logdir) -> str:
 
 def _Scores(logdir: Logdir, steps: dict[str, int]) -> Iterator[str]:
   scores = {name: logdir.ReadScores(name, step) for name, step in steps.items()}
-  metrics = sorted({x for each in scores.values() for x in each if not x.startswith(_COUNTS)})
+  metrics = sorted({x for each in scores.values() for x in each if not x.startswith(COUNTS)})
   rows: list[list[str | float]] = []
   for name, each in scores.items():
     size = int(each.get('num_records', each.get('num_samples', 0)))
@@ -53,7 +53,7 @@ def _Curves(logdir: Logdir, last_step: int | None) -> Iterator[str]:
   found = {'Train loss': curves.TrainingLoss(logdir)}
   for name in [] if last_step is None else logdir.ReadScores('dev', last_step):
     curve = curves.DevScores(logdir, name)
-    if not name.startswith(_COUNTS) and any(curve.values()):
+    if not name.startswith(COUNTS) and any(curve.values()):
       found[f'Dev {name}'] = curve
   if charts := [markup.Chart(title, curve) for title, curve in found.items() if curve]:
     yield from (markup.Tag('h2', 'Curves'), *charts)
