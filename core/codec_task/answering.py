@@ -58,5 +58,5 @@ def RequireFinite(records: Sequence[data.Record], scores: Sequence[float | None]
     if score is not None and not math.isfinite(score):
       raise errors.BadValueError(
         f'{record.place}, gets a score of {score}, so the answer means nothing. Check the input '
-        'and the weights, and for a 16-bit fprop_dtype try float32.'
+        'and the weights. If fprop_dtype is float16 or bfloat16, try float32.'
       )
