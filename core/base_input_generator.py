@@ -1,9 +1,8 @@
 """Input generators in Lingvo's style, and what a trainer asks of any input."""
 
 import contextlib
-import glob
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -12,9 +11,11 @@ import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams
 from zoo.core.config import checks
-from zoo.core.graph import schema, seeds, shapes
+from zoo.core.graph import schema, seeds, shapes, step_context, streams
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import lingvo_names
 
+__getattr__ = lingvo_names.Others(__name__)
 _ITERATOR_OPS = frozenset({'MakeIterator', 'OneShotIterator'})
 
 
@@ -58,6 +59,8 @@ class BaseInputGenerator(base_layer.BaseLayer):
     epoch_seed: For a data set's shuffle. The data set is built anew for each epoch.
   """
 
+  _map_args: Mapping[str, int] = {'num_parallel_calls': tf.data.AUTOTUNE}  # For `Dataset.map`.
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -73,22 +76,33 @@ class BaseInputGenerator(base_layer.BaseLayer):
     super().__init__(params)
     self._iterator: Iterator[NestedMap] | None = None
     self._signature: NestedMap | None = None
+    self._streams = streams.Streams()
     self.epoch_seed = 0
+    self.CreateDatasource()
+
+  def CreateDatasource(self) -> None:
+    """Builds `self.datasource` from Lingvo's param `file_datasource`, if that is set."""
+    if self.params.file_datasource is not None:
+      self.CreateChild('datasource', self.params.file_datasource)
+      self.datasource.SetInputGenerator(self)
 
   def _InputBatch(self) -> NestedMap | tf.data.Dataset:
-    raise NotImplementedError(f'{type(self).__name__} does not implement _InputBatch.')
+    if 'datasource' not in self.children:
+      raise NotImplementedError(f'{type(self).__name__} does not implement _InputBatch.')
+    return self.datasource.GetNext()
 
   def _PreprocessInputBatch(self, batch: NestedMap) -> NestedMap:
     return batch
 
-  def Reset(self) -> None:
+  def Reset(self, sess: object = None) -> None:
     """Starts again from the first batch."""
-    self._iterator = None
+    self._iterator, self._streams = None, streams.Streams()
 
   def GetPreprocessedInputBatch(self) -> NestedMap:
     """The next batch."""
     if self._iterator is None:
-      made = self._InputBatch()
+      with self._streams.ForOneBatch():
+        made = self._InputBatch()
       if isinstance(made, dict):
         return self._PreprocessInputBatch(NestedMap(made))
       self._iterator = iter(made)
@@ -121,7 +135,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
     first_epoch, used = position or (0, 0)
     for epoch in itertools.count(first_epoch):
       self.epoch_seed, count = seeds.Hash(seed, epoch) % 2**31, used
-      batches, has_epochs = self._OnePass(seeds.Hash(seed, epoch, used), used)
+      batches, has_epochs = self._OnePass(seeds.Hash(seed, epoch, used), used, do_eval=False)
       features = next(batches, None)
       if features is None and not used:
         raise errors.BadValueError(f'{self.path} gives no batches.')
@@ -135,7 +149,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
   def EvalBatches(self, max_samples: int = 0) -> Iterator[Batch]:
     """Batches until `max_samples` or `num_samples` are reached or, if both are 0, one pass."""
     limit = min(filter(None, (max_samples, self.params.num_samples)), default=0)
-    batches, has_epochs = self._OnePass(0, 0)
+    batches, has_epochs = self._OnePass(0, 0, do_eval=True)
     if not (limit or has_epochs):
       raise errors.BadValueError(
         f'{self.path} never ends: set eval.samples_per_summary, num_samples or resettable.'
@@ -159,172 +173,38 @@ class BaseInputGenerator(base_layer.BaseLayer):
     size = self.params.num_samples
     return count * schema.CountRows(self.BatchSchema(), features) / size if size else None
 
-  def _OnePass(self, seed: int, skipped: int) -> tuple[Iterator[NestedMap], bool]:
-    """The batches of one pass, and whether that pass ends."""
+  def _OnePass(self, seed: int, skipped: int, do_eval: bool) -> tuple[Iterator[NestedMap], bool]:
+    """The batches of one pass, and whether that pass is taken to end."""
+    read = streams.Streams(0 if do_eval else self.epoch_seed)
 
     def Build() -> NestedMap | None:
       tf.compat.v1.get_default_graph().seed = seed % 2**31
-      made = self._InputBatch()
+      with read.ForOneBatch():
+        made = self._InputBatch()
       return self._PreprocessInputBatch(NestedMap(made)) if isinstance(made, dict) else None
 
     if self.params.resettable:
       self.Reset()
-    # A kernel keeps its random state, so tracing anew is what makes each pass start the same.
-    traced = tf.function(Build, autograph=False).get_concrete_function()
-    if traced.structured_outputs is None:
-      dataset = self._InputBatch().map(lambda batch: self._PreprocessInputBatch(NestedMap(batch)))
-      self._signature = dataset.element_spec
-      return iter(dataset.skip(skipped)), True
+    with step_context.Open(do_eval=do_eval):
+      # A kernel keeps its random state, so tracing anew is what makes each pass start the same.
+      traced = tf.function(Build, autograph=False).get_concrete_function()
+      if traced.structured_outputs is None:
+        dataset = self._InputBatch().map(lambda x: self._PreprocessInputBatch(NestedMap(x)))
+        self._signature = dataset.element_spec
+        return iter(dataset.skip(skipped)), True
     if _ITERATOR_OPS & {op.type for op in traced.graph.get_operations()}:
       raise errors.NotSupportedError(
         f'{type(self).__name__}._InputBatch makes an iterator, which would start again at every '
         'step. Return the tf.data.Dataset itself.'
       )
     self._signature = traced.structured_outputs.Transform(lambda x: tf.TensorSpec(x.shape, x.dtype))
-    ends = self.params.resettable
-    return itertools.islice(_UntilOutOfRange(traced), skipped if ends else 0, None), ends
+    has_order = self.params.resettable or read.is_used
+    batches = itertools.islice(_UntilOutOfRange(traced, read), skipped if has_order else 0, None)
+    return batches, self.params.resettable or (do_eval and read.is_used)
 
 
-def _UntilOutOfRange(fn: Callable[[], NestedMap]) -> Iterator[NestedMap]:
+def _UntilOutOfRange(fn: Callable[[], NestedMap], read: streams.Streams) -> Iterator[NestedMap]:
+  """`read` is passed only so that it lives as long as the function that reads from it."""
   with contextlib.suppress(tf.errors.OutOfRangeError):
     while True:
       yield fn()
-
-
-class BaseInputGeneratorFromFiles(BaseInputGenerator):
-  """Batches of the records in files. A subclass overrides `_ProcessRecord`."""
-
-  @classmethod
-  def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params()
-    p.Define('file_pattern', '', 'tfrecord:GLOB or text:GLOB; globs are separated by commas.')
-    p.Define('file_random_seed', 301, 'Seeds the shuffle, together with the epoch.')
-    p.Define(
-      'file_buffer_size',
-      10000,
-      'Records in the shuffle buffer; 1 keeps their order.',
-      validator=checks.POSITIVE_INT,
-    )
-    p.Define(
-      'file_parallelism', 16, 'How many files are read at a time.', validator=checks.POSITIVE_INT
-    )
-    return p
-
-  def _ProcessRecord(self, record: tf.Tensor) -> NestedMap:
-    """Maps one record, a string, to the features of one example."""
-    raise errors.NotSupportedError(
-      f"{type(self).__name__} must define _ProcessRecord(record): Lingvo's compiled input ops are "
-      f'left out. See {errors.PORTING_PAGE}.'
-    )
-
-  def _InputBatch(self) -> tf.data.Dataset:
-    p = self.params
-    kind, _, globs = p.file_pattern.partition(':')
-    readers = {'tfrecord': tf.data.TFRecordDataset, 'text': tf.data.TextLineDataset}
-    if kind not in readers:
-      raise errors.BadValueError(
-        f'file_pattern must start with tfrecord: or text:, not {p.file_pattern!r}.'
-      )
-    paths = sorted(path for pattern in globs.split(',') for path in glob.glob(pattern))
-    if not paths:
-      raise errors.NotFoundError(f'No file matches {globs}.')
-    records = tf.data.Dataset.from_tensor_slices(paths).interleave(
-      readers[kind], cycle_length=p.file_parallelism
-    )
-    records = records.shuffle(p.file_buffer_size, p.file_random_seed + self.epoch_seed)
-    return self._Batched(records.map(self._ProcessRecord))
-
-  def _Batched(self, examples: tf.data.Dataset) -> tf.data.Dataset:
-    return examples.padded_batch(self.params.batch_size, padding_values=_PaddingValues(examples))
-
-
-def _PaddingValues(examples: tf.data.Dataset) -> NestedMap:
-  def Value(key: str, spec: tf.TensorSpec) -> tf.Tensor:
-    return (tf.ones if key.endswith('paddings') else tf.zeros)([], spec.dtype)
-
-  return examples.element_spec.TransformWithKey(Value)
-
-
-class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
-  """Batches by length. An example's length is its `bucket_key`, or else its longest feature."""
-
-  @classmethod
-  def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params()
-    p.Delete('batch_size')
-    p.Define(
-      'bucket_upper_bound', [2560], 'The longest example of each bucket; longer ones are dropped.'
-    )
-    p.Define('bucket_batch_limit', [8], 'The rows of each bucket.')
-    p.Define(
-      'tokenizer',
-      None,
-      'A tokenizer of zoo.core.data, with its path set.',
-      validator=checks.TEMPLATE,
-    )
-    p.Define(
-      'source_max_length',
-      None,
-      'The length of the sources that StringsToIds makes.',
-      validator=checks.POSITIVE_INT,
-    )
-    p.Define(
-      'target_max_length',
-      300,
-      'The length of the targets that it makes.',
-      validator=checks.POSITIVE_INT,
-    )
-    return p
-
-  def __init__(self, params: hyperparams.Params) -> None:
-    super().__init__(params)
-    p = self.params
-    self.tokenizer = None if p.tokenizer is None else p.tokenizer.Instantiate()
-
-  def GlobalBatchSize(self) -> int:
-    return max(self.params.bucket_batch_limit)
-
-  def StringsToIds(self, strs: tf.Tensor, is_source: bool = False) -> tuple[tf.Tensor, ...]:
-    """Maps [B] strings to [B, max length] ids (from the start mark), labels and paddings."""
-    p, tokenizer = self.params, self._Tokenizer()
-    length = (is_source and p.source_max_length) or p.target_max_length
-
-    def Encode(texts: np.ndarray) -> tuple[np.ndarray, ...]:
-      labels = np.full([len(texts), length], tokenizer.special.eos, np.int32)
-      paddings = np.ones(labels.shape, np.float32)
-      for i, row in enumerate(tokenizer.Encode([text.decode() for text in texts])):
-        labels[i, : len(row)], paddings[i, : len(row) + 1] = row[:length], 0
-      return np.insert(labels[:, :-1], 0, tokenizer.special.bos, axis=1), labels, paddings
-
-    results = tf.numpy_function(Encode, [strs], [tf.int32, tf.int32, tf.float32], stateful=False)
-    return tuple(tf.ensure_shape(each, [None, length]) for each in results)
-
-  def IdsToStrings(self, ids: tf.Tensor, lens: tf.Tensor) -> tf.Tensor:
-    """Maps [B, T] ids and [B] lengths to [B] strings."""
-
-    def Decode(rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-      pairs = zip(rows, lengths, strict=True)
-      return np.array([self._Tokenizer().Decode(row[:n]).encode() for row, n in pairs], object)
-
-    return tf.ensure_shape(
-      tf.numpy_function(Decode, [ids, lens], tf.string, stateful=False), [None]
-    )
-
-  def _Tokenizer(self) -> Any:
-    if self.tokenizer is None:
-      raise errors.BadValueError(f'{self.path} has no tokenizer. See {errors.PORTING_PAGE}.')
-    return self.tokenizer
-
-  def _Batched(self, examples: tf.data.Dataset) -> tf.data.Dataset:
-    p = self.params
-
-    def Length(example: NestedMap) -> tf.Tensor:
-      if 'bucket_key' in example:
-        return tf.cast(example.bucket_key, tf.int32)
-      return tf.reduce_max([tf.shape(x)[0] for x in example.Flatten() if x.shape.rank])
-
-    fitting = examples.filter(lambda example: Length(example) <= p.bucket_upper_bound[-1])
-    bounds = [bound + 1 for bound in p.bucket_upper_bound]
-    return fitting.bucket_by_sequence_length(
-      Length, bounds, [*p.bucket_batch_limit, 1], padding_values=_PaddingValues(examples)
-    )

@@ -3,22 +3,30 @@
 import abc
 import contextvars
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
 import tensorflow as tf
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.graph import step_context, structures, weights
+from zoo.core.errors import lingvo_hooks
+from zoo.core.graph import accumulators, noise, step_context, structures, weights
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import lingvo_names
 
 __all__ = ['BaseLayer', 'Descendants', 'IsLayerParams', 'Outline', 'ThetaPath']
+__getattr__ = lingvo_names.Others(__name__)
 
 NestedParams = hyperparams.Params | Sequence['NestedParams'] | Mapping[str, 'NestedParams']
+ScopeOverrides = Mapping[str, Sequence[str]]
 _Layer = TypeVar('_Layer', bound='BaseLayer')
 _Nest = TypeVar('_Nest')
 _INHERITED_IF_NONE = ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization')
+
+
+class SharedScope(str):
+  """A part of variables' names under which layers share those that have the same name."""
 
 
 @attrs.frozen
@@ -29,8 +37,9 @@ class _Site:
     parent: The layer being constructed around it, if any.
     key: Its path in the root's theta; None if `CreateChild` is not what builds it.
     scoped: Whether its name is part of its variables' names.
+    scopes: What those names start with.
     factory: Makes its variables.
-    taken_names: The variable names of the whole model so far.
+    variables: Those of the whole model so far, by name.
     adapters: By variable name, for the whole model, what changes a weight on its way into `theta`.
     always_eval: Whether it is in eval mode even while the model trains.
   """
@@ -38,8 +47,9 @@ class _Site:
   parent: 'BaseLayer | None' = None
   key: str | None = None
   scoped: bool = True
-  factory: weights.VariableFactory = attrs.Factory(weights.RandomValues)
-  taken_names: set[str] = attrs.Factory(set)
+  scopes: tuple[str, ...] = ()
+  factory: weights.VariableFactory = attrs.Factory(weights.default_factory.get)
+  variables: dict[str, tf.Variable] = attrs.Factory(dict)
   adapters: dict[str, list[Callable[[tf.Tensor], tf.Tensor]]] = attrs.Factory(dict)
   always_eval: bool = False
 
@@ -58,13 +68,16 @@ class _LayerMeta(abc.ABCMeta):
     variable_factory: weights.VariableFactory | None = None,
     **kwargs: Any,
   ) -> Any:
+    lingvo_hooks.RefuseUncalled(cls)
     site = _next_site.get() or _Site()
     if site.parent is not None and site.key is None:
       site.parent._strays.append(cls.__name__)
     if variable_factory is not None:
       site = attrs.evolve(site, factory=variable_factory)
     layer: Any = object.__new__(cls)  # type: ignore[arg-type]
-    layer.__dict__.update(_site=site, _strays=[], _children={}, _vars={}, _complete=False)
+    layer.__dict__.update(
+      _site=site, _strays=[], _children={}, _vars={}, _accumulators={}, _complete=False
+    )
     token = _next_site.set(attrs.evolve(site, parent=layer, key=None, scoped=True))
     try:
       with tree.Building(params):
@@ -83,12 +96,19 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
   computes in `FProp`, reading weights only from the `theta` that it is given.
 
   `params.Instantiate(variable_factory=...)` chooses where the values of all variables come from.
+
+  Attributes:
+    TIME_MAJOR: Declares that its sequences are [T, B, ...], for `CheckLayer`.
   """
+
+  TIME_MAJOR: ClassVar[bool] = False
+  _HAS_NOISY_WEIGHTS: ClassVar[bool] = False
 
   _site: _Site
   _strays: list[str]
   _children: dict[str, Any]
   _vars: dict[str, tf.Variable]
+  _accumulators: dict[str, accumulators.Accumulator]
   _complete: bool
 
   @classmethod
@@ -129,6 +149,7 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       tree.Assign(
         to_params, name, value, attrs.evolve(tree.Entries(from_params)[name].origin, derived=False)
       )
+    noise.Inherit(from_params, to_params)
     return to_params
 
   def CreateChild(self, name: str, params: hyperparams.Params, *, scoped: bool = True) -> None:
@@ -140,7 +161,7 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       scoped: Whether the child's name is part of its variables' names.
     """
     self._RequireFreeName(name)
-    self._children[name] = self._Build(params, name, name, attrs.evolve(self._site, scoped=scoped))
+    self._children[name] = self._Build(params, name, name, self._ChildSite(name, scoped))
 
   def CreateChildren(self, name: str, params: NestedParams) -> None:
     """Like `CreateChild` for nested lists and dicts. Default names are `<name>_0` and so on."""
@@ -149,7 +170,7 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       {name: NestedMap.FromNestedDict(list(params) if isinstance(params, tuple) else params)}
     )
     children = [
-      self._Build(each, key, f'{name}_{i}', attrs.evolve(self._site, scoped=True))
+      self._Build(each, key, f'{name}_{i}', self._ChildSite(name))
       for i, (key, each) in enumerate(nested.FlattenItems())
     ]
     self._children[name] = nested.Pack(children)[name]
@@ -166,9 +187,6 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     self._RequireFreeName(name)
     p = self.params
     full_name = '/'.join([*self._Scopes(), name, 'var'])
-    if full_name in self._site.taken_names:
-      raise errors.BadValueError(f'Two variables are named {full_name}. Name their layers apart.')
-    self._site.taken_names.add(full_name)
     exempt = p.skip_lp_regularization or weights.SKIP_LP_REGULARIZATION in var_params.collections
     shape = tuple(int(size) for size in var_params.shape)
     spec = weights.VariableSpec(
@@ -181,14 +199,46 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       regularized=not exempt,
       init_shape=tuple(init_shape or shape),
     )
-    self._vars[name] = self._site.factory(spec)
+    made = self._site.variables
+    if full_name not in made:
+      made[full_name] = self._site.factory(spec)
+    elif made[full_name].shape != shape or not self._SharesVariables():
+      raise errors.BadValueError(f'Two variables are named {full_name}. Name their layers apart.')
+    self._vars[name] = made[full_name]
+
+  def RegisterAccumulator(self, name: str, acc: accumulators.Accumulator) -> None:
+    """Makes `self.accumulators.<name>`."""
+    self._RequireFreeName(name)
+    self._accumulators[name] = acc
 
   def _CreateLayerVariables(self) -> None:
     """Runs once after `__init__`. Variables may be made here or there."""
 
+  def _child_variable_scope_override(self) -> ScopeOverrides:
+    """By child, what replaces this layer's name in the names of that child's variables."""
+    return {}
+
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
     """Computes the layer's function with the weights in `theta`."""
     raise NotImplementedError(f'{type(self).__name__} does not implement FProp.')
+
+  def PostTrainingStepUpdate(self) -> tf.Operation | None:
+    """Runs after each step that moved the weights. An override may assign to variables."""
+    for child in self.children.Flatten():
+      child.PostTrainingStepUpdate()
+    return tf.group()
+
+  def AddGlobalVN(self, theta: NestedMap) -> NestedMap:
+    """Lets a layer pass weights through `AddVN` on their way into `theta`."""
+    if self._HAS_NOISY_WEIGHTS and noise.IsOn(self.params):
+      theta.update({name: self.AddVN(theta[name]) for name in self._vars})
+    return theta
+
+  def AddVN(self, value: tf.Tensor, per_step: bool = False) -> tf.Tensor:
+    """Adds variational noise in training, if `params.vn` asks for it. None is `per_step`."""
+    if per_step or self.do_eval or not noise.IsOn(self.params):
+      return value
+    return noise.Add(self.params.vn, value, self.DrawSeed())
 
   def FPropDefaultTheta(self, *args: Any, **kwargs: Any) -> Any:
     return self.FProp(self.theta, *args, **kwargs)
@@ -210,7 +260,7 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
   def theta(self) -> NestedMap:
     """`vars`, cast to the type in which each layer computes. Read it inside the gradient tape."""
     own = {name: self._Weight(variable) for name, variable in self._vars.items()}
-    return NestedMap(self.children.Transform(lambda child: child.theta), **own)
+    return self.AddGlobalVN(NestedMap(self.children.Transform(lambda child: child.theta), **own))
 
   @property
   def children(self) -> NestedMap:
@@ -247,6 +297,8 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
       return self._children[name]
     if hasattr(type(self), name):
       return object.__getattribute__(self, name)  # A property failed: show its own error.
+    if member := lingvo_names.Find('layer_members', name):
+      return member.__get__(self)  # type: ignore[attr-defined]
     raise AttributeError(f'{name} is not a sub-layer or an attribute of {type(self).__name__}.')
 
   def _CastToFPropDtype(self, value: _Nest) -> _Nest:
@@ -283,9 +335,16 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     finally:
       _next_site.reset(token)
 
-  def _Scopes(self) -> list[str]:
-    outer = self.parent._Scopes() if self.parent else []
-    return [*outer, self.params.name] if self._site.scoped else outer
+  def _Scopes(self) -> tuple[str, ...]:
+    return (*self._site.scopes, self.params.name) if self._site.scoped else self._site.scopes
+
+  def _SharesVariables(self) -> bool:
+    return any(isinstance(scope, SharedScope) for scope in self._Scopes())
+
+  def _ChildSite(self, name: str, scoped: bool = True) -> _Site:
+    instead = self._child_variable_scope_override().get(name)
+    scopes = self._Scopes() if instead is None else (*self._site.scopes, *instead)
+    return attrs.evolve(self._site, scoped=scoped, scopes=scopes)
 
   def _RequireFreeName(self, name: str) -> None:
     if self._complete:
@@ -319,6 +378,16 @@ def Descendants(layer: BaseLayer) -> Iterator[BaseLayer]:
 
 def DescendantsOfType(layer: BaseLayer, kind: type[_Layer]) -> list[_Layer]:
   return [each for each in Descendants(layer) if isinstance(each, kind)]
+
+
+def Accumulators(layer: BaseLayer) -> NestedMap:
+  """Those of a layer and its children, in the structure of its `theta`."""
+  return NestedMap(layer.children.Transform(Accumulators), **layer._accumulators)
+
+
+def Overrides(layer: BaseLayer, owner: type, method: str) -> bool:
+  """Whether the layer has another such method than its base class `owner`."""
+  return getattr(type(layer), method) is not getattr(owner, method)
 
 
 def ThetaPath(layer: BaseLayer) -> str:

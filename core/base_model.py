@@ -1,20 +1,27 @@
 """`BaseTask`: a model with its loss, its decoder and its way of learning."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_input_generator, base_layer, errors, hyperparams, learner, metrics
 from zoo.core.config import checks, tree
-from zoo.core.graph import schema, step_context, weights
+from zoo.core.graph import noise, schema, step_context, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing, lora, reports
 from zoo.core.training import options, standalone, trainable
 
 Metrics = metrics.Metrics
 _LOSS_METHODS = ('FProp', 'FPropTower', 'ComputePredictions', 'ComputeLoss')
+
+
+class DecodeFinalizeArgs(NamedTuple):
+  """The text file of a decoding pass, and all the pairs from `PostProcessDecodeOut`."""
+
+  decode_out_path: str
+  decode_out: Sequence[tuple[int | str | bytes, str | bytes]]
 
 
 class BaseTask(trainable.Trainable):
@@ -52,7 +59,11 @@ class BaseTask(trainable.Trainable):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
+    noise.ApplySchedule(p)
     self.CreateChildren('learners', self._LearnerParams())
+    if base_layer.Overrides(self, BaseTask, 'AdjustGradients'):
+      for each in self.learners:
+        each._adjust_gradients = self.AdjustGradients
     if p.input is not None:
       self.CreateChild('input', p.input)
     self.clock = step_context.Clock()
@@ -118,6 +129,13 @@ class BaseTask(trainable.Trainable):
     self.clock = step_context.Clock(taken, taken / limit if limit else 0.0)
     return means
 
+  def AdjustGradients(self, vars_gradients: NestedMap) -> NestedMap:
+    """May change a learner's gradients, after L1 and L2 penalties and before clipping.
+
+    Both maps hold a `VarGrad` for each variable that learns, in the structure of `vars`.
+    """
+    return vars_gradients
+
   def BProp(self) -> None:
     raise errors.NotSupportedError(
       'There is no training op to build. In place of FPropDefaultTheta() and BProp(), call '
@@ -138,6 +156,9 @@ class BaseTask(trainable.Trainable):
   ) -> Sequence[tuple[int | str | bytes, Any]] | None:
     """Updates the metrics from `Decode`'s arrays, and may return (key, value) pairs to keep."""
     return None
+
+  def DecodeFinalize(self, decode_finalize_args: DecodeFinalizeArgs) -> None:
+    """Runs when a data set has been decoded, and its outputs have been written."""
 
   def Inference(self) -> dict[str, tf.types.experimental.PolymorphicFunction]:
     """What a SavedModel serves: {name: tf.function with an input signature}."""
@@ -168,8 +189,7 @@ class BaseTask(trainable.Trainable):
 
   @property
   def can_decode(self) -> bool:
-    cls = type(self)
-    return cls.Decode is not BaseTask.Decode or cls.DecodeWithTheta is not BaseTask.DecodeWithTheta
+    return any(base_layer.Overrides(self, BaseTask, x) for x in ('Decode', 'DecodeWithTheta'))
 
   @property
   def input_generator(self) -> base_input_generator.BaseInputGenerator:

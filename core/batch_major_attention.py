@@ -1,5 +1,6 @@
 """Lingvo's `batch_major_attention`: re-exports the modules of `transformer/`."""
 
+from zoo.core.system import lingvo_names
 from zoo.core.transformer.attention import MultiHeadedAttention
 from zoo.core.transformer.heads import MultiHeadedProjectionLayer, PerDimScaleLayer
 from zoo.core.transformer.layer import TransformerDecoderLayer, TransformerLayer
@@ -25,3 +26,4 @@ __all__ = [
   'TransformerLayer',
   'TransformerTrunk',
 ]
+__getattr__ = lingvo_names.Others(__name__)

@@ -11,6 +11,7 @@ from zoo.core.nn.positions import (
 )
 from zoo.core.nn.projection import FCLayer, FeedForwardNet, ProjectionLayer
 from zoo.core.nn.softmax import SharedSoftmaxLayer, SimpleFullSoftmax, SoftmaxLayer
+from zoo.core.system import lingvo_names
 
 __all__ = [
   'BatchNormLayer',
@@ -29,3 +30,4 @@ __all__ = [
   'SimpleFullSoftmax',
   'SoftmaxLayer',
 ]
+__getattr__ = lingvo_names.Others(__name__)

@@ -1,6 +1,7 @@
 """`Learner`: which weights learn from which loss, and how their gradients are treated."""
 
 import re
+from collections.abc import Callable
 from typing import Self
 
 import tensorflow as tf
@@ -84,6 +85,9 @@ class Learner(base_layer.BaseLayer):
       )
     self.CreateChild('optimizer', p.optimizer)
     self.CreateChild('lr_schedule', p.lr_schedule)
+    if p.grad_norm_tracker is not None:
+      self.CreateChild('grad_norm_tracker', p.grad_norm_tracker)
+    self._adjust_gradients: Callable[[NestedMap], NestedMap] = lambda var_grads: var_grads
 
   @property
   def loss_name(self) -> str:
@@ -111,8 +115,9 @@ class Learner(base_layer.BaseLayer):
       The scalars `grad_norm`, `learning_rate` and `applied`.
     """
     var_grads = var_grads.Filter(lambda pair: pair.grad is not None and self._Learns(pair.var))
-    variables = [pair.var for pair in var_grads.Flatten()]
-    grads = [self._Regularized(*pair) for pair in var_grads.Flatten()]
+    var_grads = self._adjust_gradients(var_grads.Transform(self._Regularized))
+    variables = [var for var, _ in var_grads.Flatten()]
+    grads = [grad for _, grad in var_grads.Flatten()]
     bases, factor = _WithoutCommonFactor(grads)
     norm, rate = tf.cast(tf.linalg.global_norm(bases), tf.float32) * factor, self.LearningRate()
     if self.params.clip_gradient_single_norm_to_value:
@@ -126,14 +131,13 @@ class Learner(base_layer.BaseLayer):
     tf.cond(finite, lambda: self.optimizer.Apply(rate, clipped), lambda: None)
     return NestedMap(grad_norm=norm, learning_rate=rate, applied=finite)
 
-  def _Regularized(self, var: tf.Variable, grad: tf.Tensor) -> tf.Tensor:
-    p = self.params
-    grad = tf.convert_to_tensor(grad)
+  def _Regularized(self, pair: structures.VarGrad) -> structures.VarGrad:
+    p, var, grad = self.params, pair.var, tf.convert_to_tensor(pair.grad)
     if p.l2_regularizer_weight and weights.IsRegularized(var):
       grad += p.l2_regularizer_weight * var
     if p.l1_regularizer_weight and weights.IsRegularized(var):
       grad += p.l1_regularizer_weight * tf.sign(var)
-    return grad
+    return structures.VarGrad(var, grad)
 
   def _ClippingScale(self, norm: tf.Tensor) -> tf.Tensor | float:
     p, scale = self.params, 1.0
@@ -141,6 +145,8 @@ class Learner(base_layer.BaseLayer):
       scale = tf.minimum(scale, p.clip_gradient_norm_to_value / norm)
     if p.grad_norm_to_clip_to_zero:
       scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, tf.float32)
+    if p.grad_norm_tracker is not None:
+      scale *= self.grad_norm_tracker.FPropDefaultTheta(norm, ~tf.math.is_finite(norm))
     return scale
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import sacrebleu
 import tensorflow as tf
 
-from zoo.core.system import spreadsheet
+from zoo.core.system import lingvo_names, spreadsheet
 
+__getattr__ = lingvo_names.Others(__name__)
 Summary = tf.compat.v1.Summary
 # What `ComputeLoss` reports: the mean and the weight of each metric.
 Metrics = dict[str, tuple[tf.Tensor, tf.Tensor | float]]

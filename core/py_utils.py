@@ -53,6 +53,7 @@ from zoo.core.graph.weights import (
 )
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn.reports import AddAuxLoss, CollectOutputs
+from zoo.core.system import lingvo_names
 
 __all__ = [
   'SKIP_LP_REGULARIZATION',
@@ -100,3 +101,4 @@ __all__ = [
   'use_tpu',
   'with_dependencies',
 ]
+__getattr__ = lingvo_names.Others(__name__)

@@ -1,6 +1,6 @@
 """The test kit, for pytest and absltest alike: re-exports from the modules of `testing/`."""
 
-from zoo.core.testing.case import TestCase, main
+from zoo.core.system import lingvo_names
 from zoo.core.testing.goldens import (
   CompareToGoldenSingleFloat,
   CompareToGoldenText,
@@ -16,6 +16,5 @@ __all__ = [
   'CompareToGoldenText',
   'CompareToGoldenValues',
   'LayerCheckError',
-  'TestCase',
-  'main',
 ]
+__getattr__ = lingvo_names.Others(__name__)

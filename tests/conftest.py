@@ -40,6 +40,13 @@ def _private_cache(tmp_path_factory):
     yield
 
 
+@pytest.fixture(autouse=True)
+def _no_seed_from_another_test():
+  from zoo.core.graph import weights
+
+  weights.default_factory.set(weights.RandomValues())
+
+
 @pytest.fixture(scope='session')
 def corpus(tmp_path_factory):
   """The data of `toy.Toy`."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Generic, Self, TypeVar
 
 from zoo.core import errors
-from zoo.core.config import display, text, tree
+from zoo.core.config import display, dormant, text, tree
 
 _T = TypeVar('_T')
 _P = TypeVar('_P', bound='Params')
@@ -44,6 +44,17 @@ class Params(tree.Tree):
 
   def MergeCommonKeysFrom(self, other: 'Params') -> Self:
     return CopyFieldsTo(other, self, ignore_unknown_keys=True)
+
+  def _Entry(self, name: str) -> tree.Entry | None:
+    """Lingvo's other params can be read and set too. A container is added when it is read."""
+    if name in self._entries or (found := dormant.Find(self, name)) is None:
+      return self._entries.get(name)
+    if isinstance(found.value, dormant.Group):
+      group = Params()
+      group._entries.update(found.value.Entries())
+      found = found._replace(value=group)
+    is_container = isinstance(found.value, Params | list | dict)
+    return self._entries.setdefault(name, found) if is_container else found
 
   def __str__(self) -> str:
     return display.Pretty(self)
@@ -105,7 +116,7 @@ def CopyFieldsTo(
   skipped = {'cls', *([skip] if isinstance(skip, str) else skip or ())}
   names = [name for name in from_p.GetKeys() if name not in skipped]
   return CopyFieldsSubsetTo(
-    from_p, to_p, [n for n in names if n in to_p or not ignore_unknown_keys]
+    from_p, to_p, [n for n in names if hasattr(to_p, n) or not ignore_unknown_keys]
   )
 
 

@@ -30,7 +30,6 @@ _Tree = TypeVar('_Tree', bound='Tree')
 _NAME = re.compile(r'[a-z_][a-z0-9_]*')
 _PATH_STEP = re.compile(r"""\.?([^.\[\]]+)|\[(-?\d+)\]|\['([^']*)'\]|\["([^"]*)"\]|\[([^\]]+)\]""")
 _IMMUTABLE = (str, int, float, type, type(None))
-_LEFT_OUT = re.compile(r'qdomain|quant|prun|tpu|device_mesh|split_dims|(^|_)vn(_|$)')
 
 
 @attrs.frozen
@@ -220,10 +219,10 @@ class Tree:
   def __getattr__(self, name: str) -> Any:
     if name.startswith('__') or '_entries' not in self.__dict__:
       raise AttributeError(name)
-    try:
-      return self._entries[name].value
-    except KeyError:
-      raise AttributeError(_Unknown(self, name, Join(self._path, name))) from None
+    entry = self._Entry(name)
+    if entry is None:
+      raise AttributeError(_Unknown(self, name, Join(self._path, name)))
+    return entry.value
 
   def __setattr__(self, name: str, value: Any) -> None:
     self._RequireMutable()
@@ -251,7 +250,7 @@ class Tree:
     for path in paths:
       self.Get(path)
       owner, name = self._Locate(path)
-      del owner._entries[name]
+      owner._entries.pop(name, None)
     return self
 
   def Copy(self) -> Self:
@@ -314,6 +313,9 @@ class Tree:
       and all(Equal(value, other._entries[name].value) for name, value in self.IterParams())
     )
 
+  def _Entry(self, name: str) -> Entry | None:
+    return self._entries.get(name)
+
   def _RequireMutable(self) -> None:
     if self._frozen:
       raise TypeError('This Params instance is immutable.')
@@ -342,15 +344,20 @@ def Entries(params: Tree) -> types.MappingProxyType[str, Entry]:
 
 def RequireEntry(params: Tree, name: str, origin: Origin) -> Entry:
   """The entry that `origin` wants to write to."""
-  if name not in params._entries:
+  entry = params._Entry(name)
+  if entry is None:
     subject = f'{origin.override or Join(params._path, name)} (from {origin})'
     raise errors.UnknownParamError(_Unknown(params, name, subject))
-  return params._entries[name]
+  return entry
 
 
 def Assign(params: Tree, name: str, value: Any, origin: Origin) -> None:
   """Writes one value, frozen or not, and refuses to let a layer overwrite a user's override."""
   entry = RequireEntry(params, name, origin)
+  if name not in params._entries:  # It is dormant, and stays so at its default.
+    if Equal(entry.value, value):
+      return
+    _Check(params, name, entry._replace(value=value, origin=origin))
   if origin.derived:
     if entry.origin.override and Equal(entry.value, value):
       return
@@ -376,22 +383,21 @@ def Validate(params: Tree) -> None:
   for name, entry in params._entries.items():
     if isinstance(entry.value, Tree) and 'cls' not in entry.value:
       Validate(entry.value)
-    if entry.validator is None or (entry.optional and entry.value is None):
-      continue
-    path = Join(params._path, name)
-    try:
-      entry.validator(None, types.SimpleNamespace(name=path), entry.value)
-    except (TypeError, ValueError) as error:
-      cause = str(error.args[0]) if path in str(error.args[0]) else f'{path}: {error.args[0]}'
-      raise errors.BadValueError(f'{cause} (set by {entry.origin})') from None
+    _Check(params, name, entry)
+
+
+def _Check(params: Tree, name: str, entry: Entry) -> None:
+  if entry.validator is None or (entry.optional and entry.value is None):
+    return
+  path = Join(params._path, name)
+  try:
+    entry.validator(None, types.SimpleNamespace(name=path), entry.value)
+  except (TypeError, ValueError) as error:
+    cause = str(error.args[0]) if path in str(error.args[0]) else f'{path}: {error.args[0]}'
+    raise errors.BadValueError(f'{cause} (set by {entry.origin})') from None
 
 
 def _Unknown(params: Tree, name: str, subject: str) -> str:
-  if _LEFT_OUT.search(name):
-    return (
-      f"{subject} is not a param: Lingvo's quantization, pruning, variational noise and TPU "
-      f'support are left out. See {errors.PORTING_PAGE}.'
-    )
   return f'{subject} is not a param. {errors.Suggest(name, params._entries)}'
 
 

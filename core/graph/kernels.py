@@ -71,6 +71,17 @@ def Swish(x: tf.Tensor) -> tf.Tensor:
   return Run(tf.convert_to_tensor(x))
 
 
+def Clip(x: tf.Tensor, limit: float) -> tf.Tensor:
+  """Clips to [-limit, limit]."""
+
+  @tf.custom_gradient
+  def Run(x: tf.Tensor) -> WithGradient:
+    y = tf.clip_by_value(x, -limit, limit)
+    return y, lambda dy: dy * tf.cast(tf.equal(x, y), dy.dtype)
+
+  return Run(tf.convert_to_tensor(x))
+
+
 def Lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
   """Rows of `table`, with a dense gradient: summing it with a tied softmax's is then cheap."""
 
@@ -99,7 +110,7 @@ def Normalize(x: tf.Tensor, scale: tf.Tensor, epsilon: float, center: bool) -> t
     def Gradient(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
       d_unit = dy * scale
       dx = d_unit - unit * Mean(d_unit * unit)
-      d_scale = tf.reduce_sum(dy * unit, axis=list(range(x.shape.rank - 1)))
+      d_scale = tf.reduce_sum(dy * unit, axis=list(range(x.shape.rank - scale.shape.rank)))
       return (dx - Mean(d_unit) if center else dx) * inverse, d_scale
 
     return unit * scale, Gradient

@@ -1,4 +1,4 @@
-"""A loop in a graph that keeps the step context: fresh seeds go in, and reports come out."""
+"""Loops in a graph that keep the step context: fresh seeds go in, and reports come out."""
 
 from collections.abc import Callable
 
@@ -46,7 +46,7 @@ def WhileLoop(
       outer.draws[key] = count
     return [index + 1, state, [] if outputs is None else [table.Add(sums[0], outputs)]]
 
-  state = tf.nest.map_structure(tf.convert_to_tensor, loop_state)
+  state = tf.nest.map_structure(_AsLoopVariable, loop_state)
   sums = [] if outer.outputs is None else [tf.zeros([_MOST_REPORTS, 2], tf.float64)]
   invariants = shape_invariants and [tf.TensorShape([]), shape_invariants, [x.shape for x in sums]]
   _, state, sums = tf.while_loop(
@@ -60,6 +60,53 @@ def WhileLoop(
   if outer.outputs is not None:
     outer.outputs.reports += table.Reports(sums[0])
   return state
+
+
+def Scan(
+  step: Callable[[NestedMap, NestedMap], NestedMap], state0: NestedMap, inputs: NestedMap
+) -> tuple[NestedMap, NestedMap]:
+  """Runs `step` over the first axis of `inputs`, with the seeds and reports of `WhileLoop`.
+
+  Args:
+    step: Maps a state and the inputs of one time step to the next state, of the same shapes.
+    state0: The first state.
+    inputs: [T, ...] tensors.
+
+  Returns:
+    The [T, ...] states after each step, and the last state.
+  """
+  state0, inputs = tf.nest.map_structure(tf.convert_to_tensor, (state0, inputs))
+  first = tf.nest.flatten(inputs)[0]
+  length = tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
+  if first.shape[0] == 0:
+    return tf.nest.map_structure(lambda x: x[None][:0], state0), state0
+
+  def Array(dtype: tf.DType, shape: tf.TensorShape) -> tf.TensorArray:
+    return tf.TensorArray(dtype, length, element_shape=shape, clear_after_read=False)
+
+  # Slicing a tensor in the loop would make its gradient quadratic in T.
+  by_time = tf.nest.map_structure(lambda x: Array(x.dtype, x.shape[1:]).unstack(x), inputs)
+
+  def Body(v: NestedMap) -> NestedMap:
+    state = step(v.state, tf.nest.map_structure(lambda array: array.read(v.t), by_time))
+    state = tf.nest.map_structure(_ShapedLike, state, state0)
+    written = tf.nest.map_structure(lambda array, x: array.write(v.t, x), v.written, state)
+    return NestedMap(t=v.t + 1, state=state, written=written)
+
+  empty = tf.nest.map_structure(lambda x: Array(x.dtype, x.shape), state0)
+  start = NestedMap(t=0, state=state0, written=empty)
+  end = WhileLoop(lambda v: v.t < length, Body, start, maximum_iterations=length)
+  return tf.nest.map_structure(lambda array: array.stack(), end.written), end.state
+
+
+def _ShapedLike(x: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+  x = tf.convert_to_tensor(x, first.dtype)
+  x.set_shape(first.shape)
+  return x
+
+
+def _AsLoopVariable(x: tf.Tensor | tf.TensorArray) -> tf.Tensor | tf.TensorArray:
+  return x if isinstance(x, tf.TensorArray) else tf.convert_to_tensor(x)
 
 
 class _Table:

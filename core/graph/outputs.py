@@ -32,13 +32,26 @@ class Report:
     return f'{self.layer}/{self.name}' if self.layer else self.name
 
 
+@attrs.define
+class Figures:
+  """The histograms and pictures of a pass. Only an eager one can draw them.
+
+  Attributes:
+    are_asked_for: Whether a layer has any.
+    drawn: Their summaries.
+  """
+
+  are_asked_for: bool = False
+  drawn: list[tf.compat.v1.Summary] = attrs.Factory(list)
+
+
 class Outputs:
   """The reports of one forward pass, by keys such as `encoder.stack.x_layers[0]/entropy`."""
 
   def __init__(self) -> None:
     self.reports: list[Report] = []
     self._taken: set[Report] = set()
-    self._graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    self._graph = CurrentGraph()
 
   @property
   def summaries(self) -> dict[str, tf.Tensor]:
@@ -67,12 +80,7 @@ class Outputs:
 
   def RequireReachable(self, value: tf.Tensor | float, name: str) -> None:
     """Refuses a tensor of an inner graph, which cannot be read from here."""
-    if not tf.is_symbolic_tensor(value):
-      return
-    graph = self._graph
-    while graph is not None and graph is not value.graph:  # type: ignore[union-attr]
-      graph = getattr(graph, 'outer_graph', None)
-    if graph is None:
+    if not IsReachable(value, self._graph):
       raise errors.NotSupportedError(
         f'{name} is reported inside a tf.while_loop, tf.cond or tf.function, and cannot leave it. '
         'Report it outside. py_utils.WhileLoop carries summaries and auxiliary losses out.'
@@ -84,6 +92,20 @@ class Outputs:
       self.RequireReachable(each.total, each.key)
       groups[each.key].append(each)
     return groups
+
+
+def CurrentGraph() -> tf.Graph | None:
+  """The graph that is being traced, if any."""
+  return None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+
+
+def IsReachable(value: tf.Tensor | float, graph: tf.Graph | None) -> bool:
+  """Whether `graph` can read the value: it belongs to that graph, to one around it, or to none."""
+  if not tf.is_symbolic_tensor(value):
+    return True
+  while graph is not None and graph is not value.graph:  # type: ignore[union-attr]
+    graph = getattr(graph, 'outer_graph', None)
+  return graph is not None
 
 
 def Mean(reports: list[Report]) -> tf.Tensor:

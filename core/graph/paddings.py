@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from zoo.core.graph.shapes import TensorLike
+from zoo.core.graph.shapes import TensorLike, with_dependencies
 
 
 def ApplyPadding(
@@ -19,7 +19,11 @@ def ApplyPadding(
 
 
 def PaddingsFromLengths(lengths: TensorLike, maxlen: tf.Tensor | int | None = None) -> tf.Tensor:
-  """Maps [B] lengths to float32 [B, T] paddings."""
+  """Maps [B] lengths to float32 [B, T] paddings. No length may exceed `maxlen`."""
+  if maxlen is not None:
+    lengths, message = tf.convert_to_tensor(lengths), 'A length exceeds maxlen.'
+    fits = tf.debugging.assert_less_equal(lengths, tf.cast(maxlen, lengths.dtype), message)
+    lengths = with_dependencies([fits], lengths)
   return 1.0 - tf.sequence_mask(lengths, maxlen, tf.float32)
 
 

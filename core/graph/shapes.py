@@ -113,6 +113,8 @@ def CheckNumerics(
   """Returns `inp`, or fails if it holds NaN or infinity."""
   if isinstance(inp, list | tuple):
     return type(inp)(CheckNumerics(each, message) for each in inp)
+  if not tf.convert_to_tensor(inp).dtype.is_floating:
+    return inp
   return tf.debugging.check_numerics(inp, message or 'CheckNumerics')
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core.graph import seeds
-from zoo.core.graph.outputs import Outputs
+from zoo.core.graph.outputs import Figures, Outputs
 
 _EVAL_SEED = np.zeros([2], np.int64)
 
@@ -52,6 +52,7 @@ class StepContext:
     draws: How many seeds each layer has drawn.
     weights: By variable name, the values that `theta` holds in place of the variables' own.
     outputs: Where layers report; None to drop their reports.
+    figures: Where histograms and pictures go; None to drop them.
     updates: Where changes to variables wait; None to apply them at once.
     before_search: Within a search's loop, the graph that runs once before it.
   """
@@ -63,6 +64,7 @@ class StepContext:
   draws: collections.Counter[str] = attrs.Factory(collections.Counter)
   weights: Mapping[str, tf.Tensor] = attrs.Factory(dict)
   outputs: Outputs | None = None
+  figures: Figures | None = None
   updates: list[tuple[tf.Variable, tf.Tensor]] | None = None
   before_search: tf.Graph | None = None
 

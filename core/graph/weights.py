@@ -1,5 +1,6 @@
 """How weights are described, and the factories that turn descriptions into variables."""
 
+import contextvars
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -53,6 +54,8 @@ _METHODS: dict[str, tuple[_Sampler, _Divisor]] = {
   'gaussian_sqrt_dim': (_Gaussian, lambda shape: shape[0]),
   'gaussian_sqrt_fanin': (_Gaussian, lambda shape: _Fans(shape)[0]),
   'gaussian_sqrt_fanout': (_Gaussian, lambda shape: _Fans(shape)[1]),
+  'gaussian_sqrt_fanavg': (_Gaussian, lambda shape: sum(_Fans(shape)) / 2),
+  'geo_mean_xavier': (_Uniform, lambda shape: math.sqrt(math.prod(_Fans(shape))) / 3),
   'truncated_gaussian': (_Truncated, lambda _: 1),
   'truncated_gaussian_sqrt_dim': (_Truncated, lambda shape: shape[0]),
   'truncated_gaussian_sqrt_fanin': (_Truncated, lambda shape: _Fans(shape)[0]),
@@ -86,6 +89,8 @@ class WeightInit:
   GaussianSqrtDim = _Initializer('gaussian_sqrt_dim')
   GaussianSqrtFanIn = _Initializer('gaussian_sqrt_fanin')
   GaussianSqrtFanOut = _Initializer('gaussian_sqrt_fanout')
+  GaussianSqrtFanAvg = _Initializer('gaussian_sqrt_fanavg')
+  GeoMeanXavier = _Initializer('geo_mean_xavier')
   TruncatedGaussian = _Initializer('truncated_gaussian')
   TruncatedGaussianSqrtDim = _Initializer('truncated_gaussian_sqrt_dim')
   TruncatedGaussianSqrtFanIn = _Initializer('truncated_gaussian_sqrt_fanin')
@@ -111,8 +116,12 @@ def WeightParams(
   init: hyperparams.Params | None = None,
   dtype: tf.DType | None = None,
   collections: Iterable[str] | None = None,
+  device_mesh: None = None,
+  tensor_split_dims_mapping: Sequence[int] | None = None,
 ) -> hyperparams.Params:
-  """Describes a weight for `BaseLayer.CreateVariable`."""
+  """Describes a weight for `BaseLayer.CreateVariable`. The last two are Lingvo's, for sharding."""
+  if device_mesh is not None:
+    raise errors.NotSupportedError(f'device_mesh must be None. See {errors.PORTING_PAGE}.')
   p = hyperparams.Params()
   p.Define('shape', shape, 'The shape.')
   p.Define('init', DefaultParamInit() if init is None else init, 'A WeightInit.')
@@ -180,10 +189,18 @@ class RandomValues:
       return FromValue(spec, spec.source())
     seed = next((s for s in (spec.init.seed, spec.seed, self.seed) if s is not None), None)
     rng = np.random.default_rng(None if seed is None else seeds.Hash(seed, spec.name))
-    sampler, divisor = _METHODS[spec.init.method]
-    scale = np.asarray(spec.init.scale) / math.sqrt(divisor(spec.init_shape))
-    values = np.asarray(sampler(rng, spec.shape))
-    return FromValue(spec, np.asarray(values * scale.astype(values.dtype)))
+    return Scaled(spec, np.asarray(_METHODS[spec.init.method][0](rng, spec.shape)))
+
+
+def Scaled(spec: VariableSpec, draws: np.ndarray) -> tf.Variable:
+  """The variable that starts from draws of its initializer's distribution at a scale of 1."""
+  divisor = _METHODS[spec.init.method][1]
+  scale = np.asarray(spec.init.scale) / math.sqrt(divisor(spec.init_shape))
+  return FromValue(spec, np.asarray(draws * scale.astype(draws.dtype)))
+
+
+# For a layer that is built outside a run, with no factory given.
+default_factory = contextvars.ContextVar[VariableFactory]('factory', default=RandomValues())  # noqa: B039
 
 
 def Name(variable: tf.Variable | VariableSpec) -> str:

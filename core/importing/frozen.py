@@ -49,7 +49,7 @@ class Frozen(freezing.Freezer):
       read = functools.partial(self._Value, spec.name.removeprefix(self._scope))
       return outer(attrs.evolve(spec, trainable=False, source=read))
 
-    site = attrs.evolve(self._site, factory=Factory, scoped=True, always_eval=True)
+    site = attrs.evolve(self._ChildSite('model'), factory=Factory, always_eval=True)
     self._children['model'] = self._Build(self._model_params, 'model', 'model', site)
 
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,7 @@
 """Convolution and pooling over [B, T, F, C] inputs whose time axis may be padded."""
 
 import functools
+from collections.abc import Sequence
 from typing import Self
 
 import tensorflow as tf
@@ -24,6 +25,10 @@ def _OutputPaddings(paddings: tf.Tensor, window: int, stride: int, algorithm: st
   if algorithm == 'SAME':
     paddings = tf.pad(paddings, [[0, 0], [0, -tf.shape(paddings)[1] % stride]], constant_values=1)
   return tf.nn.max_pool1d(paddings[:, :, None], window, stride, algorithm)[:, :, 0]
+
+
+def _WindowCount(size: int | None, window: int, stride: int, algorithm: str) -> int | None:
+  return size and -(-(size if algorithm == 'SAME' else size - window + 1) // stride)
 
 
 class Conv2DLayer(base_layer.BaseLayer):
@@ -62,6 +67,14 @@ class Conv2DLayer(base_layer.BaseLayer):
     if p.batch_norm:
       norm = BatchNormLayer.Params().Set(dim=channels, decay=p.bn_decay)
       self.CreateChild('bn', norm, scoped=False)
+
+  def OutShape(self, in_shape: Sequence[int | None]) -> list[int | None]:
+    """The shape of the outputs for [B, T, F, C] inputs. A size may be None."""
+    p, (batch, *sizes, _) = self.params, in_shape
+    counts = [
+      _WindowCount(n, 1, step, 'SAME') for n, step in zip(sizes, p.filter_stride, strict=True)
+    ]
+    return [batch, *counts, p.filter_shape[3]]
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
@@ -107,6 +120,12 @@ class PoolingLayer(base_layer.BaseLayer):
       'padding_algorithm', 'SAME', 'SAME or VALID.', validator=checks.OneOf(('SAME', 'VALID'))
     )
     return p
+
+  def OutShape(self, in_shape: Sequence[int | None]) -> list[int | None]:
+    """The shape of the outputs for [B, T, F, C] inputs. A size may be None."""
+    p, (batch, *sizes, channels) = self.params, in_shape
+    axes = zip(sizes, p.window_shape, p.window_stride, strict=True)
+    return [batch, *(_WindowCount(*axis, p.padding_algorithm) for axis in axes), channels]
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None

@@ -19,6 +19,8 @@ def CheckedIds(ids: shapes.TensorLike, size: int) -> tf.Tensor:
 class SimpleEmbeddingLayer(base_layer.BaseLayer):
   """A table with one vector for each id."""
 
+  _HAS_NOISY_WEIGHTS = True
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()

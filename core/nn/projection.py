@@ -60,9 +60,11 @@ class ProjectionLayer(base_layer.BaseLayer):
   def FPropMeta(
     cls, p: hyperparams.Params, inputs: tshape.Shape, paddings: tshape.Shape | None = None
   ) -> NestedMap:
-    units = inputs[:-1].size * p.output_dim * activations.DimMultiplier(p.activation)
-    each = 2 * p.input_dim + p.has_bias + 10 * p.batch_norm + activations.GetFlops(p.activation)
-    return NestedMap(flops=units * each, out_shapes=(tshape.Shape([*inputs[:-1], p.output_dim]),))
+    width = p.output_dim * activations.DimMultiplier(p.activation)
+    activation = p.output_dim * activations.GetFlops(p.activation)
+    each_row = width * (2 * p.input_dim + 10 * p.batch_norm) + activation
+    flops = inputs[:-1].size * each_row + p.has_bias * width  # Lingvo counts a bias once.
+    return NestedMap(flops=flops, out_shapes=(tshape.Shape([*inputs[:-1], p.output_dim]),))
 
 
 class FCLayer(ProjectionLayer):

@@ -32,6 +32,12 @@ def CollectOutputs() -> Iterator[Outputs]:
     outer.Absorb(outputs)
 
 
+def Key(name: str) -> str:
+  """What a report of that name from the calling layer is logged as."""
+  layer = _CallingLayer()
+  return Report('' if layer is None else base_layer.ThetaPath(layer), name, 0.0).key
+
+
 def _Report(name: str, value: tf.Tensor, is_loss: bool) -> None:
   outputs = step_context.Current().outputs
   if outputs is None:

@@ -1,7 +1,7 @@
 """Output layers: logits over classes and their cross entropy, which is float32 in any precision."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import tensorflow as tf
@@ -11,6 +11,39 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, products, shapes, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import embedding
+
+
+class _Xent(NestedMap):
+  """The fields of a loss, which also unpack and index as Lingvo's pair."""
+
+  def __iter__(self) -> Iterator[tf.Tensor]:
+    return iter((self.per_example_xent, self.per_example_argmax))
+
+  def __missing__(self, key: str | int) -> tf.Tensor:
+    return tuple(self)[key] if isinstance(key, int) else super().__missing__(key)
+
+
+def Fields(
+  result: NestedMap | tuple[tf.Tensor, tf.Tensor], logits: tf.Tensor, class_weights: tf.Tensor
+) -> NestedMap:
+  """What `XentLossFromLogits` returned, with its fields, also if an override gave Lingvo's pair."""
+  if isinstance(result, dict):
+    return NestedMap(result.items())
+  *leading, classes = shapes.GetShape(logits)
+  xent, best = (tf.reshape(x, leading) for x in result)
+  weight = tf.cast(class_weights, xent.dtype)
+  weight = tf.fill(leading, weight) if weight.shape.rank == 0 else tf.reshape(weight, leading)
+  total_xent, total_weight = tf.reduce_sum(xent * weight), tf.reduce_sum(weight)
+  return NestedMap(
+    logits=logits,
+    log_probs=tf.nn.log_softmax(tf.reshape(kernels.Widen(logits), [-1, classes])),
+    per_example_argmax=tf.cast(best, tf.int64),
+    per_example_xent=xent,
+    per_example_weight=weight,
+    total_xent=total_xent,
+    total_weight=total_weight,
+    avg_xent=tf.math.divide_no_nan(total_xent, total_weight),
+  )
 
 
 class SoftmaxLayer(base_layer.BaseLayer):
@@ -69,7 +102,8 @@ class SoftmaxLayer(base_layer.BaseLayer):
   ) -> NestedMap:
     """`XentLossFromLogits` of the logits of [..., D] `inputs`."""
     logits = self.Logits(theta, inputs)
-    return self.XentLossFromLogits(theta, logits, class_weights, class_ids, class_probabilities)
+    xent = self.XentLossFromLogits(theta, logits, class_weights, class_ids, class_probabilities)
+    return Fields(xent, logits, class_weights)
 
   def XentLossFromLogits(
     self,
@@ -84,40 +118,28 @@ class SoftmaxLayer(base_layer.BaseLayer):
     Args:
       theta: Unused here.
       logits: [..., V].
-      class_weights: [...] or [..., 1]; 0 at padding.
+      class_weights: [...], [..., 1] or a scalar; 0 at padding.
       class_ids: [...] or [..., 1].
       class_probabilities: [..., V], which is used if both are given.
 
     Returns:
       `logits`; `log_probs` as [N, V]; `per_example_argmax`, `per_example_xent` and
       `per_example_weight` as [...]; and the scalars `total_xent`, `total_weight` and `avg_xent`.
+      As in Lingvo, it unpacks into `per_example_xent` and `per_example_argmax`.
     """
     p = self.params
     flat = tf.reshape(kernels.Widen(logits), [-1, p.num_classes])
-    log_probs = tf.nn.log_softmax(flat)
     if class_probabilities is not None:
       target = tf.reshape(tf.cast(class_probabilities, flat.dtype), [-1, p.num_classes])
       target = (1 - p.label_smoothing) * target + p.label_smoothing / p.num_classes
-      xent, best = -tf.reduce_sum(target * log_probs, axis=-1), tf.argmax(flat, axis=-1)
+      xent = -tf.reduce_sum(target * tf.nn.log_softmax(flat), axis=-1)
+      best = tf.argmax(flat, axis=-1)
     elif class_ids is not None:
       labels = tf.reshape(tf.cast(class_ids, tf.int32), [-1])
       xent, best = kernels.CrossEntropy(flat, labels, p.label_smoothing)
     else:
       raise ValueError(f'{self.path} needs class_ids or class_probabilities.')
-    leading = shapes.GetShape(logits)[:-1]
-    xent = tf.reshape(xent, leading)
-    weight = tf.reshape(tf.cast(class_weights, flat.dtype), leading)
-    total_xent, total_weight = tf.reduce_sum(xent * weight), tf.reduce_sum(weight)
-    return NestedMap(
-      logits=logits,
-      log_probs=log_probs,
-      per_example_argmax=tf.reshape(tf.cast(best, tf.int64), leading),
-      per_example_xent=xent,
-      per_example_weight=weight,
-      total_xent=total_xent,
-      total_weight=total_weight,
-      avg_xent=tf.math.divide_no_nan(total_xent, total_weight),
-    )
+    return _Xent(Fields((xent, best), logits, class_weights))
 
   @classmethod
   def FPropMeta(
@@ -130,6 +152,8 @@ class SoftmaxLayer(base_layer.BaseLayer):
 
 class SimpleFullSoftmax(SoftmaxLayer):
   """A softmax over an affine map, whose weights may be stored in shards."""
+
+  _HAS_NOISY_WEIGHTS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

@@ -5,6 +5,7 @@ import tensorflow as tf
 from zoo.core import base_layer, metrics
 from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
+from zoo.core.nn import softmax as softmax_lib
 
 
 def TokenMetrics(
@@ -19,6 +20,7 @@ def TokenMetrics(
   `log_pplx` is the loss without label smoothing. The result suits `ComputeLoss`.
   """
   xent = softmax.XentLossFromLogits(theta, logits, class_weights, labels)
+  xent = softmax_lib.Fields(xent, logits, class_weights)
   weight, total = xent.per_example_weight, xent.total_weight
 
   def Mean(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

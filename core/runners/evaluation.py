@@ -16,7 +16,7 @@ from zoo.core.nn import freezing
 from zoo.core.runners import journal
 from zoo.core.runners.run import Run
 from zoo.core.system import files, process, progress, spreadsheet
-from zoo.core.training import inference, shards, step, sums
+from zoo.core.training import forward, inference, shards, step, sums
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
@@ -144,9 +144,12 @@ class Evaler(Job):
     total: sums.MetricSums = {}
     for features in batches(self._task.params.eval.samples_per_summary):
       total = sums.Add(total, evaluate(features, self._task.clock))
+    figures = []
+    if total.pop(forward.HAS_FIGURES, None) and self._cluster.is_chief:
+      figures = forward.Draw(self._task, next(batches(1)), self._task.clock)
     scores = sums.Means(total) | {'num_samples': total['num_samples_in_batch'][0]}
     scores |= self._task.DeriveScores(scores)
-    return scores, [journal.Scalars(scores)]
+    return scores, [journal.Scalars(scores), *figures]
 
 
 class Decoder(Job):
@@ -160,7 +163,7 @@ class Decoder(Job):
   samples: Sequence[tuple[str, ...]] = ()
   _has_noted = False
   _warnings: Sequence[str] = ()
-  _outputs = ''
+  _pairs: Sequence[_Pair] = ()
   _tables: Mapping[str, spreadsheet.Rows] = {}
 
   @property
@@ -176,11 +179,13 @@ class Decoder(Job):
 
   def _Write(self, step: int, scores: dict[str, float], summaries: list[metrics.Summary]) -> None:
     super()._Write(step, scores, summaries)
-    if self._outputs:
-      files.WriteWhole(self._run.logdir.path / self.name / f'decoder_out_{step:09d}', self._outputs)
+    outputs = self._run.logdir.path / self.name / f'decoder_out_{step:09d}'
+    if self._pairs:
+      files.WriteWhole(outputs, _PairsAsText(self._pairs))
     for name, rows in self._tables.items():
       path = self._run.logdir.TablePath(self.dataset, name, step)
       files.WriteWhole(path, spreadsheet.BOM + spreadsheet.Csv(rows))
+    self._task.DecodeFinalize(base_model.DecodeFinalizeArgs(str(outputs), self._pairs))
 
   @functools.cached_property
   def _decode(self) -> inference.EvalFunction[dict[str, tf.Tensor]]:
@@ -205,7 +210,7 @@ class Decoder(Job):
     decode = functools.partial(self._decode, clock=self._task.clock)
     for out in shards.MapInLanes(decode, batches(limit), lanes):
       pairs += self._task.PostProcessDecodeOut(out, measured) or ()
-    self._outputs = _PairsAsText(pairs)
+    self._pairs = pairs
     scores = {
       name: float(value) for name, metric in measured.items() if (value := metric.value) is not None
     }
@@ -235,7 +240,7 @@ class Decoder(Job):
     return place.removeprefix(f'{folder}/') if folder else place
 
 
-def _PairsAsText(pairs: list[_Pair]) -> str:
+def _PairsAsText(pairs: Sequence[_Pair]) -> str:
   """One `key<TAB>value` line for each pair. Keys that are numbers are put in order."""
   if all(isinstance(key, int) for key, _ in pairs):
     pairs = sorted(pairs, key=lambda pair: pair[0])

@@ -46,10 +46,13 @@ class BeamSearch(Search):
     return self.params.beam_size
 
   def Run(self, problem: Problem) -> Hypotheses:
+    if self.params.beam_size > 1:
+      return self._Search(problem)
+    found = sampling.Greedy(problem)
+    return found._replace(scores=self._Score(found.scores, found.lengths))
+
+  def _Search(self, problem: Problem) -> Hypotheses:
     k = self.params.beam_size
-    if k == 1:
-      found = sampling.Greedy(problem)
-      return found._replace(scores=self._Score(found.scores, found.lengths))
     batch = tf.size(problem.first_ids)
     copies = tf.repeat(tf.range(batch), k)
     start = NestedMap(
@@ -71,6 +74,14 @@ class BeamSearch(Search):
   def _Score(self, log_probs: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
     return log_probs / tf.cast(length, tf.float32) ** self.params.length_penalty
 
+  def _Bonus(self, state: NestedMap, parents: tf.Tensor) -> tf.Tensor | float:
+    """What the [R, C] children of those hypotheses add to their scores if they end; at most 0."""
+    return 0.0
+
+  def _Normalizer(self, logits: tf.Tensor) -> tf.Tensor:
+    """What each row of logits exceeds its log-probabilities by."""
+    return kernels.LogSumExp(logits)
+
   def _Step(self, problem: Problem, v: NestedMap) -> NestedMap:
     k, length, count = self.params.beam_size, v.t + 1, tf.size(v.rows)
     logits, state = problem.step(v.last, v.t, v.state, v.shared)
@@ -78,7 +89,7 @@ class BeamSearch(Search):
     prefixes = tf.concat([_Pick(v.prefixes, parents), ids[..., None]], axis=-1)
     ends = problem.IsEnd(ids) | (length >= tf.gather(problem.max_lengths, v.rows))[:, None]
 
-    scores = tf.where(ends, self._Score(log_probs, length), _NONE)
+    scores = tf.where(ends, self._Score(log_probs, length) + self._Bonus(state, parents), _NONE)
     finished = self._Merge(TakeRows(v.finished, v.rows), prefixes[:, :k], scores[:, :k], length)
 
     log_probs, survivors = tf.math.top_k(tf.where(ends, _NONE, log_probs), k)
@@ -107,7 +118,7 @@ class BeamSearch(Search):
     k, surplus = self.params.beam_size, 1 + len(problem.eos_ids)
     width = min(surplus * k, logits.shape[-1])
     logits = tf.cast(logits, tf.float32)
-    normalizer = kernels.LogSumExp(logits)[:, None]
+    normalizer = self._Normalizer(logits)[:, None]
     if problem.rules is None:  # Only the best need normalizing.
       best, ids = kernels.TopK(logits, width)
       best -= normalizer

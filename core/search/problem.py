@@ -8,7 +8,7 @@ import attrs
 import tensorflow as tf
 
 from zoo.core import hyperparams
-from zoo.core.graph import loops, step_context
+from zoo.core.graph import loops, outputs, step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.search.rules import Rules
 
@@ -107,6 +107,5 @@ def Loop(body: Callable[[NestedMap], NestedMap], start: NestedMap) -> NestedMap:
 
   start = tf.nest.map_structure(tf.convert_to_tensor, start)
   invariants = tf.nest.map_structure(Invariant, start)
-  graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-  with step_context.Open(before_search=graph):
+  with step_context.Open(before_search=outputs.CurrentGraph()):
     return loops.WhileLoop(lambda v: tf.size(v.rows) > 0, body, start, shape_invariants=invariants)

@@ -14,12 +14,15 @@ from zoo.core import errors, metrics
 from zoo.core.graph import outputs as outputs_lib
 from zoo.core.graph import step_context, weights
 from zoo.core.graph.step_context import Clock
+from zoo.core.nested_map import NestedMap
 from zoo.core.training import trainable
 from zoo.core.training.shards import Shard
 from zoo.core.training.trainable import Trainable
 
 # Tensors or variables, by the names of the variables.
 Weights = Mapping[str, tf.Tensor]
+# The metric by which an evaluation tells that `Draw` has something to give.
+HAS_FIGURES = '_has_figures'
 
 
 class Sums(NamedTuple):
@@ -44,8 +47,19 @@ class Sums(NamedTuple):
 
 
 def Evaluate(task: Trainable, values: Weights, shard: Shard, clock: Clock) -> Sums:
-  reported, _ = _Forward(task, values, shard, clock, do_eval=True)
+  figures = outputs_lib.Figures()
+  reported, _ = _Forward(task, values, shard, clock, figures)
+  if figures.are_asked_for:
+    reported[HAS_FIGURES] = _Scalar(1), _Scalar(1)
   return Sums(_Weighted(reported, shard.live), [], {}, shard.live)
+
+
+def Draw(task: Trainable, features: NestedMap, clock: Clock) -> list[metrics.Summary]:
+  """The histograms and pictures that the task's layers make of a batch, in an eager pass."""
+  figures = outputs_lib.Figures()
+  with step_context.Evaluating(clock.AsTensors()), step_context.Open(figures=figures, updates=[]):
+    task.FProp(task.theta, features.Transform(tf.convert_to_tensor))
+  return figures.drawn
 
 
 def Gradients(
@@ -59,7 +73,7 @@ def Gradients(
   """The sums in training mode. `learned` names the variables of each learner."""
   with tf.GradientTape(persistent=len(learned) > 1, watch_accessed_variables=False) as tape:
     tape.watch([values[name] for names in learned for name in names])
-    reported, deltas = _Forward(task, values, shard, clock, do_eval=False)
+    reported, deltas = _Forward(task, values, shard, clock, figures=None)
   grads = []
   for learner, names in zip(task.learners, learned, strict=True):
     if learner.loss_name not in reported:
@@ -76,14 +90,17 @@ def Gradients(
 
 
 def _Forward(
-  task: Trainable, values: Weights, shard: Shard, clock: Clock, do_eval: bool
+  task: Trainable, values: Weights, shard: Shard, clock: Clock, figures: outputs_lib.Figures | None
 ) -> tuple[metrics.Metrics, dict[str, tf.Tensor]]:
-  """The float32 metrics, the layers' reports among them, and the changes to variables."""
+  """The float32 metrics, the layers' reports among them, and the changes to variables.
+
+  Only a pass in eval mode has `figures`.
+  """
   outputs = outputs_lib.Outputs()
   updates: list[tuple[tf.Variable, tf.Tensor]] = []
   with (
-    step_context.Pass(clock, shard.seed, do_eval),
-    step_context.Open(weights=values, outputs=outputs, updates=updates),
+    step_context.Pass(clock, shard.seed, do_eval=figures is not None),
+    step_context.Open(weights=values, outputs=outputs, figures=figures, updates=updates),
   ):
     reported, _ = task.FProp(task.theta, shard.features.DeepCopy())
   reported = trainable.WithAuxLosses(task, dict(reported), outputs)

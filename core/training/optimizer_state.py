@@ -28,7 +28,8 @@ class OptimizerState:
         each.optimizer.CreateSlots(variables)
       if task.params.train.ema_decay:
         self.averaged = [
-          (var, tf.Variable(var.numpy(), trainable=False)) for var in trainable.Flatten()
+          (var, tf.Variable(var.numpy(), trainable=False))
+          for var in weights.ByName(trainable).values()
         ]
 
   def ByName(self) -> dict[str, tf.Variable]:

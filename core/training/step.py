@@ -13,7 +13,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from zoo.core import base_layer
-from zoo.core.graph import forms, schema, specs, step_context, structures, weights
+from zoo.core.graph import forms, schema, seeds, specs, step_context, structures, weights
 from zoo.core.graph.step_context import Clock
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import process
@@ -27,6 +27,7 @@ from zoo.core.training.trainable import Trainable
 
 _log = logging.getLogger(__name__)
 _MANY_SHAPES = 100
+_POST_UPDATE_SEED = seeds.Pair('post update')
 
 
 class BatchLayout(NamedTuple):
@@ -59,7 +60,7 @@ class _ShardedPass:
     count = self._micro_batches * lanes * cluster.num_replicas
     self._traced, outputs = maker.OfShards(fn, self._splitter.Spec(layout.signature, count))
     self.lanes = 1 if outputs.couples_rows else lanes
-    self.metric_names = sorted(outputs.metrics)
+    self.metric_names = sorted(outputs.metrics.keys() - {forward.HAS_FIGURES})
     self._add = maker.OnReplicas(_Add, 'add')
 
   def __call__(self, features: NestedMap, clock: Clock, loss_scale: float = 1.0) -> Sums:
@@ -195,13 +196,9 @@ class TrainStep:
     factors = [tf.where(applied, factor, math.nan) for factor in factors]
     metrics = dict(sums.metrics)
     for i, (learner, grads, factor) in enumerate(zip(learners, sums.grads, factors, strict=True)):
-      var_grads = [
-        structures.VarGrad(variable, _Scaled(grads[name], factor))
-        for name, variable in self._variables.items()
-        if name in grads
-      ]
+      var_grads = _Paired(self._task.vars, {name: _Scaled(x, factor) for name, x in grads.items()})
       with step_context.Open(step=clock.step, progress=clock.progress):
-        outcome = learner.ApplyGradients(NestedMap(all=var_grads))
+        outcome = learner.ApplyGradients(var_grads)
       applied &= outcome.pop('applied')
       suffix = f'/{learner.params.name}_{i}' if i else ''
       metrics |= {
@@ -209,7 +206,13 @@ class TrainStep:
       }
     if sums.deltas or self._state.averaged:
       tf.cond(applied, lambda: self._UpdateAverages(sums, clock), lambda: None)
+    if _HasPostUpdate(self._task):
+      tf.cond(applied, lambda: self._RunPostUpdate(clock), lambda: None)
     return metrics, applied
+
+  def _RunPostUpdate(self, clock: Clock) -> None:
+    with step_context.Pass(clock, tf.random.fold_in(_POST_UPDATE_SEED, clock.step), do_eval=False):
+      self._task.PostTrainingStepUpdate()
 
   def _UpdateAverages(self, sums: Sums, clock: Clock) -> None:
     for name, delta in sums.deltas.items():
@@ -228,6 +231,20 @@ class TrainStep:
         'turn train.xla off.',
         _MANY_SHAPES,
       )
+
+
+def _Paired(variables: NestedMap, grads: dict[str, tf.Tensor]) -> NestedMap:
+  """A `VarGrad` for each gradient, at the first place where `variables` has its variable."""
+  left = dict(grads)
+  pairs = variables.Transform(lambda x: structures.VarGrad(x, left.pop(weights.Name(x), None)))
+  return pairs.Filter(lambda pair: pair.grad is not None)
+
+
+def _HasPostUpdate(task: Trainable) -> bool:
+  return any(
+    base_layer.Overrides(each, base_layer.BaseLayer, 'PostTrainingStepUpdate')
+    for each in base_layer.Descendants(task)
+  )
 
 
 def _Scaled(grad: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:

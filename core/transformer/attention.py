@@ -9,6 +9,7 @@ from zoo.core import base_layer, errors, hyperparams, layers, tshape
 from zoo.core.config import checks
 from zoo.core.graph import kernels, loops, products, recompute, shapes, structures
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import lingvo_names
 from zoo.core.transformer import heads, masks
 
 _PROJECTIONS = ('query', 'key', 'value', 'post')
@@ -168,6 +169,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     empty = tf.zeros(shape, structures.FPropDtype(self.params))
     return NestedMap(key=empty, value=empty)
 
+  @lingvo_names.AlsoAsInLingvo('ExtendAttention')
   def ExtendStep(
     self,
     theta: NestedMap,
@@ -181,6 +183,12 @@ class MultiHeadedAttention(base_layer.BaseLayer):
 
     `paddings` covers the cached and the new positions: [B, time_step + T].
     """
+    expected = [None, self._kv_heads, time_step if isinstance(time_step, int) else None, None]
+    if not tf.TensorShape(cached_states.key.shape).is_compatible_with(expected):
+      raise errors.BadValueError(
+        f'{self.path} needs the state from InitStates or from the step before. It is batch-first, '
+        f"unlike Lingvo's. See {errors.PORTING_PAGE}."
+      )
     new = self.ProjectSource(theta, query_vec, query_vec, time_step)
     source = NestedMap({name: tf.concat([cached_states[name], new[name]], 2) for name in new})
     positions, future = _Positions(query_vec, time_step), None
@@ -193,6 +201,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     """Maps scaled [B, N, T, H] queries and [B, num_kv_heads, S, H] keys to [B, N, T, S]."""
     return self._ProductByGroup(query, key, transpose=True)
 
+  @lingvo_names.AlsoAsInLingvo('AttenProbs')
   def AttenProbs(self, theta: NestedMap, logits: tf.Tensor) -> tf.Tensor:
     """Maps masked [B, N, T, S] logits to the weights of the values."""
     return tf.nn.softmax(logits)

@@ -4,9 +4,10 @@ from typing import Self
 
 import tensorflow as tf
 
-from zoo.core import base_layer, hyperparams, tshape
+from zoo.core import base_layer, errors, hyperparams, tshape
 from zoo.core.config import checks, tree
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import lingvo_names
 from zoo.core.transformer import masks, sublayers
 
 
@@ -43,6 +44,8 @@ class TransformerLayer(base_layer.BaseLayer):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
+    if p.output_dim not in (0, p.input_dim):
+      raise errors.NotSupportedError(f'{self.path}: output_dim must be 0 or equal input_dim.')
     own = p.tr_atten_tpl if p.tr_self_atten_tpl is None else p.tr_self_atten_tpl
     own = self._Attention(own, 'multihead_self_atten').Set(is_masked=p.mask_self_atten)
     self.CreateChild('self_atten', own)
@@ -104,6 +107,7 @@ class TransformerLayer(base_layer.BaseLayer):
     """The opaque, batch-first state before the first position."""
     return self.self_atten.InitStates(theta.self_atten, target_batch_size, target_max_length)
 
+  @lingvo_names.AlsoAsInLingvo('ExtendLayer')
   def ExtendStep(
     self,
     theta: NestedMap,

@@ -5,16 +5,17 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from zoo.core import base_layer, hyperparams, layers, tshape
+from zoo.core import base_layer, errors, hyperparams, layers, tshape
 from zoo.core.config import checks, tree
 from zoo.core.graph import recompute, shapes
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import lingvo_names
 from zoo.core.transformer import masks
 from zoo.core.transformer.layer import Given, TransformerLayer
 
 
 class StackedTransformerLayers(base_layer.BaseLayer):
-  """Identical Transformer layers, one after another, and an optional final norm."""
+  """Transformer layers, one after another, and an optional final norm."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -36,14 +37,35 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     p.Define('recompute', False, 'Saves memory by computing each layer again for its gradient.')
     p.Define('layernorm_tpl', layers.LayerNorm.Params(), 'The final norm.')
     p.Define('logit_bias_tpl', None, 'One bias by position that every self-attention shares.')
-    p.Define('transformer_layer_params_tpl', TransformerLayer.Params(), 'Each layer.')
+    p.Define(
+      'transformer_layer_params_tpl',
+      TransformerLayer.Params(),
+      'Each layer; or a list, whose items get equal runs of layers.',
+    )
     p.dropout_prob = 0.0
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    layer = p.transformer_layer_params_tpl.Copy().Set(
+    given = p.transformer_layer_params_tpl
+    templates = list(map(self._Sized, given if isinstance(given, list | tuple) else [given]))
+    if not templates or p.num_layers % len(templates):
+      raise errors.BadValueError(
+        f'{self.path}: {len(templates)} layer templates cannot share {p.num_layers} layers evenly.'
+      )
+    run = p.num_layers // len(templates)
+    self.CreateChildren(
+      'x_layers', [templates[i // run].Copy().Set(name=f'layer_{i}') for i in range(p.num_layers)]
+    )
+    if p.logit_bias_tpl is not None:
+      self.CreateChild('logit_bias', p.logit_bias_tpl.Copy().Set(num_heads=p.num_atten_heads))
+    if p.final_layer_norm:
+      self.CreateChild('final_ln', p.layernorm_tpl.Copy().Set(input_dim=p.mdl_dim))
+
+  def _Sized(self, template: hyperparams.Params) -> hyperparams.Params:
+    p = self.params
+    layer = template.Copy().Set(
       input_dim=p.mdl_dim,
       num_heads=p.num_atten_heads,
       mask_self_atten=p.mask_self_atten,
@@ -54,13 +76,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     if p.dropout_prob is not None:
       for name in ('atten_dropout_prob', 'relu_dropout_prob', 'residual_dropout_prob'):
         tree.SetEverywhere(layer, name, p.dropout_prob)
-    self.CreateChildren(
-      'x_layers', [layer.Copy().Set(name=f'layer_{i}') for i in range(p.num_layers)]
-    )
-    if p.logit_bias_tpl is not None:
-      self.CreateChild('logit_bias', p.logit_bias_tpl.Copy().Set(num_heads=p.num_atten_heads))
-    if p.final_layer_norm:
-      self.CreateChild('final_ln', p.layernorm_tpl.Copy().Set(input_dim=p.mdl_dim))
+    return layer
 
   def FProp(
     self,
@@ -125,6 +141,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
       ]
     )
 
+  @lingvo_names.AlsoAsInLingvo('ExtendStack')
   def ExtendStep(
     self,
     theta: NestedMap,
@@ -171,8 +188,8 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     aux_vec: tshape.Shape | None = None,
     *_: tshape.Shape | None,
   ) -> NestedMap:
-    layer = base_layer.Outline(p.Copy().Set(num_layers=1)).x_layers[0]
-    flops = p.num_layers * layer.FPropMeta(layer.params, query_vec, paddings, aux_vec).flops
+    stacked = base_layer.Outline(p).x_layers
+    flops = sum(x.FPropMeta(x.params, query_vec, paddings, aux_vec).flops for x in stacked)
     return NestedMap(
       flops=flops, out_shapes=(query_vec,) if paddings is None else (query_vec, paddings)
     )

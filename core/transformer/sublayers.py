@@ -8,6 +8,7 @@ from zoo.core import activations, base_layer, errors, hyperparams, layers, tshap
 from zoo.core.config import checks
 from zoo.core.graph import shapes
 from zoo.core.nested_map import NestedMap
+from zoo.core.system import lingvo_names
 from zoo.core.transformer import attention, masks
 
 
@@ -18,7 +19,7 @@ class _Residual(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The norm.')
+    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The norm; None for none.')
     p.Define('pre_layer_norm', True, 'Normalizes before the branch, rather than after the sum.')
     p.Define('primer_hybrid_norm', False, 'Normalizes both before and after the branch.')
     p.Define('add_skip_connection', True, 'Adds the input to the branch.')
@@ -30,16 +31,17 @@ class _Residual(base_layer.BaseLayer):
     if p.primer_hybrid_norm and not p.pre_layer_norm:
       raise errors.BadValueError(f'{self.path}: primer_hybrid_norm needs pre_layer_norm.')
     for prefix in ('pre_', 'post_') if p.primer_hybrid_norm else ('',):
-      norm = p.ln_tpl.Copy().Set(name=prefix + norm_name, input_dim=p.input_dim)
-      self.CreateChild(f'{prefix}layer_norm', norm)
+      if p.ln_tpl is not None:
+        norm = p.ln_tpl.Copy().Set(name=prefix + norm_name, input_dim=p.input_dim)
+        self.CreateChild(f'{prefix}layer_norm', norm)
     dropout = dropout_tpl.Copy().Set(keep_prob=1 - p.residual_dropout_prob)
     self.CreateChild('residual_dropout', dropout)
 
   def _Enter(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
     """The input of the branch."""
     if self.params.primer_hybrid_norm:
-      return self.pre_layer_norm.FProp(theta.pre_layer_norm, inputs)
-    return self.layer_norm.FProp(theta.layer_norm, inputs) if self.params.pre_layer_norm else inputs
+      return self._Norm(theta, 'pre_layer_norm', inputs)
+    return self._Norm(theta, 'layer_norm', inputs) if self.params.pre_layer_norm else inputs
 
   def _Leave(
     self, theta: NestedMap, skip: tf.Tensor, branch: tf.Tensor, weight: float = 1.0
@@ -47,11 +49,14 @@ class _Residual(base_layer.BaseLayer):
     """The output of the layer."""
     p = self.params
     if p.primer_hybrid_norm:
-      branch = self.post_layer_norm.FProp(theta.post_layer_norm, branch)
+      branch = self._Norm(theta, 'post_layer_norm', branch)
     outputs = self._CastToFPropDtype(self.residual_dropout.FProp(theta.residual_dropout, branch))
     if p.add_skip_connection:
       outputs = self._CastToFPropDtype(skip) + (outputs if weight == 1 else outputs * weight)
-    return outputs if p.pre_layer_norm else self.layer_norm.FProp(theta.layer_norm, outputs)
+    return outputs if p.pre_layer_norm else self._Norm(theta, 'layer_norm', outputs)
+
+  def _Norm(self, theta: NestedMap, name: str, x: tf.Tensor) -> tf.Tensor:
+    return x if self.params.ln_tpl is None else self.children[name].FProp(theta[name], x)
 
 
 class TransformerFeedForwardLayer(_Residual):
@@ -77,6 +82,8 @@ class TransformerFeedForwardLayer(_Residual):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
+    if p.output_dim not in (0, p.input_dim):
+      raise errors.NotSupportedError(f'{self.path}: output_dim must be 0 or equal input_dim.')
     dropout = p.fflayer_tpl.dropout
     branch = p.fflayer_tpl.Copy().Set(
       name='fflayer',
@@ -155,6 +162,12 @@ class TransformerAttentionLayer(_Residual):
       segment_mask: Additive [B, 1, T, S]. It too replaces the causal mask.
       **atten_args: Passed on to the attention, such as `logit_bias`.
     """
+    ignores_segments = not getattr(self.atten.params, 'packed_input', True)
+    if self.params.is_masked and segment_mask is not None and ignores_segments:
+      raise errors.BadValueError(
+        f'{self.path} got a segment_mask, which replaces its causal mask, but would use neither. '
+        'Set packed_input.'
+      )
     query = self._Enter(theta, query_vec)
     source = query if source_vecs is None else source_vecs
     per_step = per_step_padding_override
@@ -182,6 +195,7 @@ class TransformerAttentionLayer(_Residual):
       raise ValueError(f'{self.path} sees later positions, so it cannot decode step by step.')
     return self.atten.InitStates(theta.atten, target_batch_size, target_max_length)
 
+  @lingvo_names.AlsoAsInLingvo('ExtendAttentionLayer')
   def ExtendStep(
     self,
     theta: NestedMap,

@@ -3,6 +3,7 @@
 from zoo.core import batch_major_attention, hyperparams, layers, optimizer, schedule
 from zoo.core.graph import weights
 from zoo.core.training import options
+from zoo.tasks.mt import rnmt
 from zoo.tasks.mt.model import TranslationTask
 
 
@@ -37,15 +38,7 @@ def Transformer(
     pre_norm: Normalizes before each branch, rather than after each sum.
     task: The class of the task.
   """
-  p = task.Params().Set(params_init=weights.WeightInit.Xavier(0.7))
-  p.codec.tokenizer.vocab_size = vocab_size
-  p.softmax.Set(
-    scale_sqrt_depth=True,
-    label_smoothing=label_smoothing,
-    params_init=weights.WeightInit.Gaussian(model_dim**-0.5),
-  )
-  p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
-  p.decode.max_length_ratio = 2.0
+  p = _WithOneTable(task, vocab_size, model_dim, label_smoothing)
   for trunk in (p.encoder, p.decoder):
     trunk.Set(position_tpl=layers.PositionalEmbeddingLayer.Params(), input_dropout_prob=dropout)
     trunk.stack.Set(
@@ -71,6 +64,41 @@ def Transformer(
     if rotary:
       own = layer.tr_self_atten_tpl or atten
       own.atten_tpl.rope_tpl = layers.RotaryPositionalEmbeddingLayer.Params()
+  return p
+
+
+def Rnmt(
+  *,
+  vocab_size: int,
+  num_layers: int,
+  model_dim: int,
+  num_heads: int,
+  dropout: float = 0.1,
+  label_smoothing: float = 0.1,
+  task: type[TranslationTask] = TranslationTask,
+) -> hyperparams.Params:
+  """RNMT+, with one table for both embeddings and the softmax. The arguments are `Transformer`'s."""
+  p = _WithOneTable(task, vocab_size, model_dim, label_smoothing)
+  p.Set(encoder=rnmt.RnmtEncoder.Params(), decoder=rnmt.RnmtDecoder.Params())
+  for side in (p.encoder, p.decoder):
+    side.Set(model_dim=model_dim, num_layers=num_layers, dropout_prob=dropout)
+    side.cell_tpl.forget_gate_bias = 1.0
+  p.decoder.atten_tpl.num_attention_heads = num_heads
+  return p
+
+
+def _WithOneTable(
+  task: type[TranslationTask], vocab_size: int, model_dim: int, label_smoothing: float
+) -> hyperparams.Params:
+  p = task.Params().Set(params_init=weights.WeightInit.Xavier(0.7))
+  p.codec.tokenizer.vocab_size = vocab_size
+  p.softmax.Set(
+    scale_sqrt_depth=True,
+    label_smoothing=label_smoothing,
+    params_init=weights.WeightInit.Gaussian(model_dim**-0.5),
+  )
+  p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
+  p.decode.max_length_ratio = 2.0
   return p
 
 

@@ -39,7 +39,13 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
     return self._Input('test')
 
   def Task(self) -> hyperparams.Params:
-    p = recipes.Transformer(
+    p = self._Network()
+    p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
+    recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self._Optimizer())
+    return self._SMALL_DATA.ForTask(p, self, 'LIMIT') if self._SMALL_DATA else p
+
+  def _Network(self) -> hyperparams.Params:
+    return recipes.Transformer(
       vocab_size=self.VOCAB_SIZE,
       num_layers=self.NUM_LAYERS,
       model_dim=self.MODEL_DIM,
@@ -52,9 +58,6 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
       pre_norm=self.PRE_NORM,
       task=self.TASK,
     )
-    p.train.Set(**{'max_steps': None, 'summary_interval_steps': 50, **self.LIMIT})
-    recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self._Optimizer())
-    return self._SMALL_DATA.ForTask(p, self, 'LIMIT') if self._SMALL_DATA else p
 
   def _Optimizer(self) -> hyperparams.Params:
     return recipes.Muon()
@@ -108,6 +111,26 @@ class TransformerBig(TransformerBase):
   NUM_HEADS = 16
   DROPOUT = 0.3
   LEARNING_RATE = 5e-4
+
+
+@model_registry.RegisterSingleTaskModel
+class RnmtTiny(TransformerTiny):
+  """Recurrent translation (RNMT+) with 1M parameters: 2+2 layers of LSTMs."""
+
+  NUM_LAYERS = 2
+
+  def _Network(self) -> hyperparams.Params:
+    return recipes.Rnmt(
+      vocab_size=self.VOCAB_SIZE,
+      num_layers=self.NUM_LAYERS,
+      model_dim=self.MODEL_DIM,
+      num_heads=self.NUM_HEADS,
+      dropout=self.DROPOUT,
+      task=self.TASK,
+    )
+
+  def _Optimizer(self) -> hyperparams.Params:
+    return recipes.Muon().Set(matrix_filter=r'/(w|wm|\w+_proj)/var$')
 
 
 @model_registry.RegisterSingleTaskModel

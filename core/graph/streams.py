@@ -1,0 +1,55 @@
+"""Lets code that builds one batch read from data sets, which go on from batch to batch."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+
+import tensorflow as tf
+
+from zoo.core.nested_map import NestedMap
+
+_current = contextvars.ContextVar['Streams | None']('streams', default=None)
+Element = NestedMap | tf.Tensor | tuple[tf.Tensor, ...]
+
+
+class Streams:
+  """The iterators of one pass over an input, in the order in which a batch reads them."""
+
+  def __init__(self, seed: int | None = None) -> None:
+    """`seed` decides every shuffle, also those that have no seed of their own."""
+    self._seed, self._reads = seed, 0
+    self._opened: list[tuple[Iterator[Element], Callable[[], tf.data.Dataset]]] = []
+
+  @property
+  def is_used(self) -> bool:
+    return bool(self._opened)
+
+  @contextlib.contextmanager
+  def ForOneBatch(self) -> Iterator[None]:
+    self._reads, token = 0, _current.set(self)
+    try:
+      yield
+    finally:
+      _current.reset(token)
+
+  def Read(self, make: Callable[[], tf.data.Dataset]) -> Element:
+    """The next element of the data set, which is made when the first batch reads it."""
+    if self._reads == len(self._opened):
+      self._Open(make)
+    self._reads += 1
+    return self._opened[self._reads - 1][0].get_next()  # type: ignore[attr-defined]
+
+  def _Open(self, make: Callable[[], tf.data.Dataset]) -> None:
+    def Seeded() -> tf.data.Dataset:
+      if self._seed is not None:
+        tf.compat.v1.get_default_graph().seed = self._seed
+      return make()
+
+    with tf.init_scope():
+      # The trace is kept, since the Python functions that a data set calls live as long as it.
+      traced = tf.function(Seeded, autograph=False)
+      self._opened.append((iter(traced()), traced))
+
+
+def Current() -> Streams | None:
+  return _current.get()

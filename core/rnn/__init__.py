@@ -1,0 +1,1 @@
+"""Recurrent cells, the layers that run them, and their attention. All are time-major."""

@@ -1,0 +1,301 @@
+"""Layers that run cells over time. Shapes: T steps, B rows, D inputs, M outputs."""
+
+import itertools
+from collections.abc import Callable
+from typing import Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams, layers
+from zoo.core.config import checks
+from zoo.core.graph import accumulators, shapes
+from zoo.core.nested_map import NestedMap
+from zoo.core.rnn import cells
+
+
+def Scan(
+  owner: base_layer.BaseLayer | None,
+  step: Callable[[NestedMap, NestedMap], NestedMap],
+  state0: NestedMap,
+  inputs: NestedMap,
+) -> tuple[NestedMap, NestedMap]:
+  """`loops.Scan`, with the accumulators of the layer that runs it.
+
+  As in Lingvo, the states of the steps outside `InUse(inputs.padding)` are given as zeros.
+  """
+  carried = [] if owner is None else base_layer.Accumulators(owner).Flatten()
+  states, last = accumulators.Scan(step, state0, inputs, carried)
+  if 'padding' not in inputs:
+    return states, last
+  return ZeroUnless(InUse(inputs.padding), states), last
+
+
+def InUse(padding: tf.Tensor) -> tf.Tensor:
+  """Maps [T, ...] to [T] bools: from the first step at which any row is real to the last."""
+  any_real = tf.reduce_any(tf.equal(padding, 0), axis=tf.range(1, tf.rank(padding)))
+  counts = tf.cast(any_real, tf.int32)
+  return (tf.cumsum(counts) > 0) & (tf.cumsum(counts, reverse=True) > 0)
+
+
+def ZeroUnless(kept: tf.Tensor, states: NestedMap) -> NestedMap:
+  """Keeps those steps of [T, ...] states for which the [T] bools hold."""
+
+  def Masked(x: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.reshape(kept, [-1] + [1] * (x.shape.rank - 1)), x, tf.zeros([], x.dtype))
+
+  return tf.nest.map_structure(Masked, states)
+
+
+def ResetMask(segment_id: tf.Tensor, is_reverse: bool = False) -> tf.Tensor:
+  """Maps [T, B, 1] ids to a mask that is 0 where a segment starts, in the order of the steps."""
+  ids = tf.reverse(segment_id, [0]) if is_reverse else segment_id
+  goes_on = tf.cast(tf.equal(ids[1:], ids[:-1]), tf.float32)
+  return tf.pad(goes_on, [[1, 0], [0, 0], [0, 0]])
+
+
+def RequireSegments(layer: base_layer.BaseLayer, segment_id: tf.Tensor | None) -> tf.Tensor:
+  if segment_id is None:
+    raise errors.BadValueError(f'{layer.path} has packed_input set, so it needs segment_id.')
+  return segment_id
+
+
+class FRNN(base_layer.BaseLayer):
+  """Runs a cell over a sequence."""
+
+  TIME_MAJOR = True
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('cell', cells.LSTMCellSimple.Params(), 'The cell.')
+    p.Define('reverse', False, 'Runs from the last step to the first.')
+    p.Define('packed_input', False, 'Starts each segment from a state of zeros.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.CreateChild('cell', p.cell.Copy().Set(reset_cell_state=p.packed_input))
+
+  def _child_variable_scope_override(self) -> base_layer.ScopeOverrides:
+    return {**super()._child_variable_scope_override(), 'cell': []}
+
+  @property
+  def rnn_cell(self) -> cells.RNNCell:
+    return self.cell
+
+  def zero_state(self, theta: NestedMap, batch_size: tf.Tensor | int) -> NestedMap:
+    return self.cell.zero_state(theta.cell, batch_size)
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor | list[tf.Tensor],
+    paddings: tf.Tensor,
+    state0: NestedMap | None = None,
+    segment_id: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Returns the [T, B, M] outputs and the last state.
+
+    Args:
+      theta: The weights.
+      inputs: [T, B, D], or a list of as many tensors as the cell takes.
+      paddings: [T, B, 1]. A padded step repeats the state and the output before it.
+      state0: The first state; None for `zero_state`.
+      segment_id: [T, B, 1], with `packed_input`.
+    """
+    p = self.params
+    acts = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    steps = NestedMap(act=acts, padding=shapes.HasRank(paddings, 3))
+    if p.reverse:
+      steps = steps.Transform(lambda x: tf.reverse(x, [0]))
+    if p.packed_input:
+      steps.reset_mask = ResetMask(RequireSegments(self, segment_id), p.reverse)
+    if state0 is None:
+      state0 = self.zero_state(theta, shapes.GetShape(acts[0])[1])
+    states, last = Scan(
+      self, lambda state, x: self.cell.FProp(theta.cell, state, x)[0], state0, steps
+    )
+    outputs = self.cell.GetOutput(states)
+    return (tf.reverse(outputs, [0]) if p.reverse else outputs), last
+
+
+class BidirectionalFRNN(base_layer.BaseLayer):
+  """Runs one cell forward and another backward, and concatenates their outputs."""
+
+  TIME_MAJOR = True
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('fwd', cells.LSTMCellSimple.Params(), 'The forward cell.')
+    p.Define('bak', cells.LSTMCellSimple.Params(), 'The backward cell.')
+    p.Define('rnn', FRNN.Params(), 'What runs each.')
+    p.Define('packed_input', False, 'Starts each segment from a state of zeros.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    for name in ('fwd', 'bak'):
+      rnn = p.rnn.Copy().Set(name=name, reverse=name == 'bak', packed_input=p.packed_input)
+      rnn.cell = p.Get(name).Copy().Set(name=p.Get(name).name or f'{p.name}_{name}')
+      self.CreateChild(f'{name}_rnn', rnn)
+
+  def _child_variable_scope_override(self) -> base_layer.ScopeOverrides:
+    return {**super()._child_variable_scope_override(), 'fwd_rnn': [], 'bak_rnn': []}
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor | list[tf.Tensor],
+    paddings: tf.Tensor,
+    segment_id: tf.Tensor | None = None,
+  ) -> tf.Tensor:
+    """Maps the arguments of `FRNN.FProp` to [T, B, both cells' M]."""
+    forward, _ = self.fwd_rnn.FProp(theta.fwd_rnn, inputs, paddings, segment_id=segment_id)
+    backward, _ = self.bak_rnn.FProp(theta.bak_rnn, inputs, paddings, segment_id=segment_id)
+    return tf.concat([forward, backward], axis=-1)
+
+
+class _Stack(base_layer.BaseLayer):
+  """Recurrent layers one after another, with dropout and skip connections."""
+
+  TIME_MAJOR = True
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('num_layers', 1, 'Number of layers.', validator=checks.POSITIVE_INT)
+    p.Define('num_input_nodes', -1, "Input size D; -1 for the first cell's own.")
+    p.Define('num_output_nodes', -1, "Output size M; -1 for the last cell's own.")
+    p.Define('skip_start', 1, 'The first layer, from 0, to add its input to its output; or -1.')
+    p.Define('cell_tpl', cells.LSTMCellSimple.Params(), 'One cell, or a list of one a layer.')
+    p.Define('dropout', layers.DropoutLayer.Params(), 'On the output of each layer.')
+    p.Define('packed_input', False, 'Starts each segment from a state of zeros.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    self.CreateChild('dropout', self.params.dropout)
+
+  def _Cells(self, directions: int) -> list[hyperparams.Params]:
+    """The cell of each layer, whose output is concatenated over so many directions."""
+    p = self.params
+    given = p.cell_tpl if isinstance(p.cell_tpl, list | tuple) else [p.cell_tpl] * p.num_layers
+    if len(given) != p.num_layers:
+      raise errors.BadValueError(f'{self.path} has {len(given)} cells for {p.num_layers} layers.')
+    chosen = [each.Copy() for each in given]
+    if p.num_input_nodes > 0:
+      chosen[0].num_input_nodes = p.num_input_nodes
+    if p.num_output_nodes > 0:
+      chosen[-1].num_output_nodes = p.num_output_nodes // directions
+    for i, (below, above) in enumerate(itertools.pairwise(chosen)):
+      if below.num_output_nodes * directions != above.num_input_nodes:
+        raise errors.BadValueError(
+          f'{self.path}: layer {i} gives {below.num_output_nodes * directions} features, but the '
+          f'next cell has num_input_nodes={above.num_input_nodes}.'
+        )
+    return chosen
+
+  def _AfterLayer(
+    self, theta: NestedMap, index: int, inputs: tf.Tensor, outputs: tf.Tensor
+  ) -> tf.Tensor:
+    outputs = self.dropout.FProp(theta.dropout, outputs)
+    skips = 0 <= self.params.skip_start <= index and inputs.shape[-1] == outputs.shape[-1]
+    return self._CastToFPropDtype(inputs) + outputs if skips else outputs
+
+
+class StackedFRNNLayerByLayer(_Stack):
+  """A stack of `FRNN`s."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('rnn_tpl', FRNN.Params(), 'What runs each cell.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    rnns = [
+      p.rnn_tpl.Copy().Set(
+        name=f'frnn_{i}', cell=cell.Set(name=f'{p.name}_{i}'), packed_input=p.packed_input
+      )
+      for i, cell in enumerate(self._Cells(directions=1))
+    ]
+    self.CreateChildren('rnn', rnns)
+
+  def _child_variable_scope_override(self) -> base_layer.ScopeOverrides:
+    return {**super()._child_variable_scope_override(), 'rnn': []}
+
+  def zero_state(self, theta: NestedMap, batch_size: tf.Tensor | int) -> NestedMap:
+    pairs = zip(self.rnn, theta.rnn, strict=True)
+    return NestedMap(rnn=[rnn.zero_state(weight, batch_size) for rnn, weight in pairs])
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor,
+    paddings: tf.Tensor,
+    state0: NestedMap | None = None,
+    segment_id: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """Like `FRNN.FProp`. A state holds a list, `rnn`, with that of each layer."""
+    state0 = state0 or self.zero_state(theta, shapes.GetShape(inputs)[1])
+    states = []
+    for i, rnn in enumerate(self.rnn):
+      outputs, state = rnn.FProp(theta.rnn[i], inputs, paddings, state0.rnn[i], segment_id)
+      inputs = self._AfterLayer(theta, i, inputs, outputs)
+      states.append(state)
+    return inputs, NestedMap(rnn=states)
+
+  def FPropFullSequence(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
+  ) -> tf.Tensor:
+    return self.FProp(theta, inputs, paddings)[0]
+
+
+class StackedBiFRNNLayerByLayer(_Stack):
+  """A stack of `BidirectionalFRNN`s."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('frnn_tpl', BidirectionalFRNN.Params(), 'What runs each pair of cells.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    rnns = [
+      p.frnn_tpl.Copy().Set(
+        name=f'bidi_rnn_{i}',
+        fwd=cell.Copy().Set(name=f'f_rnn_{i}'),
+        bak=cell.Copy().Set(name=f'b_rnn_{i}'),
+        packed_input=p.packed_input,
+      )
+      for i, cell in enumerate(self._Cells(directions=2))
+    ]
+    self.CreateChildren('rnn', rnns)
+
+  def _child_variable_scope_override(self) -> base_layer.ScopeOverrides:
+    return {**super()._child_variable_scope_override(), 'rnn': []}
+
+  def FProp(
+    self,
+    theta: NestedMap,
+    inputs: tf.Tensor,
+    paddings: tf.Tensor,
+    segment_id: tf.Tensor | None = None,
+  ) -> tf.Tensor:
+    """Like `BidirectionalFRNN.FProp`."""
+    for i, rnn in enumerate(self.rnn):
+      outputs = rnn.FProp(theta.rnn[i], inputs, paddings, segment_id)
+      inputs = self._AfterLayer(theta, i, inputs, outputs)
+    return inputs
+
+  def FPropFullSequence(
+    self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
+  ) -> tf.Tensor:
+    return self.FProp(theta, inputs, paddings)
