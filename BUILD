@@ -6,11 +6,13 @@ exports_files(["pyproject.toml"])
 string_flag(
     name = "model",
     build_setting_default = "",
+    visibility = ["//visibility:public"],
 )
 
 py_binary(
     name = "trainer",
     flags = [":model"],
     module = "zoo.trainer",
+    visibility = ["//visibility:public"],
     deps = ["//zoo"],
 )

@@ -18,11 +18,18 @@ _ATTRS = {
 def _quote(text):
     return "'" + text.replace("'", "'\\''") + "'"
 
+def _in_workspace(file):
+    path = file.short_path
+    return path.split("/", 2)[2] if path.startswith("../") else path
+
 def _runfiles(ctx):
-    """Places core/ and tasks/ under zoo/, as the links in the source tree do."""
-    own = ctx.files.srcs + ctx.files.data
-    linked = {"zoo/" + f.short_path: f for f in own if f.short_path.startswith(("core/", "tasks/"))}
-    runfiles = ctx.runfiles([f for f in own if "zoo/" + f.short_path not in linked], symlinks = linked)
+    """With `imported_as`, the files go to that folder of whichever workspace runs them."""
+    own, folder = ctx.files.srcs + ctx.files.data, getattr(ctx.attr, "imported_as", "")
+    if folder:
+        start = len(ctx.label.package) + 1
+        runfiles = ctx.runfiles(symlinks = {folder + "/" + _in_workspace(f)[start:]: f for f in own})
+    else:
+        runfiles = ctx.runfiles(own)
     return runfiles.merge_all([dep[DefaultInfo].default_runfiles for dep in ctx.attr.deps])
 
 def _launcher(ctx, lines):
@@ -37,9 +44,14 @@ def _launcher(ctx, lines):
 def _py_binary(ctx):
     values = {flag.label.name: flag[_Flag].value for flag in ctx.attr.flags}
     flags = [_quote("--%s=%s" % pair) for pair in values.items() if pair[1]]
-    return _launcher(ctx, [
+    target, workspace = ctx.label.name, []
+    if ctx.label.workspace_name:
+        # Another workspace runs it, and the models are in that one's sources.
+        target = "@%s//%s:%s" % (ctx.label.workspace_name, ctx.label.package, target)
+        workspace = ['export PYTHONPATH="$PYTHONPATH${BUILD_WORKSPACE_DIRECTORY:+:$BUILD_WORKSPACE_DIRECTORY}"']
+    return _launcher(ctx, workspace + [
         'cd "${BUILD_WORKING_DIRECTORY:-$OLDPWD}"',
-        "export ZOO_LAUNCHER=" + _quote("bazel run %s --" % ctx.label.name),
+        "export ZOO_LAUNCHER=" + _quote("bazel run %s --" % target),
         'exec %s -P -m %s %s "$@"' % (_quote(PYTHON), ctx.attr.module, " ".join(flags)),
     ])
 
@@ -55,7 +67,10 @@ def _py_test(ctx):
         "exit $((status == 5 ? 0 : status))",
     ])
 
-py_library = rule(lambda ctx: [DefaultInfo(runfiles = _runfiles(ctx))], attrs = _ATTRS)
+py_library = rule(
+    lambda ctx: [DefaultInfo(runfiles = _runfiles(ctx))],
+    attrs = _ATTRS | {"imported_as": attr.string(doc = "Its path for Python, such as zoo/core.")},
+)
 
 py_binary = rule(
     _py_binary,

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams
-from zoo.core.config import checks
+from zoo.core.config import checks, dormant
 from zoo.core.graph import schema, seeds, shapes, step_context, streams
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import lingvo_names
@@ -82,8 +82,9 @@ class BaseInputGenerator(base_layer.BaseLayer):
 
   def CreateDatasource(self) -> None:
     """Builds `self.datasource` from Lingvo's param `file_datasource`, if that is set."""
-    if self.params.file_datasource is not None:
-      self.CreateChild('datasource', self.params.file_datasource)
+    p = self.params
+    if dormant.Given(p, 'file_datasource') and p.file_datasource is not None:
+      self.CreateChild('datasource', p.file_datasource)
       self.datasource.SetInputGenerator(self)
 
   def _InputBatch(self) -> NestedMap | tf.data.Dataset:

@@ -7,7 +7,7 @@ from typing import Self
 import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, optimizer, schedule
-from zoo.core.config import checks
+from zoo.core.config import checks, dormant
 from zoo.core.graph import forms, structures, weights
 from zoo.core.nested_map import NestedMap
 
@@ -85,8 +85,9 @@ class Learner(base_layer.BaseLayer):
       )
     self.CreateChild('optimizer', p.optimizer)
     self.CreateChild('lr_schedule', p.lr_schedule)
-    if p.grad_norm_tracker is not None:
+    if dormant.Given(p, 'grad_norm_tracker') and p.grad_norm_tracker is not None:
       self.CreateChild('grad_norm_tracker', p.grad_norm_tracker)
+    self._tracker = self.children.get('grad_norm_tracker')
     self._adjust_gradients: Callable[[NestedMap], NestedMap] = lambda var_grads: var_grads
 
   @property
@@ -145,8 +146,8 @@ class Learner(base_layer.BaseLayer):
       scale = tf.minimum(scale, p.clip_gradient_norm_to_value / norm)
     if p.grad_norm_to_clip_to_zero:
       scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, tf.float32)
-    if p.grad_norm_tracker is not None:
-      scale *= self.grad_norm_tracker.FPropDefaultTheta(norm, ~tf.math.is_finite(norm))
+    if self._tracker is not None:
+      scale *= self._tracker.FPropDefaultTheta(norm, ~tf.math.is_finite(norm))
     return scale
 
 

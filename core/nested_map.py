@@ -15,7 +15,7 @@ class NestedMap(dict[str, Any]):
 
   def __init__(self, *args: Any, **kwargs: Any) -> None:
     super().__init__(*args, **kwargs)
-    for key in self.keys():
+    for key in self:
       self.CheckKey(key)
 
   @staticmethod
@@ -45,7 +45,7 @@ class NestedMap(dict[str, Any]):
       raise AttributeError(self._Absent(name))
 
   def _Absent(self, key: str) -> str:
-    return f'{key!r}; available attributes: {sorted(self.keys())}'
+    return f'{key!r}; available attributes: {sorted(self)}'
 
   def copy(self) -> Self:
     return type(self)(self)
@@ -161,7 +161,7 @@ def _Steps(path: str) -> list[str | int]:
 
 def _Children(node: Any, path: str) -> list[tuple[str | int, str, Any]]:
   if isinstance(node, dict):
-    return [(key, f'{path}.{key}' if path else key, node[key]) for key in sorted(node.keys())]
+    return [(key, f'{path}.{key}' if path else key, node[key]) for key in sorted(node)]
   return [(i, f'{path}[{i}]', item) for i, item in enumerate(node)]
 
 

@@ -1,6 +1,7 @@
 """The public surface: what stays as it is from one release to the next."""
 
 import importlib
+import importlib.util
 import inspect
 import pkgutil
 import re
@@ -13,7 +14,9 @@ from zoo.core.config import literals, symbols, tree
 CORE = """activations base_input_generator base_layer base_model base_model_params
 batch_major_attention cluster_factory codec_task data errors hyperparams layers
 layers_with_attention learner lora metrics nested_map nn optimizer process py_utils schedule
-search seq2seq summary_utils test_utils token_metrics tshape"""
+search seq2seq summary_utils test_utils token_metrics tshape attention rnn_cell rnn_layers
+base_decoder beam_search_helper datasource generic_input model_helper plot quant_utils recurrent
+symbolic tokenizers"""
 MODULES = [
   'zoo',
   'zoo.compat',
@@ -31,7 +34,11 @@ ALSO = ['zoo.core.checkpoints.bundle.Reader', 'zoo.core.importing.flax.Reader']
 # The protected methods that a subclass is told to override, or to call.
 HOOKS = """_Advance _At _Batched _CastToFPropDtype _CreateAsset _CreateLayerVariables _CreateReadout
 _InputBatch _Learn _Patterns _PreprocessInputBatch _ProcessRecord _RawLogits _Read
-_SharedValues _SlotValues _Stamps _Update _UpdateAll""".split()  # noqa: SIM905
+_SharedValues _SlotValues _Stamps _Update _UpdateAll _child_variable_scope_override _Mix _Gates
+_ResetState _ZoneOut _ApplyZoneOut _GatesInternal _GetBias _ProcessNewC _RetrieveAndSplitGates
+_PaddedSoftmax _DataSourceFromFilePattern _BuildDataSource _InputOpBucketingArgs _Preprocess
+_StringsToIdsImpl _InitBeamSearchStateCallback _PreBeamSearchStepCallback
+_PostBeamSearchStepCallback""".split()  # noqa: SIM905
 
 
 def Names(module):
@@ -41,6 +48,9 @@ def Names(module):
     for name, x in vars(module).items()
     if not name.startswith('_') and getattr(x, '__module__', None) == module.__name__
   ]
+  further = f'zoo.core.porting.{module.__name__.removeprefix("zoo.core.")}'
+  if module.__name__.count('.') == 2 and importlib.util.find_spec(further):
+    listed = [*listed, *importlib.import_module(further).__all__]
   return {name: getattr(module, name) for name in sorted(listed)}
 
 

@@ -9,10 +9,8 @@ py_library(
             "tasks/**",
         ],
     ),
-    visibility = [
-        "//:__pkg__",
-        "//tests:__pkg__",
-    ],
+    imported_as = "zoo",
+    visibility = ["//visibility:public"],
     deps = [
         "//core",
         "//tasks",

@@ -13,6 +13,7 @@ from zoo.core import errors
 from zoo.core.config import tree
 
 _Value: TypeAlias = bool | float | str | list[int] | dict[str, str] | None
+_DESCRIPTION = "A param of Lingvo's."
 
 
 @attrs.frozen
@@ -56,7 +57,7 @@ _QUANTIZATION = Group(
 _PRUNING = {'apply_pruning': False, 'pruning_hparams_dict': None}
 _MEMORY = {'memory_augmentation': False, 'memory': None}
 _BLOCKS = _Off('use_block_diagonal_matmul_pl num_blocks_pl', [])
-_LEARNING = {
+_LEARNING: dict[str, _Value | _Any] = {
   'colocate_gradients_with_ops': _Any(True),
   'gate_gradients': _Any(False),
   'grad_aggregation_method': _Any(1),
@@ -255,6 +256,12 @@ def Find(params: tree.Tree, name: str) -> tree.Entry | None:
   return None
 
 
+def Given(params: tree.Tree, name: str) -> tree.Entry | None:
+  """The entry of such a param, if it has been set. A subclass's own of that name is not it."""
+  entry = tree.Entries(params).get(name)
+  return entry if entry is not None and entry.description == _DESCRIPTION else None
+
+
 def _Kinds(params: tree.Tree) -> Iterator[str]:
   if 'cls' in params:
     bases = getattr(params.cls, '__mro__', ())
@@ -275,7 +282,7 @@ def _Entry(row: _Value | _Any | Group) -> tree.Entry:
 
   return tree.Entry(
     value=default if isinstance(default, Group) else tree.CopyValue(default),
-    description="A param of Lingvo's.",
+    description=_DESCRIPTION,
     validator=None if isinstance(row, _Any | Group) else RequireOff,
     optional=default is None,
     origin=tree.Origin('its default'),

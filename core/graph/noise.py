@@ -3,12 +3,12 @@
 import tensorflow as tf
 
 from zoo.core import errors, hyperparams
-from zoo.core.config import tree
+from zoo.core.config import dormant, tree
 from zoo.core.graph import step_context
 
 
 def IsOn(params: hyperparams.Params) -> bool:
-  return 'vn' in params and bool(params.vn.global_vn)
+  return bool(dormant.Given(params, 'vn') and params.vn.global_vn)
 
 
 def Inherit(parent: hyperparams.Params, child: hyperparams.Params) -> None:

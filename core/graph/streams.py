@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from zoo.core.nested_map import NestedMap
-
 _current = contextvars.ContextVar['Streams | None']('streams', default=None)
-Element = NestedMap | tf.Tensor | tuple[tf.Tensor, ...]
 
 
 class Streams:
@@ -18,7 +15,7 @@ class Streams:
   def __init__(self, seed: int | None = None) -> None:
     """`seed` decides every shuffle, also those that have no seed of their own."""
     self._seed, self._reads = seed, 0
-    self._opened: list[tuple[Iterator[Element], Callable[[], tf.data.Dataset]]] = []
+    self._opened: list[tuple[tf.data.Iterator, Callable[[], tf.data.Dataset]]] = []
 
   @property
   def is_used(self) -> bool:
@@ -32,12 +29,12 @@ class Streams:
     finally:
       _current.reset(token)
 
-  def Read(self, make: Callable[[], tf.data.Dataset]) -> Element:
-    """The next element of the data set, which is made when the first batch reads it."""
+  def Read(self, make: Callable[[], tf.data.Dataset]) -> tf.types.experimental.TensorLike:
+    """The next element, in any structure, of the data set, which is made when the first batch reads it."""
     if self._reads == len(self._opened):
       self._Open(make)
     self._reads += 1
-    return self._opened[self._reads - 1][0].get_next()  # type: ignore[attr-defined]
+    return self._opened[self._reads - 1][0].get_next()
 
   def _Open(self, make: Callable[[], tf.data.Dataset]) -> None:
     def Seeded() -> tf.data.Dataset:
@@ -47,7 +44,7 @@ class Streams:
 
     with tf.init_scope():
       # The trace is kept, since the Python functions that a data set calls live as long as it.
-      traced = tf.function(Seeded, autograph=False)
+      traced = tf.function(Seeded, autograph=False).get_concrete_function()
       self._opened.append((iter(traced()), traced))
 
 

@@ -1,6 +1,8 @@
 """Output layers: logits over classes and their cross entropy, which is float32 in any precision."""
 
 import abc
+import dis
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -16,11 +18,16 @@ from zoo.core.nn import embedding
 class _Xent(NestedMap):
   """The fields of a loss, which also unpack and index as Lingvo's pair."""
 
-  def __iter__(self) -> Iterator[tf.Tensor]:
-    return iter((self.per_example_xent, self.per_example_argmax))
+  def __iter__(self) -> Iterator[str]:
+    # Loops and tf.nest must get the keys, so only the instruction that unpacks gets the pair.
+    caller = sys._getframe(1)
+    is_unpacking = caller.f_code.co_code[caller.f_lasti] == dis.opmap['UNPACK_SEQUENCE']
+    return iter((self[0], self[1])) if is_unpacking else super().__iter__()  # type: ignore[index]
 
   def __missing__(self, key: str | int) -> tf.Tensor:
-    return tuple(self)[key] if isinstance(key, int) else super().__missing__(key)
+    if isinstance(key, int):
+      return (self.per_example_xent, self.per_example_argmax)[key]
+    return super().__missing__(key)
 
 
 def Fields(
@@ -28,7 +35,7 @@ def Fields(
 ) -> NestedMap:
   """What `XentLossFromLogits` returned, with its fields, also if an override gave Lingvo's pair."""
   if isinstance(result, dict):
-    return NestedMap(result.items())
+    return NestedMap(result)
   *leading, classes = shapes.GetShape(logits)
   xent, best = (tf.reshape(x, leading) for x in result)
   weight = tf.cast(class_weights, xent.dtype)

@@ -103,7 +103,7 @@ class BaseBeamSearchDecoder(BaseDecoder):
   def _InitBeamSearchStateCallback(
     self, theta: NestedMap, encoder_outputs: NestedMap, num_hyps_per_beam: int
   ) -> tuple[NestedMap, NestedMap]:
-    """Returns results with [K * B, V] `log_probs`, of which only the shape counts, and the states."""
+    """Returns results, whose `log_probs` give the shape [K * B, V], and the first states."""
     raise NotImplementedError(f'{type(self).__name__} has no _InitBeamSearchStateCallback.')
 
   def _PreBeamSearchStepCallback(

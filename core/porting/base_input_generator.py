@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import base_layer, data, errors, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator
-from zoo.core.config import checks
+from zoo.core.config import checks, dormant
 from zoo.core.graph import shapes, streams
 from zoo.core.nested_map import NestedMap
 from zoo.core.porting import cluster_factory, datasource, generic_input, tokenizers
@@ -45,8 +45,10 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
 
   def CreateDatasource(self) -> None:
     p = self.params
-    has_records = base_layer.Overrides(self, BaseInputGeneratorFromFiles, '_ProcessRecord')
-    if p.file_datasource is None and not has_records:
+    is_lingvos = base_layer.Overrides(
+      self, BaseInputGeneratorFromFiles, '_DataSourceFromFilePattern'
+    )
+    if is_lingvos and p.file_datasource is None:
       source = datasource.SimpleDataSource.Params().Set(file_pattern=p.file_pattern)
       if not isinstance(p.file_pattern, str) and not all(
         isinstance(x, str) for x in p.file_pattern
@@ -84,7 +86,7 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
 
   def _DataSourceFromFilePattern(self, file_pattern: str, **extra: list[float]) -> NestedMap:
     """Returns a batch, usually from `GenericInput`."""
-    return BaseInputGeneratorFromFiles._ProcessRecord(self, file_pattern)
+    raise NotImplementedError(f'{type(self).__name__} has no _DataSourceFromFilePattern.')
 
   def _BuildDataSource(self) -> NestedMap:
     return self.datasource.GetNext()
@@ -108,7 +110,7 @@ def _PaddingValues(examples: tf.data.Dataset) -> NestedMap:
   return examples.element_spec.TransformWithKey(Value)
 
 
-class _OfOurs(tokenizers.InPython):
+class _OfOurs(tokenizers._InPython):
   """A tokenizer of `zoo.core.data` behind Lingvo's interface."""
 
   def __init__(self, params: hyperparams.Params, ours: data.Tokenizer) -> None:
@@ -160,7 +162,7 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     super().__init__(params)
     p = self.params
     self.tokenizer_dict = {}
-    further = p.tokenizer_dict if 'tokenizer_dict' in p else {}
+    further = p.tokenizer_dict if dormant.Given(p, 'tokenizer_dict') else {}
     for key, each in {DEFAULT_TOKENIZER_KEY: p.tokenizer, **further}.items():
       if base_layer.IsLayerParams(each):
         self.CreateChild(f'tokenizer_{key}', each.Copy().Set(name=f'tokenizer_{key}'))
@@ -197,7 +199,7 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     found = self.tokenizer if key in (None, DEFAULT_TOKENIZER_KEY) else self.tokenizer_dict.get(key)
     if found is None:
       raise errors.BadValueError(f'{self.path} has no tokenizer. See {errors.PORTING_PAGE}.')
-    return found if isinstance(found, base_layer.BaseLayer) else _OfOurs(_OfOurs.Params(), found)
+    return _OfOurs(_OfOurs.Params(), found) if isinstance(found, data.Tokenizer) else found
 
   def _InputOpBucketingArgs(self) -> dict[str, list[int]]:
     return {

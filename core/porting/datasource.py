@@ -96,7 +96,7 @@ class TFDatasetSource(DataSource):
 
 
 class TFDatasetFnInput(TFDatasetSource):
-  """The data set that a method of the input generator returns; in training, shuffled and endless."""
+  """The data set from a method of the input generator; in training, shuffled and endless."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

@@ -71,7 +71,7 @@ def GenericInput(
     repeat_count: The number of passes; -1 for one in eval mode, and otherwise no end.
     input_source_weights: For each pattern, its share of the examples.
     dynamic_padding_dimensions: Unused: any axis whose size varies is padded.
-    dynamic_padding_constants: For each tensor, in the order of `Flatten`, its padding; or none for 0.
+    dynamic_padding_constants: The padding of each tensor, as `Flatten` orders them; by default 0.
     **others: Lingvo's options that only tune its reader.
   """
   for name, value in others.items():

@@ -224,10 +224,10 @@ class StackingOverTime(base_layer.BaseLayer):
   def window_size(self) -> int:
     return self.WindowSize(self.params)
 
-  def FProp(  # type: ignore[override]
+  def FProp(
     self, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps [B, T, D] and [B, T, 1]; as in Lingvo, without theta. A frame is padded if all its are."""
+    """Stacks [B, T, D] with its [B, T, 1] paddings. As in Lingvo, it takes no theta."""
     if paddings is None:
       paddings = tf.zeros_like(inputs[..., :1], structures.FPropDtype(self.params))
     stacked_paddings = tf.reduce_min(self._Stacked(paddings, 1), axis=2, keepdims=True)

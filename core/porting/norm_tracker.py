@@ -37,13 +37,14 @@ class GradNormTracker(base_layer.BaseLayer):
   ) -> tf.Tensor:
     """Returns the gradient's factor, 0 or 1, and updates the averages unless `has_nan`."""
     p, state = self.params, self.vars
-    mean = state.log_mean / (state.total_weight + _TINY)
-    variance = state.log_mean_squared / (state.total_weight + _TINY) - mean**2
+    weight = p.decay * state.total_weight + (1 - p.decay)  # Lingvo counts this step already.
+    mean = state.log_mean / (weight + _TINY)
+    variance = state.log_mean_squared / (weight + _TINY) - mean**2
     limit = mean + p.clip_threshold * tf.sqrt(tf.maximum(variance, _TINY))
     limit = tf.maximum(limit, p.grad_norm_clip_cap_min)
     log_norm = tf.math.log1p(tf.maximum(tf.cast(grad_norm, tf.float32), p.grad_norm_lower_cap))
     is_bad = tf.constant(False) if has_nan is None else has_nan
-    rejected = tf.cast(is_bad | ((log_norm > limit) & (state.total_weight > _SETTLED)), tf.float32)
+    rejected = tf.cast(is_bad | ((log_norm > limit) & (weight > _SETTLED)), tf.float32)
     seen = tf.minimum(log_norm, limit)
     for name, value in (('log_mean', seen), ('log_mean_squared', seen**2), ('total_weight', 1.0)):
       state[name].assign_add(tf.where(is_bad, 0.0, (1 - p.decay) * (value - state[name])))

@@ -129,7 +129,8 @@ class MatplotlibFigureSummary:
     pictures = []
     for row in range(min(self._count, len(self._subplots[0][0][0]))):
       fig = Figure(self._size)
-      grid = fig.add_gridspec(*(self._grid or (len(self._subplots), 1)), **self._grid_options)
+      rows, columns = self._grid or (len(self._subplots), 1)
+      grid = fig.add_gridspec(rows, columns, **self._grid_options)
       for place, (tensors, draw) in enumerate(self._subplots):
         draw(fig, fig.add_subplot(grid[place]), *(np.asarray(x)[row] for x in tensors))
       pictures += FigureToSummary(f'{reports.Key(self._name)}/{row}', fig).value

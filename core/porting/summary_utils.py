@@ -79,12 +79,12 @@ def PrepareSequenceForPlot(tensor: tf.Tensor, padding: tf.Tensor, name: str) -> 
   return NestedMap(name=name, tensor=tf.transpose(flat, [0, 2, 1]), seq_len=SequenceLength(padding))
 
 
-def PlotSequenceFeatures(plots: Sequence[NestedMap], name: str, **kwargs: str) -> None:
+def PlotSequenceFeatures(plots: Sequence[NestedMap], name: str, xlabel: str = '') -> None:
   """Draws sequences one above another, each without its padding."""
 
-  def Draw(fig: 'Figure', axes: 'Axes', matrix: np.ndarray, length: int, **options: str) -> None:
-    plot.AddImage(fig, axes, matrix[:, :length], **options)
+  def Draw(fig: 'Figure', axes: 'Axes', matrix: np.ndarray, length: int, title: str) -> None:
+    plot.AddImage(fig, axes, matrix[:, :length], title=title, xlabel=xlabel)
 
   with plot.MatplotlibFigureSummary(name, figsize=(8, 3.5 * len(plots))) as figure:
     for each in plots:
-      figure.AddSubplot([each.tensor, each.seq_len], Draw, title=each.name, **kwargs)
+      figure.AddSubplot([each.tensor, each.seq_len], Draw, title=each.name)

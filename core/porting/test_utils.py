@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
+from absl import flags
 
 from zoo.core.graph import step_context, weights
 from zoo.core.porting import cluster_factory, sessions
@@ -23,6 +24,7 @@ class TestCase(tf.test.TestCase):
 
   def setUp(self) -> None:
     super().setUp()
+    flags.FLAGS.mark_as_parsed()  # Under pytest nothing else does, and layers may read flags.
     step_context.GetOrCreateGlobalStepVar().assign(0)
     self.addCleanup(weights.default_factory.set, weights.RandomValues())
     weights.default_factory.set(weights.RandomValues())
@@ -40,7 +42,7 @@ class TestCase(tf.test.TestCase):
       return tf.compat.v1.Session(graph=graph)
     return sessions.Session()
 
-  cached_session = test_session = session
+  cached_session = session
 
   def evaluate(self, tensors: _Result) -> _Result:
     if not tf.executing_eagerly():

@@ -101,7 +101,7 @@ def _OrInGraph(eager: Callable[..., object], name: str) -> Callable[..., object]
   return lambda *args, **kwargs: (getattr(_v1, name) if _IsInGraph() else eager)(*args, **kwargs)
 
 
-def _Session(*args: object, **kwargs: object) -> _v1.Session:
+def _Session(*args: object, **kwargs: object) -> tf.compat.v1.Session:
   if not (_IsInGraph() or kwargs.get('graph')):
     raise errors.NotSupportedError(
       f'tf.Session needs a tf.Graph of its own: layers run eagerly. See {errors.PORTING_PAGE}.'
@@ -116,7 +116,8 @@ def _Summary(name: str, lingvos: Callable[[str, tf.Tensor], None]) -> Callable[.
     has_step = len(args) > 1 or 'step' in kwargs or tf.summary.experimental.get_step() is not None
     if has_step or len(args) != 1:
       return getattr(tf.summary, name)(tag, *args, **kwargs)
-    return lingvos(tag, args[0])
+    lingvos(tag, args[0])
+    return None
 
   return Write
 
@@ -134,7 +135,7 @@ _AS_IN_TF1 = """
 AUTO_REUSE Dimension Event HistogramProto Print Summary SummaryMetadata assert_integer
 assert_positive assert_scalar assert_type assign assign_add assign_sub ceil check_numerics
 convert_to_tensor_or_indexed_slices div executing_eagerly_outside_functions floor_div floordiv
-get_default_graph gfile is_finite is_inf is_nan log log1p mod multinomial name_scope py_func
+get_default_graph gfile is_finite is_inf is_nan log log1p mod multinomial name_scope
 python_io random_normal random_uniform reciprocal resource_loader rsqrt sparse_to_dense
 squared_difference string_split to_float to_int32 to_int64 truncated_normal where_v2
 """
@@ -152,6 +153,7 @@ NAMES = {
   'nn': _Over(tf.nn, 'embedding_lookup embedding_lookup_sparse'),
   'ops': types.SimpleNamespace(colocate_with=lambda *args, **kwargs: contextlib.nullcontext()),
   'placeholder': _OrInGraph(sessions.Placeholder, 'placeholder'),
+  'py_func': tf.numpy_function,
   'random': _Over(tf.random, set_seed=seeding.SetSeed),
   'reset_default_graph': lambda: None,
   'set_random_seed': seeding.SetSeed,

@@ -68,7 +68,7 @@ class BaseTokenizer(base_layer.BaseLayer):
     raise NotImplementedError(f'{type(self).__name__} does not implement _StringsToIdsImpl.')
 
 
-class InPython(BaseTokenizer):
+class _InPython(BaseTokenizer):
   """A tokenizer that works on one string at a time, in Python."""
 
   _CUTS_BEFORE_EOS: ClassVar[bool] = False
@@ -115,7 +115,7 @@ class InPython(BaseTokenizer):
     return tf.ensure_shape(texts, [None])
 
 
-class AsciiTokenizer(InPython):
+class AsciiTokenizer(_InPython):
   """Lower-cased ASCII characters, in a fixed vocabulary of 76."""
 
   _CUTS_BEFORE_EOS = True
@@ -170,7 +170,7 @@ def _Read(path: str | None, param: str) -> bytes:
     raise errors.NotFoundError(f'Cannot read {param}: {error}') from None
 
 
-class VocabFileTokenizer(InPython):
+class VocabFileTokenizer(_InPython):
   """Whole tokens, as a vocabulary file lists them."""
 
   @classmethod
@@ -198,7 +198,7 @@ class VocabFileTokenizer(InPython):
     return self.params.tokens_delimiter.join(self._vocabulary.Spell(ids))
 
 
-class WpmTokenizer(InPython):
+class WpmTokenizer(_InPython):
   """Word pieces: characters are merged, the pair whose result comes first in the file first."""
 
   @classmethod
@@ -234,7 +234,7 @@ def _Merged(word: str, ids: Mapping[str, int]) -> list[str]:
     pieces[i : i + 2] = [pieces[i] + pieces[i + 1]]
 
 
-class SentencePieceTokenizer(InPython):
+class SentencePieceTokenizer(_InPython):
   """The pieces of a SentencePiece model."""
 
   @classmethod

@@ -5,7 +5,7 @@ i % B; H hidden size, C context size.
 """
 
 import abc
-from typing import Self
+from typing import Self, TypeAlias
 
 import tensorflow as tf
 
@@ -15,9 +15,9 @@ from zoo.core.graph import kernels, products, shapes, structures, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer import masks
 
-State = tf.Tensor | NestedMap | None
+State: TypeAlias = tf.Tensor | NestedMap | None
 # The [Q, C] contexts, the [Q, S] probabilities and the next state.
-Attended = tuple[tf.Tensor, tf.Tensor, State]
+Attended: TypeAlias = tuple[tf.Tensor, tf.Tensor, State]
 
 
 class BaseAttentionLayer(base_layer.BaseLayer):

@@ -48,6 +48,7 @@ def CheckLayer(
   exempt: Collection[str] = (),
   method: str = 'FProp',
   causal: bool | None = None,
+  time_major: bool | None = None,
 ) -> LayerReport:
   """Checks all that a layer must satisfy, and raises one `LayerCheckError` for all that it lacks.
 
@@ -58,6 +59,7 @@ def CheckLayer(
     method: What to call in place of `FProp`.
     causal: Whether it must ignore the future. By default that is told from params such as
       `is_masked`, or else from its having `ExtendStep`.
+    time_major: Whether its sequences are [T, B, ...]. By default its `TIME_MAJOR` says.
 
   Returns:
     What passed, and what was skipped and why. That is printed too.
@@ -65,7 +67,7 @@ def CheckLayer(
   known = [*properties.PROPERTIES, _TRAINING]
   for name in set(exempt) - set(known):
     raise ValueError(f'{name} is not a property. {errors.Suggest(name, known)}')
-  subject, results = Subject(params, inputs, method, causal), _Results(exempt)
+  subject, results = Subject(params, inputs, method, causal, time_major), _Results(exempt)
   for name, check in properties.PROPERTIES.items():
     results.Try(name, functools.partial(check, subject))
   results.Try(_TRAINING, lambda: _CheckTraining(subject.InTrainingMode(), results))

@@ -145,6 +145,8 @@ def _ExtendStep(subject: Subject) -> None:
   layer, theta = subject.layer, subject.layer.theta
   if not (subject.is_causal and subject.data and hasattr(layer, 'ExtendStep')):
     raise Inapplicable('it is not a causal layer with ExtendStep')
+  if subject.is_time_major:
+    raise Inapplicable('a time-major layer has no InitStates')
   sequence = subject.tensors[subject.data[0]]
   parameters = list(inspect.signature(layer.ExtendStep).parameters.values())[2:]
   required = [
@@ -176,12 +178,16 @@ def _FPropMeta(subject: Subject) -> None:
   )
   if subject.method != 'FProp' or own is base:
     raise Inapplicable('it has no FPropMeta for this method')
-  shaped = subject.inputs.Transform(lambda x: tshape.Shape(x.shape) if tf.is_tensor(x) else x)
+  shaped = subject.InOtherLayout(subject.inputs).Transform(
+    lambda x: tshape.Shape(x.shape) if tf.is_tensor(x) else x
+  )
   names = [name for name in inspect.signature(subject.layer.FProp).parameters if name in shaped]
   meta = subject.layer.FPropMeta(subject.params, *(shaped[name] for name in names))
   outputs = subject.outputs if isinstance(subject.outputs, tuple) else (subject.outputs,)
   claimed = [tuple(shape) for shape in meta.out_shapes]
   actual = [Main(each).shape for each in outputs[: len(claimed)]]
+  if subject.is_time_major:
+    actual = [(x[1], x[0], *x[2:]) if len(x) > 2 else x for x in actual]
   if claimed != actual:
     raise AssertionError(f'FPropMeta gives the shapes {claimed}, but FProp gives {actual}.')
 

@@ -33,13 +33,18 @@ class Subject:
 
   Attributes:
     layer: Its weights are moved off their initial values, since zeros hide mistakes.
-    inputs: The arguments by name.
+    inputs: The arguments by name. They and the outputs are batch-major, whatever the layer is.
     data: The paths of the inputs that are content, as opposed to paddings, masks and positions.
     is_repeatable: Whether two runs on the same inputs agree.
   """
 
   def __init__(
-    self, params: hyperparams.Params, inputs: Sequence[Tensors], method: str, causal: bool | None
+    self,
+    params: hyperparams.Params,
+    inputs: Sequence[Tensors],
+    method: str,
+    causal: bool | None,
+    time_major: bool | None = None,
   ) -> None:
     self.params = params.Copy().Set(name=params.name or 'layer')
     self.method = method
@@ -51,8 +56,11 @@ class Subject:
     self._signature = inspect.signature(getattr(self.layer, method))
     bound = self._signature.bind(None, *inputs).arguments
     named = {name: list(x) if isinstance(x, tuple) else x for name, x in list(bound.items())[1:]}
-    self.inputs = NestedMap(named).Transform(
-      lambda x: tf.convert_to_tensor(x) if isinstance(x, np.ndarray) else x
+    self.is_time_major = self.layer.TIME_MAJOR if time_major is None else time_major
+    self.inputs = self.InOtherLayout(
+      NestedMap(named).Transform(
+        lambda x: tf.convert_to_tensor(x) if isinstance(x, np.ndarray) else x
+      )
     )
     self.tensors = {path: x for path, x in self.inputs.FlattenItems() if tf.is_tensor(x)}
     self.data = [
@@ -100,7 +108,7 @@ class Subject:
   ) -> tuple[Tensors, Outputs]:
     """Like `Run`, and also gives the summaries and the auxiliary losses."""
     layer = layer or self.layer
-    inputs = self.inputs.TransformWithKey(dict(changed or {}).get)
+    inputs = self.InOtherLayout(self.inputs.TransformWithKey(dict(changed or {}).get))
     arguments: list[Tensors] = []
     for name, parameter in list(self._signature.parameters.items())[1:]:
       if name in inputs:
@@ -110,7 +118,15 @@ class Subject:
       do_eval=self.do_eval, seed=seed, draws=collections.Counter(), outputs=reports, updates=[]
     ):
       outputs = getattr(layer, self.method)(layer.theta if theta is None else theta, *arguments)
+    if self.is_time_major:
+      outputs = tf.nest.map_structure(lambda x: _Swapped(x, least_rank=3), outputs)
     return outputs, reports
+
+  def InOtherLayout(self, inputs: NestedMap) -> NestedMap:
+    """For a time-major layer, swaps time and batch in all arguments but its states."""
+    if not self.is_time_major:
+      return inputs
+    return inputs.TransformWithKey(lambda path, x: x if 'state' in path else _Swapped(x, 2))
 
   def RequireRepeatable(self) -> None:
     if not self.is_repeatable:
@@ -150,6 +166,12 @@ class Subject:
     return (
       any(flags) if flags else hasattr(self.layer, 'ExtendStep') and 'key_vec' not in self.inputs
     )
+
+
+def _Swapped(x: tf.Tensor, least_rank: int) -> tf.Tensor:
+  if not tf.is_tensor(x) or x.shape.rank < least_rank:
+    return x
+  return tf.transpose(x, [1, 0, *range(2, x.shape.rank)])
 
 
 def _AreEqual(a: Tensors, b: Tensors) -> bool:

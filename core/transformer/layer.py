@@ -5,7 +5,7 @@ from typing import Self
 import tensorflow as tf
 
 from zoo.core import base_layer, errors, hyperparams, tshape
-from zoo.core.config import checks, tree
+from zoo.core.config import checks, dormant, tree
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import lingvo_names
 from zoo.core.transformer import masks, sublayers
@@ -44,7 +44,7 @@ class TransformerLayer(base_layer.BaseLayer):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    if p.output_dim not in (0, p.input_dim):
+    if dormant.Given(p, 'output_dim') and p.output_dim not in (0, p.input_dim):
       raise errors.NotSupportedError(f'{self.path}: output_dim must be 0 or equal input_dim.')
     own = p.tr_atten_tpl if p.tr_self_atten_tpl is None else p.tr_self_atten_tpl
     own = self._Attention(own, 'multihead_self_atten').Set(is_masked=p.mask_self_atten)

@@ -5,7 +5,7 @@ from typing import Self
 import tensorflow as tf
 
 from zoo.core import activations, base_layer, errors, hyperparams, layers, tshape
-from zoo.core.config import checks
+from zoo.core.config import checks, dormant
 from zoo.core.graph import shapes
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import lingvo_names
@@ -82,7 +82,7 @@ class TransformerFeedForwardLayer(_Residual):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    if p.output_dim not in (0, p.input_dim):
+    if dormant.Given(p, 'output_dim') and p.output_dim not in (0, p.input_dim):
       raise errors.NotSupportedError(f'{self.path}: output_dim must be 0 or equal input_dim.')
     dropout = p.fflayer_tpl.dropout
     branch = p.fflayer_tpl.Copy().Set(

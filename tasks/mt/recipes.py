@@ -77,7 +77,7 @@ def Rnmt(
   label_smoothing: float = 0.1,
   task: type[TranslationTask] = TranslationTask,
 ) -> hyperparams.Params:
-  """RNMT+, with one table for both embeddings and the softmax. The arguments are `Transformer`'s."""
+  """RNMT+, with one table for both embeddings and the softmax. See `Transformer`."""
   p = _WithOneTable(task, vocab_size, model_dim, label_smoothing)
   p.Set(encoder=rnmt.RnmtEncoder.Params(), decoder=rnmt.RnmtDecoder.Params())
   for side in (p.encoder, p.decoder):
