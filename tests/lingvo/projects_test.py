@@ -53,10 +53,11 @@ def test_lingvos_checkpoint_gives_its_loss_and_outputs_and_trains_on(
     run_trainer(*flags, '--job=decoder_once_Test@150')
     lines = (tmp_path / 'decoder_test/decoder_out_000000150').read_text().splitlines()
     found = [line.split(' hyp0: ')[1].split(' hyp1: ')[0].split(' score0: ') for line in lines]
-    assert [text for text, _ in found] == [
-      x.replace(' ', '').replace('▁', ' ').strip() for x in expected['best']
-    ]
-    np.testing.assert_allclose([float(x) for _, x in found], expected['scores'], atol=1e-4)
+    best = [x.replace(' ', '').replace('▁', ' ').strip() for x in expected['best']]
+    # Lingvo read the examples in an order of its own.
+    texts, scores = zip(*sorted(zip(best, expected['scores'], strict=True)), strict=True)
+    assert tuple(text for text, _ in sorted(found)) == texts
+    np.testing.assert_allclose([float(x) for _, x in sorted(found)], scores, atol=1e-4)
   printed = run_trainer(*flags, '--model_params_override=train.max_steps:152')
   assert 'Resuming from step 150' in printed.err
   assert toy.Tensors(tmp_path)['global_step'] == 152

@@ -64,6 +64,6 @@ if __name__ == '__main__':
 
   with tf.Graph().as_default(), tf.Session() as session:
     session.run(user_params.WriteData())
-  for model, count in (('Classifier', 4), ('Punctuator', 2), ('Transformer', 2)):
+  for model, count in (('Classifier', 1), ('Punctuator', 2), ('Transformer', 2)):
     if model in (sys.argv[1:] or [model]):
       _Record(model, count)

@@ -64,7 +64,8 @@ class Classifier(base_model_params.SingleTaskModelParams):
 
   def Test(self):
     p = pictures.MnistTestInput.Params()
-    return p.Set(ckpt=str(DATA / 'mnist'), num_samples=14, batch_size=4)
+    # One batch: the loss weighs batches equally, and Lingvo deals the examples to them at random.
+    return p.Set(ckpt=str(DATA / 'mnist'), num_samples=14, batch_size=16)
 
   def Task(self):
     p = classifier.ModelV1.Params().Set(name='lenet', dropout_prob=0.2)
