@@ -16,13 +16,13 @@ class SecondsBuckets(data.Batching):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('seconds', 30.0, 'The audio in a batch, padding included.', validator=checks.POSITIVE)
-    p.Define('sample_rate', 16000, "The codec's.", validator=checks.POSITIVE_INT)
+    p.Define('batch_size', 30.0, 'Seconds in a batch, padding included.', validator=checks.POSITIVE)
+    p.Define('sample_rate', 16000, "That of the task's codec.", validator=checks.POSITIVE_INT)
     return p
 
   def Buckets(self) -> list[tuple[int, int]]:
     p, buckets, seconds = self.params, [], _SHORTEST_SECONDS
-    while seconds < p.seconds:
-      buckets.append((round(seconds * p.sample_rate), int(p.seconds / seconds)))
+    while seconds < p.batch_size:
+      buckets.append((round(seconds * p.sample_rate), int(p.batch_size / seconds)))
       seconds *= _GROWTH
     return [*buckets, (_LONGEST_SECONDS * p.sample_rate, 1)]

@@ -69,9 +69,10 @@ class SpeechCodec(data.Codec):
     self.tokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
 
   def ExampleSchema(self) -> schema.Schema:
+    # The labels come first to count as the tokens. The samples, being longer, choose the bucket.
     return {
+      'labels': data.Field(np.int32, [None]),
       'samples': data.Field(np.int16, [None]),
-      'labels': data.Field(np.int32, [None], time_axis=None),
       'reference': data.Field(str),
     }
 
@@ -147,7 +148,7 @@ class SpeechCodec(data.Codec):
       if audio.Seconds(recording, record.place) > most:
         fault = f'longer than {most:g} seconds'
       else:
-        samples = _AsInt16(audio.Read(recording, self.params.sample_rate, record.place), place)
+        samples = AsInt16(audio.Read(recording, self.params.sample_rate, record.place), place)
         fault = self._Fault(samples, labels, is_training)
     except audio.UnreadableError as error:
       fault, place = 'unreadable', str(error)
@@ -177,7 +178,7 @@ class SpeechCodec(data.Codec):
     p, rest = self.params, _NO_SAMPLES
     most, pause = round(p.max_seconds * p.sample_rate), round(_PAUSE_SECONDS * p.sample_rate)
     for block in audio.Blocks(audio.OfRecord(record, has_text=False), p.sample_rate, record.place):
-      rest = np.concatenate([rest, _AsInt16(block, record.place)])
+      rest = np.concatenate([rest, AsInt16(block, record.place)])
       while len(rest) > most:
         sums = np.cumsum(np.square(rest[most // 2 : most], dtype=np.float64))
         cut = most // 2 + pause // 2 + int(np.argmin(sums[pause:] - sums[:-pause]))
@@ -194,7 +195,8 @@ class SpeechCodec(data.Codec):
     return (line.strip(),)
 
 
-def _AsInt16(samples: np.ndarray, place: str) -> np.ndarray:
+def AsInt16(samples: np.ndarray, place: str) -> np.ndarray:
+  """Samples from -1 to 1 as they are stored. `place` is for the warning if they are clipped."""
   if np.abs(samples).max(initial=0) > _LOUDEST:
     data.Note('Recordings whose samples go far beyond -1 to 1, and are clipped', place, warn=True)
   return np.clip(np.rint(samples * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1).astype(np.int16)

@@ -1,6 +1,5 @@
 """The task of transcribing recordings with CTC."""
 
-import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -52,7 +51,7 @@ class CtcRecognizer(codec_task.CodecTask):
     p.Define('frontend', mel, 'Waveforms to features. Its sample rate comes from the codec.')
     p.Define('feature_norm', bn_layers.UtteranceNormLayer.Params(), 'Normalizes the features.')
     p.Define('specaugment', spectrum_augmenter.SpectrumAugmenter.Params(), 'Masks them to train.')
-    p.decode.batching = batching.SecondsBuckets.Params().Set(seconds=60.0)
+    p.decode.batching = batching.SecondsBuckets.Params().Set(batch_size=60.0)
     scoring.DefineNormalization(p.decode)
     p.train.early_stop.metric_history.Set(metric='wer', jobname='decoder_dev', minimize=True)
     return p
@@ -68,11 +67,12 @@ class CtcRecognizer(codec_task.CodecTask):
     self.CreateChild('encoder', p.encoder.Copy().Set(input_dim=bins))
     sizes = {'input_dim': self.encoder.OutputDim(), 'output_dim': self.codec.tokenizer.vocab_size + 1}
     self.CreateChild('ctc_proj', layers.FCLayer.Params().Set(activation='NONE', **sizes))
-    frame_ms = p.frontend.frame_step_ms * getattr(self.encoder, 'stride', math.nan)
-    if frame_ms > p.codec.frame_ms:
-      raise errors.BadValueError(
-        f'The encoder gives a vector every {frame_ms:g} ms. Set task.codec.frame_ms to that.'
-      )
+    if isinstance(self.encoder, encoder.ConformerEncoder):
+      frame_ms = p.frontend.frame_step_ms * self.encoder.stride
+      if frame_ms > p.codec.frame_ms:
+        raise errors.BadValueError(
+          f'The encoder gives a vector every {frame_ms:g} ms. Set task.codec.frame_ms to that.'
+        )
 
   def Spectrogram(
     self, theta: NestedMap, waveforms: tf.Tensor, lengths: tf.Tensor
@@ -120,6 +120,38 @@ class CtcRecognizer(codec_task.CodecTask):
     predictions = self.ComputePredictions(theta, input_batch)
     return ctc.BestPath(predictions.ctc_logits, predictions.paddings)
 
+  def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
+    """The state before the first sample of a stream."""
+    if not self.params.feature_norm.cumulative:
+      raise errors.NotSupportedError(
+        'This model sees the whole recording, so it cannot stream. Train one that is causal, such '
+        'as asr.manifest.StreamingConformerTiny.'
+      )
+    return NestedMap(
+      feature_norm=self.feature_norm.zero_state(batch_size),
+      encoder=self.encoder.zero_state(batch_size),
+    )
+
+  def StreamStep(
+    self, theta: NestedMap, waveforms: tf.Tensor, lengths: tf.Tensor, state0: NestedMap
+  ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
+    """The `ctc_logits` of further frames, their paddings, and the next state.
+
+    Args:
+      theta: The weights.
+      waveforms: [B, samples], which make a multiple of the encoder's `chunk_size` frames. They
+        start where the first of those does, and so overlap the waveforms of the step before.
+      lengths: [B], the real samples of each. Only a stream's last step may have padding.
+      state0: From `zero_state` or the step before.
+    """
+    x, paddings = self.Spectrogram(theta, waveforms, lengths)
+    state = NestedMap()
+    x, _, state.feature_norm = self.feature_norm.StreamStep(
+      theta.feature_norm, x, paddings, state0.feature_norm
+    )
+    encoded, state.encoder = self.encoder.StreamStep(theta.encoder, x, paddings, state0.encoder)
+    return self.ctc_proj.FProp(theta.ctc_proj, encoded.hidden), encoded.paddings, state
+
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     out = self.Transcribe(theta, input_batch)._asdict()
     if 'reference' in input_batch:
@@ -145,10 +177,15 @@ class CtcRecognizer(codec_task.CodecTask):
 
   def Inference(self) -> dict[str, signatures.Function]:
     """`serving_default` maps `waveforms` and their `lengths` to `text` and its `score`."""
-    tokenizer = graph_tokenizers.Of(self.codec.tokenizer)
+    p, tokenizer = self.params.codec, graph_tokenizers.Of(self.codec.tokenizer)
 
     def Serve(waveforms: tf.Tensor, lengths: tf.Tensor) -> signatures.Outputs:
-      with step_context.Evaluating(self.clock):
+      fits = tf.debugging.assert_less_equal(
+        tf.shape(waveforms)[1],
+        round(p.max_seconds * p.sample_rate),
+        f'A waveform may last {p.max_seconds:g} seconds at most.',
+      )
+      with tf.control_dependencies([fits]), step_context.Evaluating(self.clock):
         found = self.Transcribe(self.theta, NestedMap(waveforms=waveforms, lengths=lengths))
       text = tokenizer.Decode(signatures.BestIds(found._asdict()))
       return {'text': text, 'score': found.scores[:, 0]}
@@ -160,8 +197,8 @@ class CtcRecognizer(codec_task.CodecTask):
     made = signatures.Signatures({signatures.DEFAULT: tf.function(Serve, specs, autograph=False)})
     made.resources.append(tokenizer)
     made.notes.append(
-      f'{signatures.DEFAULT} takes mono waveforms from -1 to 1, at '
-      f'{self.params.codec.sample_rate:,} samples a second, and their lengths.'
+      f'{signatures.DEFAULT} takes mono waveforms from -1 to 1, at {p.sample_rate:,} samples a '
+      f'second and of up to {p.max_seconds:g} seconds, and their lengths.'
     )
     return made
 

@@ -1,6 +1,6 @@
 """Recognizers as params."""
 
-from zoo.core import batch_major_attention, conformer_layer, hyperparams, layers, optimizer
+from zoo.core import batch_major_attention, conformer_layer, hyperparams, layers, optimizer, schedule
 from zoo.core.graph import weights
 from zoo.core.training import options
 from zoo.tasks.asr import encoder, joint, model
@@ -16,7 +16,17 @@ def Conformer(
   subsampling_channels: int,
   dropout: float,
 ) -> hyperparams.Params:
-  """The paper's encoder: relative positions, batch norm, and attention to the whole recording."""
+  """The encoder of Gulati et al. (2020), with relative positions, batch norm and full attention.
+
+  Args:
+    num_layers: Number of Conformer layers.
+    model_dim: Model size D.
+    hidden_dim: Of the feed-forward layers.
+    num_heads: Number of heads N.
+    kernel_size: The frames that a depthwise convolution spans.
+    subsampling_channels: Of the two convolutions that keep one frame in four.
+    dropout: The rate of every dropout.
+  """
   layer = conformer_layer.ConformerLayer.CommonParams(
     input_dim=model_dim,
     atten_num_heads=num_heads,
@@ -90,6 +100,21 @@ def TrainWithMuon(
   matrices = r'^(?!.*/(subsampling_\d+|depthwise_conv|ctc_proj)/).*/w/var$'
   update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=matrices, weight_decay=0.01)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
+
+
+def TrainAsInThePaper(p: hyperparams.Params) -> hyperparams.Params:
+  """Its SpecAugment, and Adam with a rate that peaks at 0.05 / sqrt(D) after 10,000 steps."""
+  p.specaugment.Set(freq_mask_count=2, freq_mask_max_bins=27, time_mask_count=10)
+  p.specaugment.Set(use_dynamic_time_mask_max_frames=True, time_mask_max_ratio=0.05)
+  warmup_steps, model_dim = 10_000, p.encoder.layer_tpl.input_dim
+  rates = schedule.TransformerSchedule.Params().Set(warmup_steps=warmup_steps, model_dim=model_dim)
+  p.train.Set(
+    optimizer=optimizer.Adam.ParamsB(),
+    learning_rate=0.05 * warmup_steps**0.5,
+    lr_schedule=rates,
+    l2_regularizer_weight=1e-6,
+  )
+  return p
 
 
 def _Plain(atten: hyperparams.Params) -> hyperparams.Params:

@@ -1,21 +1,14 @@
 """A recognizer for your own recordings: `train.jsonl` and the like in `--data_dir`."""
 
 from zoo import model_registry
-from zoo.core import base_model_params, data, errors, hyperparams
+from zoo.core import base_model_params, data, hyperparams
 from zoo.tasks.asr import batching, corpora, recipes
-
-_FORMATS = {
-  'manifest': corpora.Manifest,
-  'kaldi': corpora.Kaldi,
-  'librispeech': corpora.LibriSpeech,
-}
 
 
 @model_registry.RegisterSingleTaskModel
 class ConformerTiny(base_model_params.SingleTaskModelParams):
   """A Conformer of 4 layers of width 96 on your own recordings, from 20 minutes of them up."""
 
-  FORMAT = 'manifest'
   VOCAB_SIZE = 256
   NUM_LAYERS = 4
   DECODER_LAYERS = 1
@@ -60,12 +53,16 @@ class ConformerTiny(base_model_params.SingleTaskModelParams):
     return recipes.TrainWithMuon(p, self.LEARNING_RATE, self.WARMUP_STEPS)
 
   def _Corpus(self) -> hyperparams.Params:
-    if self.FORMAT not in _FORMATS:
-      raise errors.BadValueError(
-        f'FORMAT cannot be {self.FORMAT!r}. {errors.Suggest(self.FORMAT, _FORMATS)}'
-      )
-    return _FORMATS[self.FORMAT].Params()
+    return corpora.Manifest.Params()
 
   def _Input(self, split: str) -> hyperparams.Params:
-    buckets = batching.SecondsBuckets.Params().Set(seconds=self.BATCH_SECONDS)
+    buckets = batching.SecondsBuckets.Params().Set(batch_size=self.BATCH_SECONDS)
     return data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split, batching=buckets)
+
+
+@model_registry.RegisterSingleTaskModel
+class StreamingConformerTiny(ConformerTiny):
+  """ConformerTiny with a causal encoder and CTC alone, which streams 320 ms at a time."""
+
+  DECODER_LAYERS = 0
+  CHUNK_SIZE = 8
