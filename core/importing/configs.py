@@ -1,6 +1,6 @@
 """Checking another program's config: one error lists everything that cannot be followed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from zoo.core import errors
@@ -46,14 +46,6 @@ class Config:
     self.Refuse(f'{key} must be a number, not {value!r}')
     return 1.0
 
-  def Rate(self, key: str) -> float:
-    """A number from 0 up to 1, such as a dropout's."""
-    rate = self.Number(key)
-    if 0 <= rate < 1:
-      return rate
-    self.Refuse(f'{key} must be at least 0 and below 1')
-    return 0.0
-
   def Flag(self, key: str) -> bool:
     value = self.values.get(key, False)
     if not isinstance(value, bool):
@@ -83,12 +75,6 @@ class Config:
       if key in self and self.values[key] not in values:
         there = f' (only {", ".join(map(repr, values))})' if values else ''
         self.Refuse(f'{key} = {self.values[key]!r:.100} is not implemented{there}')
-
-  def RefuseOthers(self, known: Collection[str]) -> None:
-    """Refuses each key that is not among the known ones."""
-    for key, value in self.values.items():
-      if key not in known:
-        self.Refuse(f'{key} = {value!r:.100} is not implemented. If it does not matter, remove it')
 
   def Refuse(self, problem: str) -> None:
     self._problems.append(problem)

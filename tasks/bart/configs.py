@@ -81,7 +81,7 @@ def Read(source: Source, generation_keys: Collection[str]) -> Config:
     fixed['share_encoder_decoder_embeddings'] = True
   config.RequireAmong({key: [value] for key, value in fixed.items()})
   read = ['model_type', 'architectures', 'decoder_vocab_size', *defaults, *generation_keys]
-  config.RefuseOthers([*read, *fixed, *_HARMLESS.split()])
+  RefuseOthers(config, [*read, *fixed, *_HARMLESS.split()])
   return config
 
 
@@ -97,7 +97,10 @@ def ShapeOf(config: Config) -> Shape:
       config.Refuse(f'{side}_attention_heads = {stack.num_heads} does not divide d_model = {dim}')
   if kind == 'marian' and dim % 2:
     config.Refuse(f'd_model = {dim} must be even, for sines and cosines')
-  rates = {key: config.Rate(key) for key in DROPOUTS}
+  rates = {key: config.Number(key) for key in DROPOUTS}
+  for key, rate in rates.items():
+    if not 0 <= rate < 1:
+      config.Refuse(f'{key} must be at least 0 and below 1')
   tied, shared = map(config.Flag, ('tie_word_embeddings', 'share_encoder_decoder_embeddings'))
   has_two_sizes = not shared and 'decoder_vocab_size' in config
   shape = Shape(
@@ -117,3 +120,9 @@ def ShapeOf(config: Config) -> Shape:
   )
   config.Check()
   return shape
+
+
+def RefuseOthers(config: Config, known: Collection[str]) -> None:
+  for key, value in config.values.items():
+    if key not in known:
+      config.Refuse(f'{key} = {value!r:.100} is not implemented. If it does not matter, remove it')

@@ -3,11 +3,12 @@
 Their `min_length` and `max_length` count the token that starts the decoder. Our lengths do not.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from zoo.core import errors, hyperparams, search
 from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Source
+from zoo.tasks.bart import configs
 
 FILE = 'generation_config.json'
 Settings = dict[str, float | list[list[int]] | list[int]]
@@ -54,9 +55,7 @@ target_lookbehind transformers_version use_cache"""
 KEYS = frozenset([*_DEFAULTS, *_OPTIONAL.split(), *_OFF, *_OFF_IF_SAMPLING, *_HARMLESS.split()])
 
 
-def Configure(
-  source: Source, model: Config, rows: int, decode: hyperparams.Params, own: Collection[str] = ()
-) -> None:
+def Configure(source: Source, model: Config, rows: int, decode: hyperparams.Params) -> None:
   """Sets the search, its rules and, if the source has one, the length limit.
 
   Args:
@@ -64,13 +63,11 @@ def Configure(
     model: Its `config.json`.
     rows: How many ids the decoder has.
     decode: The params to set.
-    own: The keys that the family reads for itself.
   """
   name = FILE if source.Find(FILE) else 'config.json'
   given = {key: x for key, x in source.Json(name).items() if name == FILE or key in KEYS}
-  given = {key: x for key, x in given.items() if key not in own}
   config = Config(given, f'The {name} of {source.name}', _DEFAULTS)
-  config.RefuseOthers(KEYS)
+  configs.RefuseOthers(config, KEYS)
   eos, start = model.Size('eos_token_id', 0), model.Size('decoder_start_token_id', 0)
   ends = [eos, [eos]]
   config.RequireAmong(

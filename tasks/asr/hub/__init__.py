@@ -1,1 +1,0 @@
-"""What the recognizers from Hugging Face share."""
