@@ -30,7 +30,7 @@ class Streams:
       _current.reset(token)
 
   def Read(self, make: Callable[[], tf.data.Dataset]) -> tf.types.experimental.TensorLike:
-    """The next element, in any structure, of the data set, which is made when the first batch reads it."""
+    """The next element of the data set, which is made when the first batch reads it."""
     if self._reads == len(self._opened):
       self._Open(make)
     self._reads += 1
