@@ -76,6 +76,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
     super().__init__(params)
     self._iterator: Iterator[NestedMap] | None = None
     self._signature: NestedMap | None = None
+    self._pending: NestedMap | None = None
     self._streams = streams.Streams()
     self.epoch_seed = 0
     self.CreateDatasource()
@@ -100,7 +101,9 @@ class BaseInputGenerator(base_layer.BaseLayer):
     self._iterator, self._streams = None, streams.Streams()
 
   def GetPreprocessedInputBatch(self) -> NestedMap:
-    """The next batch."""
+    """The next batch. The trainer's batches pass through an override of this method."""
+    if self._pending is not None:
+      return self._PreprocessInputBatch(self._pending)
     if self._iterator is None:
       with self._streams.ForOneBatch():
         made = self._InputBatch()
@@ -174,6 +177,14 @@ class BaseInputGenerator(base_layer.BaseLayer):
     size = self.params.num_samples
     return count * schema.CountRows(self.BatchSchema(), features) / size if size else None
 
+  def _Preprocessed(self, made: NestedMap) -> NestedMap:
+    """What `GetPreprocessedInputBatch` gives when `made` is the next batch."""
+    self._pending = NestedMap(made)
+    try:
+      return self.GetPreprocessedInputBatch()
+    finally:
+      self._pending = None
+
   def _OnePass(self, seed: int, skipped: int, do_eval: bool) -> tuple[Iterator[NestedMap], bool]:
     """The batches of one pass, and whether that pass is taken to end."""
     read = streams.Streams(0 if do_eval else self.epoch_seed)
@@ -182,7 +193,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
       tf.compat.v1.get_default_graph().seed = seed % 2**31
       with read.ForOneBatch():
         made = self._InputBatch()
-      return self._PreprocessInputBatch(NestedMap(made)) if isinstance(made, dict) else None
+      return self._Preprocessed(made) if isinstance(made, dict) else None
 
     if self.params.resettable:
       self.Reset()
@@ -190,7 +201,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
       # A kernel keeps its random state, so tracing anew is what makes each pass start the same.
       traced = tf.function(Build, autograph=False).get_concrete_function()
       if traced.structured_outputs is None:
-        dataset = self._InputBatch().map(lambda x: self._PreprocessInputBatch(NestedMap(x)))
+        dataset = self._InputBatch().map(self._Preprocessed)
         self._signature = dataset.element_spec
         return iter(dataset.skip(skipped)), True
     if _ITERATOR_OPS & {op.type for op in traced.graph.get_operations()}:

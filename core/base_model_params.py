@@ -62,13 +62,16 @@ def _Owner(cls: type, name: str) -> type:
 
 
 def DatasetNames(cls: type) -> list[str]:
-  return [
+  """Class methods count only under the usual three names, as others may be helpers."""
+  methods = [
     name
     for name, method in inspect.getmembers(cls, inspect.isfunction)
     if not name.startswith('_')
     and not hasattr(SingleTaskModelParams, name)
-    and list(inspect.signature(method).parameters) == ['self']
+    and list(inspect.signature(method).parameters) in (['self'], ['cls'])
   ]
+  of_class = [x for x in ('Train', 'Dev', 'Test') if inspect.ismethod(getattr(cls, x, None))]
+  return sorted(methods + of_class)
 
 
 def FindDataset(name: str, known: Collection[str]) -> str:

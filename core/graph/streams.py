@@ -2,11 +2,15 @@
 
 import contextlib
 import contextvars
+import weakref
 from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
 _current = contextvars.ContextVar['Streams | None']('streams', default=None)
+# The Python functions that a data set calls live as long as its trace, and an iterator's threads
+# call them until it is destroyed. So the trace of a dropped iterator waits here for the next one.
+_retired_traces: list[Callable[[], tf.data.Dataset]] = []
 
 
 class Streams:
@@ -15,7 +19,7 @@ class Streams:
   def __init__(self, seed: int | None = None) -> None:
     """`seed` decides every shuffle, also those that have no seed of their own."""
     self._seed, self._reads = seed, 0
-    self._opened: list[tuple[tf.data.Iterator, Callable[[], tf.data.Dataset]]] = []
+    self._opened: list[tf.data.Iterator] = []
 
   @property
   def is_used(self) -> bool:
@@ -34,7 +38,7 @@ class Streams:
     if self._reads == len(self._opened):
       self._Open(make)
     self._reads += 1
-    return self._opened[self._reads - 1][0].get_next()
+    return self._opened[self._reads - 1].get_next()
 
   def _Open(self, make: Callable[[], tf.data.Dataset]) -> None:
     def Seeded() -> tf.data.Dataset:
@@ -42,10 +46,12 @@ class Streams:
         tf.compat.v1.get_default_graph().seed = self._seed
       return make()
 
+    _retired_traces.clear()
     with tf.init_scope():
-      # The trace is kept, since the Python functions that a data set calls live as long as it.
       traced = tf.function(Seeded, autograph=False).get_concrete_function()
-      self._opened.append((iter(traced()), traced))
+      iterator = iter(traced())
+    weakref.finalize(iterator, _retired_traces.append, traced)
+    self._opened.append(iterator)
 
 
 def Current() -> Streams | None:

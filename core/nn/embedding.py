@@ -13,7 +13,9 @@ from zoo.core.nested_map import NestedMap
 def CheckedIds(ids: shapes.TensorLike, size: int) -> tf.Tensor:
   """Returns integer `ids`, having checked that they index a table of `size` rows."""
   ids = tf.cast(ids, tf.int32)
-  return shapes.with_dependencies([shapes.assert_between(ids, 0, size)], ids)
+  report = [f'Expected ids in [0, {size}) for an embedding table of that size, but got', ids]
+  is_known = tf.reduce_all((ids >= 0) & (ids < size))
+  return shapes.with_dependencies([shapes.Assert(is_known, report)], ids)
 
 
 class SimpleEmbeddingLayer(base_layer.BaseLayer):

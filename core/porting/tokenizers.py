@@ -177,7 +177,9 @@ class VocabFileTokenizer(_InPython):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('token_vocab_filepath', None, 'That file.', validator=checks.TEXT)
-    p.Define('tokens_delimiter', ' ', 'What separates tokens; empty for single characters.')
+    p.Define(
+      'tokens_delimiter', ' ', 'Each of its bytes separates tokens; empty for bytes.'
+    )
     p.Define('load_token_ids_from_vocab', True, 'A second column of whole numbers gives the ids.')
     return p
 
@@ -190,8 +192,9 @@ class VocabFileTokenizer(_InPython):
     return self._vocabulary.bos, self._vocabulary.eos
 
   def _Encode(self, text: bytes) -> list[int]:
-    line, delimiter = text.decode(errors='replace'), self.params.tokens_delimiter
-    tokens = filter(None, line.split(delimiter) if delimiter else line)
+    delimiters = re.escape(self.params.tokens_delimiter.encode())
+    found = re.findall(b'[^%s]+' % delimiters if delimiters else b'.', text, re.DOTALL)
+    tokens = (each.decode(errors='surrogateescape') for each in found)
     return [self._vocabulary.ids.get(token, self._vocabulary.unk) for token in tokens]
 
   def _Decode(self, ids: list[int]) -> str:

@@ -167,8 +167,8 @@ class _Stack(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('num_layers', 1, 'Number of layers.', validator=checks.POSITIVE_INT)
-    p.Define('num_input_nodes', -1, "Input size D; -1 for the first cell's own.")
-    p.Define('num_output_nodes', -1, "Output size M; -1 for the last cell's own.")
+    p.Define('num_input_nodes', -1, "If set, the first layer's input size; it then has no skip.")
+    p.Define('num_output_nodes', -1, "If set, the last layer's output size; it then has no skip.")
     p.Define('skip_start', 1, 'The first layer, from 0, to add its input to its output; or -1.')
     p.Define('cell_tpl', cells.LSTMCellSimple.Params(), 'One cell, or a list of one a layer.')
     p.Define('dropout', layers.DropoutLayer.Params(), 'On the output of each layer.')
@@ -191,9 +191,11 @@ class _Stack(base_layer.BaseLayer):
     if p.num_output_nodes > 0:
       chosen[-1].num_output_nodes = p.num_output_nodes // directions
     for i, (below, above) in enumerate(itertools.pairwise(chosen)):
-      if below.num_output_nodes * directions != above.num_input_nodes:
+      if directions > 1:
+        above.num_input_nodes = below.num_output_nodes * directions
+      elif below.num_output_nodes != above.num_input_nodes:
         raise errors.BadValueError(
-          f'{self.path}: layer {i} gives {below.num_output_nodes * directions} features, but the '
+          f'{self.path}: layer {i} gives {below.num_output_nodes} features, but the '
           f'next cell has num_input_nodes={above.num_input_nodes}.'
         )
     return chosen
@@ -201,8 +203,11 @@ class _Stack(base_layer.BaseLayer):
   def _AfterLayer(
     self, theta: NestedMap, index: int, inputs: tf.Tensor, outputs: tf.Tensor
   ) -> tf.Tensor:
+    p = self.params
     outputs = self.dropout.FProp(theta.dropout, outputs)
-    skips = 0 <= self.params.skip_start <= index and inputs.shape[-1] == outputs.shape[-1]
+    first = max(p.skip_start, 1) if p.num_input_nodes > 0 else p.skip_start
+    end = p.num_layers - 1 if p.num_output_nodes > 0 else p.num_layers
+    skips = p.skip_start >= 0 and first <= index < end and inputs.shape[-1] == outputs.shape[-1]
     return self._CastToFPropDtype(inputs) + outputs if skips else outputs
 
 

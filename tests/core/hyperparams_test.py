@@ -186,7 +186,6 @@ def test_a_wildcard_override_turns_every_relu_into_a_glu():
     ('num_layers:2.5', 'expected a whole number'),
     ('final_layer_norm:maybe', 'expected True or False'),
     ('layernorm_tpl:LayerNrom', 'Did you mean LayerNorm'),
-    ('qdomain.default:None', 'porting.md'),
     ("name:'open", 'unbalanced quote'),
     ('*nothing:1', 'matches no param'),
   ],
@@ -194,6 +193,12 @@ def test_a_wildcard_override_turns_every_relu_into_a_glu():
 def test_a_bad_override_says_why(text, message):
   with pytest.raises(errors.UserError, match=message):
     _Overridden(_Stack(), text)
+
+
+def test_an_override_may_name_a_feature_that_is_left_out_but_not_turn_it_on():
+  _Overridden(_Stack(), 'qdomain.default:None').Instantiate()
+  with pytest.raises(errors.UserError, match='porting.md'):
+    _Overridden(_Stack(), 'qdomain.default:1').Instantiate()
 
 
 def test_an_override_file_may_have_a_bom_and_crlf(tmp_path):

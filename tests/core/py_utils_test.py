@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from zoo import compat
-from zoo.core import layers, py_utils
+from zoo.core import errors, gpipe, layers, py_utils
 
 
 def test_static_shape_checks():
@@ -54,8 +54,8 @@ def test_compat_has_tf2_and_the_common_tf1_names():
 def test_what_is_left_out_points_at_the_porting_page():
   with pytest.raises(AttributeError, match='porting.md'):
     _ = compat.get_variable
-  with pytest.raises(ImportError, match='porting.md'):
-    from zoo.core import quant_utils  # noqa: F401
+  with pytest.raises(errors.NotSupportedError, match='porting.md'):
+    gpipe.PipeliningLayer.Params()
   with pytest.raises(AttributeError, match='porting.md'):
     layers.ProjectionLayer.Params().apply_pruning = True
 

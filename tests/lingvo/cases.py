@@ -124,10 +124,14 @@ def Bidirectional(kit, names, **settings):
   resized={'kind': 'StackedFRNNLayerByLayer', 'outputs': 4, 'num_output_nodes': 2},
   two_ways={'kind': 'StackedBiFRNNLayerByLayer', 'outputs': 2},
   two_ways_resized={'kind': 'StackedBiFRNNLayerByLayer', 'outputs': 2, 'num_output_nodes': 6},
+  same_size={'kind': 'StackedFRNNLayerByLayer', 'outputs': 4, 'num_output_nodes': 4},
+  from_the_first={'kind': 'StackedFRNNLayerByLayer', 'outputs': 3, 'inputs': 3, 'skip_start': 0},
+  two_ways_same_size={'kind': 'StackedBiFRNNLayerByLayer', 'outputs': 2, 'num_output_nodes': 4},
+  two_ways_widened={'kind': 'StackedBiFRNNLayerByLayer', 'outputs': 4},
 )
-def Stack(kit, kind, outputs, **settings):
+def Stack(kit, kind, outputs, inputs=4, **settings):
   p = getattr(kit.rnn_layers, kind).Params().Set(num_layers=3, num_input_nodes=3, **settings)
-  rnn = kit.Build(p.Set(cell_tpl=_Cell(kit, inputs=4, outputs=outputs)))
+  rnn = kit.Build(p.Set(cell_tpl=_Cell(kit, inputs=inputs, outputs=outputs)))
   return rnn.FProp(rnn.theta, *_Sequence(kit))
 
 
@@ -313,14 +317,18 @@ def Bleu(kit):
 _WORDS = '<unk> <s> </s> ▁ a b c ab bc ▁a ▁ab é'
 
 
+_FROM_FILE = {
+  'kind': 'VocabFileTokenizer',
+  'file': 'token_vocab_filepath',
+  'load_token_ids_from_vocab': False,
+}
+
+
 @Case(
   ascii={'kind': 'AsciiTokenizer'},
-  words={
-    'kind': 'VocabFileTokenizer',
-    'file': 'token_vocab_filepath',
-    'load_token_ids_from_vocab': False,
-    'pad_to_max_length': False,
-  },
+  words={**_FROM_FILE, 'pad_to_max_length': False},
+  delimiters={**_FROM_FILE, 'tokens_delimiter': 'b '},
+  no_delimiter={**_FROM_FILE, 'tokens_delimiter': ''},
   pieces={'kind': 'WpmTokenizer', 'file': 'vocab_filepath'},
   short_pieces={'kind': 'WpmTokenizer', 'file': 'vocab_filepath', 'pad_to_max_length': False},
 )

@@ -54,6 +54,17 @@ def test_training_is_shuffled_by_the_seed_and_resumes_exactly(words):
   assert _FirstWords(words.Instantiate().TrainingBatches(2), 12) != _FirstWords(batches)
 
 
+def test_an_override_of_the_next_batch_serves_training_and_evaluation(words):
+  class Shouted(_Words):
+    def GetPreprocessedInputBatch(self):
+      batch = super().GetPreprocessedInputBatch()
+      return NestedMap(batch, words=tf.strings.upper(batch.words))
+
+  source = words.Set(cls=Shouted).Instantiate()
+  assert _FirstWords(source.EvalBatches()) == [b'BC', b'AD', b'F']
+  assert b''.join(_FirstWords(source.TrainingBatches(1), 3)).isupper()
+
+
 def test_eager_batches_go_on_until_reset(words):
   source = words.Set(repeat_count=1, file_buffer_size=1).Instantiate()
   for _ in range(2):

@@ -74,8 +74,8 @@ def test_lingvos_params_text_reads_onto_the_model(recorded):
   p = model_registry.GetParams(KEY, 'Train')
   left_out = p.FromLingvoText((recorded / 'params.txt').read_text())
   assert (p.task.train.learning_rate, p.train.max_steps, p.task.stack.mdl_dim) == (0.02, 50, 16)
-  assert {'task.emb.apply_pruning', 'task.train.tpu_steps_per_loop'} <= set(left_out)
-  assert 'task.stack.num_layers' not in left_out
+  assert 'cluster.cls' in left_out
+  assert {'task.stack.num_layers', 'task.emb.apply_pruning'}.isdisjoint(left_out)
   assert len(p.Instantiate().GetTask().vars.Flatten()) == len(
     json.loads((recorded / 'variables.json').read_text())['theta_to_checkpoint_name']
   )

@@ -32,6 +32,18 @@ def test_a_module_whose_name_only_ends_in_test_keeps_its_key(monkeypatch):
   assert model_registry.Key(type('C', (), {'__module__': 'latest'})) == 'latest.C'
 
 
+def test_a_data_set_may_be_a_class_method_or_call_its_argument_cls():
+  class Older(Local):
+    @classmethod
+    def Test(cls):
+      return 'test'
+
+    def Held(cls):
+      return 'held'
+
+  assert [Older().GetDatasetParams(x) for x in ('Test', 'Held')] == ['test', 'held']
+
+
 def test_lingvos_exception_types():
   with pytest.raises(TypeError):
     model_registry.RegisterSingleTaskModel(dict)
