@@ -193,7 +193,7 @@ class BaseInputGenerator(base_layer.BaseLayer):
       tf.compat.v1.get_default_graph().seed = seed % 2**31
       with read.ForOneBatch():
         made = self._InputBatch()
-      return self._Preprocessed(made) if isinstance(made, dict) else None
+      return self._Preprocessed(NestedMap(made)) if isinstance(made, dict) else None
 
     if self.params.resettable:
       self.Reset()

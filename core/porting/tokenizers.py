@@ -177,9 +177,7 @@ class VocabFileTokenizer(_InPython):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('token_vocab_filepath', None, 'That file.', validator=checks.TEXT)
-    p.Define(
-      'tokens_delimiter', ' ', 'Each of its bytes separates tokens; empty for bytes.'
-    )
+    p.Define('tokens_delimiter', ' ', 'Each of its bytes separates tokens; empty for bytes.')
     p.Define('load_token_ids_from_vocab', True, 'A second column of whole numbers gives the ids.')
     return p
 

@@ -56,7 +56,7 @@ def test_what_is_left_out_points_at_the_porting_page():
     _ = compat.get_variable
   with pytest.raises(errors.NotSupportedError, match='porting.md'):
     gpipe.PipeliningLayer.Params()
-  with pytest.raises(AttributeError, match='porting.md'):
+  with pytest.raises(errors.BadValueError, match='porting.md'):
     layers.ProjectionLayer.Params().apply_pruning = True
 
 
