@@ -56,8 +56,9 @@ def test_lingvos_checkpoint_gives_its_loss_and_outputs_and_trains_on(
     best = [x.replace(' ', '').replace('▁', ' ').strip() for x in expected['best']]
     # Lingvo read the examples in an order of its own.
     texts, scores = zip(*sorted(zip(best, expected['scores'], strict=True)), strict=True)
-    assert tuple(text for text, _ in sorted(found)) == texts
-    np.testing.assert_allclose([float(x) for _, x in sorted(found)], scores, atol=1e-4)
+    found = sorted((text, float(score)) for text, score in found)
+    assert tuple(text for text, _ in found) == texts
+    np.testing.assert_allclose([score for _, score in found], scores, atol=1e-4)
   printed = run_trainer(*flags, '--model_params_override=train.max_steps:152')
   assert 'Resuming from step 150' in printed.err
   assert toy.Tensors(tmp_path)['global_step'] == 152
