@@ -144,9 +144,19 @@ class _Vocabulary:
   """A file with a token on each line, and perhaps more columns after tabs."""
 
   def __init__(self, path: str | None, param: str, has_ids: bool) -> None:
-    rows = [line.split('\t') for line in _Read(path, param).decode('utf-8-sig').split('\n')]
+    try:
+      text = _Read(path, param).decode('utf-8-sig')
+    except UnicodeDecodeError as error:
+      raise errors.BadValueError(f'{path} must be saved as UTF-8: {error}') from None
+    rows = [line.split('\t') for line in text.split('\n')]
     rows = [[cell.rstrip('\r') for cell in row] for row in rows if row not in ([''], ['\r'])]
-    has_ids = has_ids and all(len(row) > 1 and row[1].isdecimal() for row in rows)
+    without_id = [row[0] for row in rows if len(row) < 2 or not row[1].isdecimal()]
+    has_ids = has_ids and len(without_id) < len(rows)
+    if has_ids and without_id:
+      raise errors.BadValueError(
+        f'{path} gives ids in its second column, but none for {without_id[0]!r}. Mend that line, '
+        'or set load_token_ids_from_vocab to False to number the tokens by line.'
+      )
     self.tokens = {int(row[1]) if has_ids else i: row[0] for i, row in enumerate(rows)}
     self.ids = {token: i for i, token in self.tokens.items()}
     self.bos, self.eos, self.unk = (self._Special(x, path) for x in ('<s>', '</s>', '<unk>'))

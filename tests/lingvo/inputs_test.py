@@ -127,3 +127,19 @@ def test_a_vocabulary_gives_its_own_ids_also_as_windows_saves_it(tmp_path):
   path.write_text('the\n')
   with pytest.raises(ValueError, match='no line for <s> or <S>'):
     tokenizer.Instantiate().StringsToIds(['the'], 3)
+
+
+@pytest.mark.parametrize(
+  ('content', 'message'),
+  [
+    (b'My words\n<s>\t3\n</s>\t5\n<unk>\t7\n', "none for 'My words'"),
+    (b'<s>\t3\n</s>\t5\n<unk>\t7\nthe\tx\n', "none for 'the'"),
+    (b'<s>\n</s>\n<unk>\ncaf\xe9\n', 'UTF-8'),
+  ],
+)
+def test_a_vocabulary_that_could_be_misread_is_refused(tmp_path, content, message):
+  path = tmp_path / 'vocabulary'
+  path.write_bytes(content)
+  p = tokenizers.VocabFileTokenizer.Params().Set(name='words', token_vocab_filepath=str(path))
+  with pytest.raises(errors.BadValueError, match=message):
+    p.Instantiate().StringsToIds(['the'], 3)
