@@ -1,6 +1,6 @@
 """Checking another program's config: one error lists everything that cannot be followed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from zoo.core import errors
@@ -75,6 +75,12 @@ class Config:
       if key in self and self.values[key] not in values:
         there = f' (only {", ".join(map(repr, values))})' if values else ''
         self.Refuse(f'{key} = {self.values[key]!r:.100} is not implemented{there}')
+
+  def RefuseOthers(self, known: Collection[str]) -> None:
+    """Refuses each key that is not among the known ones."""
+    for key, value in self.values.items():
+      if key not in known:
+        self.Refuse(f'{key} = {value!r:.100} is not implemented. If it does not matter, remove it')
 
   def Refuse(self, problem: str) -> None:
     self._problems.append(problem)

@@ -81,7 +81,7 @@ def Read(source: Source, generation_keys: Collection[str]) -> Config:
     fixed['share_encoder_decoder_embeddings'] = True
   config.RequireAmong({key: [value] for key, value in fixed.items()})
   read = ['model_type', 'architectures', 'decoder_vocab_size', *defaults, *generation_keys]
-  RefuseOthers(config, [*read, *fixed, *_HARMLESS.split()])
+  config.RefuseOthers([*read, *fixed, *_HARMLESS.split()])
   return config
 
 
@@ -120,9 +120,3 @@ def ShapeOf(config: Config) -> Shape:
   )
   config.Check()
   return shape
-
-
-def RefuseOthers(config: Config, known: Collection[str]) -> None:
-  for key, value in config.values.items():
-    if key not in known:
-      config.Refuse(f'{key} = {value!r:.100} is not implemented. If it does not matter, remove it')

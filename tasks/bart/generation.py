@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from zoo.core import errors, hyperparams, search
 from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Source
-from zoo.tasks.bart import configs
 
 FILE = 'generation_config.json'
 Settings = dict[str, float | list[list[int]] | list[int]]
@@ -67,7 +66,7 @@ def Configure(source: Source, model: Config, rows: int, decode: hyperparams.Para
   name = FILE if source.Find(FILE) else 'config.json'
   given = {key: x for key, x in source.Json(name).items() if name == FILE or key in KEYS}
   config = Config(given, f'The {name} of {source.name}', _DEFAULTS)
-  configs.RefuseOthers(config, KEYS)
+  config.RefuseOthers(KEYS)
   eos, start = model.Size('eos_token_id', 0), model.Size('decoder_start_token_id', 0)
   ends = [eos, [eos]]
   config.RequireAmong(

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from zoo.core import data, errors, hyperparams
 from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Source
-from zoo.tasks.bart import configs
 from zoo.tasks.bart.recipes import Shape
 from zoo.tasks.bart.tokenizers import BOS, EOS, MASK, PAD, UNK, BartTokenizer, MarianTokenizer
 
@@ -45,7 +44,7 @@ def Configure(source: Source, model: Config, shape: Shape, codec: hyperparams.Pa
   config.RequireAmong(allowed | {'tokenizer_class': CLASSES[kind]})
   read = ['tokenizer_class', 'model_max_length', 'clean_up_tokenization_spaces', _READ[kind]]
   known = [*read, 'added_tokens_decoder', *_LISTS, *allowed, *_HARMLESS.split()]
-  configs.RefuseOthers(config, known)
+  config.RefuseOthers(known)
   if 'model_max_length' in config:
     codec.max_tokens = int(min(config.Number('model_max_length'), shape.max_positions))
   if kind == 'bart':
