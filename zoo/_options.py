@@ -17,7 +17,8 @@ def DecodingOverrides(options: Mapping[str, Option], prefix: str = '') -> list[O
   }
   keys = {name: f'task.decode.search.{name}' for names in searches.values() for name in names}
   keys |= {name: f'task.decode.{name}' for name in ('max_new_tokens', 'n_best', 'reverse', 'stop')}
-  keys |= {'weights': 'task.eval.weights'}
+  keys |= {'weights': 'task.eval.weights', 'timestamps': 'task.decode.timestamps'}
+  keys |= {name: f'task.{name}' for name in ('language', 'translate')}
   given = {name: value for name, value in options.items() if value is not None}
   for name in given.keys() - keys.keys():
     raise errors.UnknownParamError(f'{name} is not an option. {errors.Suggest(name, keys)}')

@@ -14,6 +14,12 @@ _FACES = {
   'nn': ('zoo.core.layers', 'zoo.core.optimizer'),
   'transformer': ('zoo.core.batch_major_attention', 'zoo.core.layers_with_attention'),
   'rnn': ('zoo.core.rnn_cell', 'zoo.core.rnn_layers', 'zoo.core.attention'),
+  'speech': (
+    'zoo.core.conformer_layer',
+    'zoo.core.conv_layers_with_time_padding',
+    'zoo.core.bn_layers',
+    'zoo.core.spectrum_augmenter',
+  ),
   'porting': (
     'zoo.core.layers',
     'zoo.core.layers_with_attention',

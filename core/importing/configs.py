@@ -46,6 +46,14 @@ class Config:
     self.Refuse(f'{key} must be a number, not {value!r}')
     return 1.0
 
+  def Rate(self, key: str) -> float:
+    """A number from 0 up to 1, such as a dropout's."""
+    rate = self.Number(key)
+    if 0 <= rate < 1:
+      return rate
+    self.Refuse(f'{key} must be at least 0 and below 1')
+    return 0.0
+
   def Flag(self, key: str) -> bool:
     value = self.values.get(key, False)
     if not isinstance(value, bool):

@@ -14,11 +14,11 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.nn.normalization import BatchNormLayer
 
 
-def _Sizes(count: int) -> tree.Validator:
+def Sizes(count: int) -> tree.Validator:
   return checks.That(lambda sizes: len(sizes) == count and min(sizes) > 0, f'{count} sizes above 0')
 
 
-def _OutputPaddings(paddings: tf.Tensor, window: int, stride: int, algorithm: str) -> tf.Tensor:
+def OutputPaddings(paddings: tf.Tensor, window: int, stride: int, algorithm: str) -> tf.Tensor:
   """An output frame is padded if any frame in its window is."""
   if stride == 1 and algorithm == 'SAME':
     return paddings
@@ -38,10 +38,10 @@ class Conv2DLayer(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'filter_shape', (0, 0, 0, 0), '(time, frequency, inputs, outputs).', validator=_Sizes(4)
+      'filter_shape', (0, 0, 0, 0), '(time, frequency, inputs, outputs).', validator=Sizes(4)
     )
-    p.Define('filter_stride', (0, 0), '(time, frequency).', validator=_Sizes(2))
-    p.Define('dilation_rate', (1, 1), '(time, frequency).', validator=_Sizes(2))
+    p.Define('filter_stride', (0, 0), '(time, frequency).', validator=Sizes(2))
+    p.Define('dilation_rate', (1, 1), '(time, frequency).', validator=Sizes(2))
     p.Define('activation', 'RELU', 'A GLU doubles the filters.', validator=activations.KNOWN)
     p.Define('batch_norm', True, 'Applies batch norm.')
     p.Define('bn_decay', 0.999, "Of batch norm's moving averages.", validator=checks.FRACTION)
@@ -84,7 +84,7 @@ class Conv2DLayer(base_layer.BaseLayer):
     x, frame_paddings = self._CastToFPropDtype(inputs), None
     if paddings is not None:
       x = ApplyPadding(paddings[:, :, None, None], x)
-      paddings = _OutputPaddings(paddings, p.filter_stride[0], p.filter_stride[0], 'SAME')
+      paddings = OutputPaddings(paddings, p.filter_stride[0], p.filter_stride[0], 'SAME')
       frame_paddings = paddings[:, :, None, None]
     if p.causal_convolution:
       x = tf.pad(x, [[0, 0], [(p.filter_shape[0] - 1) * p.dilation_rate[0], 0], [0, 0], [0, 0]])
@@ -113,8 +113,8 @@ class PoolingLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('window_shape', (0, 0), '(time, frequency).', validator=_Sizes(2))
-    p.Define('window_stride', (0, 0), '(time, frequency).', validator=_Sizes(2))
+    p.Define('window_shape', (0, 0), '(time, frequency).', validator=Sizes(2))
+    p.Define('window_stride', (0, 0), '(time, frequency).', validator=Sizes(2))
     p.Define('pooling_type', 'MAX', 'MAX or AVG.', validator=checks.OneOf(('MAX', 'AVG')))
     p.Define(
       'padding_algorithm', 'SAME', 'SAME or VALID.', validator=checks.OneOf(('SAME', 'VALID'))
@@ -143,5 +143,5 @@ class PoolingLayer(base_layer.BaseLayer):
     if p.pooling_type == 'AVG':
       real_share = tf.nn.avg_pool1d(1 - tf.cast(paddings, x.dtype)[:, :, None], *in_time)
       x = tf.math.divide_no_nan(x, real_share[..., None])
-    paddings = _OutputPaddings(paddings, *in_time)
+    paddings = OutputPaddings(paddings, *in_time)
     return ApplyPadding(paddings[:, :, None, None], x), paddings

@@ -41,6 +41,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       'output_dim', None, "Output size; None for the query's.", validator=checks.POSITIVE_INT
     )
     p.Define('use_bias', True, 'Gives the four projections biases.')
+    p.Define('use_key_bias', True, "False leaves out the keys' bias, as Whisper does.")
     p.Define('enable_query_scale', True, 'Scales the queries.')
     p.Define('enable_per_dim_scale', True, 'Learns that scale, rather than (hidden_dim / N)^-0.5.')
     p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
@@ -85,7 +86,9 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       dims = dict.fromkeys(('query', 'key', 'value'), dims)
     proj = p.proj_tpl.Copy().Set(dim_per_head=self._head_dim, use_bias=p.use_bias)
     for name, count in (('query', p.num_heads), ('key', self._kv_heads), ('value', self._kv_heads)):
-      self.CreateChild(name, proj.Copy().Set(input_dim=dims[name], num_heads=count))
+      own = proj.Copy().Set(input_dim=dims[name], num_heads=count)
+      own.use_bias = p.use_bias and (name != 'key' or p.use_key_bias)
+      self.CreateChild(name, own)
     proj.Set(input_dim=p.output_dim or dims['query'], num_heads=p.num_heads)
     self.CreateChild('post', proj.Set(is_output_projection=True))
     if p.enable_query_scale and p.enable_per_dim_scale:

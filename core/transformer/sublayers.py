@@ -211,6 +211,20 @@ class TransformerAttentionLayer(_Residual):
     )
     return self._Sum(theta, query_vec, query, branch), states
 
+  def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
+    """The state before the first frame of a stream, which needs local or chunkwise attention."""
+    if not hasattr(self.atten, 'StreamStep'):
+      raise errors.NotSupportedError(f'To stream, {self.path} needs local or chunkwise attention.')
+    return self.atten.zero_state(batch_size)
+
+  def StreamStep(
+    self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
+  ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
+    """Self-attention for further [B, T, D] frames, their [B, T] paddings, and the next state."""
+    query = self._Enter(theta, query_vec)
+    branch, _, state = self.atten.StreamStep(theta.atten, query, paddings, query, paddings, state0)
+    return self._Sum(theta, query_vec, query, branch), paddings, state
+
   def ProjectSource(self, theta: NestedMap, source_vecs: tf.Tensor) -> NestedMap:
     """The part of cross-attention that decoding needs only once."""
     return self.atten.ProjectSource(theta.atten, source_vecs, source_vecs)

@@ -97,10 +97,7 @@ def ShapeOf(config: Config) -> Shape:
       config.Refuse(f'{side}_attention_heads = {stack.num_heads} does not divide d_model = {dim}')
   if kind == 'marian' and dim % 2:
     config.Refuse(f'd_model = {dim} must be even, for sines and cosines')
-  rates = {key: config.Number(key) for key in DROPOUTS}
-  for key, rate in rates.items():
-    if not 0 <= rate < 1:
-      config.Refuse(f'{key} must be at least 0 and below 1')
+  rates = {key: config.Rate(key) for key in DROPOUTS}
   tied, shared = map(config.Flag, ('tie_word_embeddings', 'share_encoder_decoder_embeddings'))
   has_two_sizes = not shared and 'decoder_vocab_size' in config
   shape = Shape(

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from zoo.core import errors
 from zoo.core.exporting import hugging_face
-from zoo.core.importing import engine
+from zoo.core.importing import engine, generation
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.core.importing.rules import Rule
 from zoo.core.seq2seq import Seq2SeqCodec
-from zoo.tasks.bart import configs, generation, recipes, rules, tokenizer_configs
+from zoo.tasks.bart import configs, recipes, rules, tokenizer_configs
 from zoo.tasks.bart.model import BartTask
 from zoo.tasks.bart.tokenizers import BOS, BartTokenizer, MarianTokenizer
 

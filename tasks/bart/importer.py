@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from zoo.core import base_layer, base_model, errors, hyperparams
-from zoo.core.importing import engine, readers
+from zoo.core.importing import engine, generation, readers
 from zoo.core.importing.source import Source
-from zoo.tasks.bart import configs, exporter, generation, recipes, rules, tokenizer_configs
+from zoo.tasks.bart import configs, exporter, recipes, rules, tokenizer_configs
 from zoo.tasks.bart.model import BartTask
 
 _VERSIONS = r'model\.(encoder|decoder)\.version'

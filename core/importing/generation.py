@@ -3,7 +3,7 @@
 Their `min_length` and `max_length` count the token that starts the decoder. Our lengths do not.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from zoo.core import errors, hyperparams, search
 from zoo.core.importing.configs import Config
@@ -54,7 +54,9 @@ target_lookbehind transformers_version use_cache"""
 KEYS = frozenset([*_DEFAULTS, *_OPTIONAL.split(), *_OFF, *_OFF_IF_SAMPLING, *_HARMLESS.split()])
 
 
-def Configure(source: Source, model: Config, rows: int, decode: hyperparams.Params) -> None:
+def Configure(
+  source: Source, model: Config, rows: int, decode: hyperparams.Params, own: Collection[str] = ()
+) -> None:
   """Sets the search, its rules and, if the source has one, the length limit.
 
   Args:
@@ -62,9 +64,11 @@ def Configure(source: Source, model: Config, rows: int, decode: hyperparams.Para
     model: Its `config.json`.
     rows: How many ids the decoder has.
     decode: The params to set.
+    own: The keys that the family reads for itself.
   """
   name = FILE if source.Find(FILE) else 'config.json'
   given = {key: x for key, x in source.Json(name).items() if name == FILE or key in KEYS}
+  given = {key: x for key, x in given.items() if key not in own}
   config = Config(given, f'The {name} of {source.name}', _DEFAULTS)
   config.RefuseOthers(KEYS)
   eos, start = model.Size('eos_token_id', 0), model.Size('decoder_start_token_id', 0)

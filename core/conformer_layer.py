@@ -1,0 +1,6 @@
+"""Lingvo's `conformer_layer`."""
+
+from zoo.core.speech.conformer import ConformerLayer
+from zoo.core.speech.light_convolution import LConvLayer
+
+__all__ = ['ConformerLayer', 'LConvLayer']

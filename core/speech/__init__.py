@@ -1,0 +1,1 @@
+"""The layers of speech models: padded convolutions, norms over time, SpecAugment, the Conformer."""

@@ -1,0 +1,129 @@
+"""Self-attention to a window of frames, which can stream if the window ends at the present."""
+
+import abc
+from typing import Self
+
+import tensorflow as tf
+
+from zoo.core import errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.graph import structures
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer import attention, masks, relative
+
+
+class _WindowedAttention(attention.MultiHeadedAttention):
+  """Each query sees its own run of frames, and some before and after that."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'left_context',
+      None,
+      'One more than the earlier frames that are seen; None for all.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'right_context',
+      None,
+      'How many later frames are seen; None for all.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    return p.Set(right_context=0)
+
+  @property
+  @abc.abstractmethod
+  def chunk_size(self) -> int:
+    """The frames of a run. Each step of a stream takes a multiple of it."""
+
+  def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
+    """The state before the first frame. Its size stays the same."""
+    p = self.params
+    if p.left_context is None or p.right_context != 0:
+      raise errors.NotSupportedError(
+        f'To stream, {self.path} needs a left_context, and a right_context of 0.'
+      )
+    # Whole runs are kept, so that those of the cache start where those of the recording do.
+    kept = -(-(p.left_context - 1) // self.chunk_size) * self.chunk_size
+    empty = tf.zeros([batch_size, self._kv_heads, kept, self._head_dim], structures.FPropDtype(p))
+    return NestedMap(
+      key=empty, value=empty, paddings=tf.ones([batch_size, kept]), time_step=tf.constant(0)
+    )
+
+  def StreamStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    query_paddings: tf.Tensor,
+    key_vec: tf.Tensor,
+    key_paddings: tf.Tensor,
+    state0: NestedMap,
+  ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
+    """`FProp`'s outputs for further [B, T, D] frames, their paddings, and the next state."""
+    length, kept = tf.shape(query_vec)[1], state0.key.shape[2]
+    whole = tf.debugging.assert_equal(
+      length % self.chunk_size, 0, f'{self.path} streams {self.chunk_size} frames at a time.'
+    )
+    with tf.control_dependencies([] if whole is None else [whole]):
+      steps = tf.range(length)
+    new = self.ProjectSource(theta, key_vec, key_vec, state0.time_step)
+    source = NestedMap({name: tf.concat([state0[name], new[name]], axis=2) for name in new})
+    paddings = tf.concat([state0.paddings, tf.cast(key_paddings, tf.float32)], axis=1)
+    query = tf.transpose(self._Query(theta, query_vec, state0.time_step + steps), [0, 2, 1, 3])
+    mask = masks.FromPaddings(paddings, None)
+    context, _ = self._Context(theta, query, kept + steps, source, mask, None)
+    state = source.Transform(lambda x: tf.ensure_shape(x[:, :, length:], state0.key.shape))
+    state.update(paddings=paddings[:, length:], time_step=state0.time_step + length)
+    return self.post.FProp(theta.post, tf.transpose(context, [0, 2, 1, 3])), query_paddings, state
+
+  def _Context(
+    self,
+    theta: NestedMap,
+    query: tf.Tensor,
+    positions: tf.Tensor,
+    source: NestedMap,
+    mask: tf.Tensor | None,
+    logit_bias: tf.Tensor | None,
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    p = self.params
+    starts = positions // self.chunk_size * self.chunk_size
+    offsets = tf.range(tf.shape(source.key)[2])[None] - starts[:, None]
+    outside = tf.zeros_like(offsets, tf.bool)
+    if p.left_context is not None:
+      outside |= offsets <= -p.left_context
+    if p.right_context is not None:
+      outside |= offsets >= self.chunk_size + p.right_context
+    window = masks.FromPaddings(None, outside[None])
+    mask = window if mask is None else tf.minimum(tf.cast(mask, tf.float32), window)
+    return super()._Context(theta, query, positions, source, mask, logit_bias)
+
+
+class LocalSelfAttention(_WindowedAttention):
+  """Self-attention to the frames around each query."""
+
+  @property
+  def chunk_size(self) -> int:
+    return 1
+
+
+class ChunkwiseSelfAttention(_WindowedAttention):
+  """Self-attention to all frames of a query's chunk, and to those around that chunk."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(left_context=1)
+    p.Define('chunk_size', 1, 'The frames of a chunk.', validator=checks.POSITIVE_INT)
+    return p
+
+  @property
+  def chunk_size(self) -> int:
+    return self.params.chunk_size
+
+
+class LocalSelfAttentionXL(LocalSelfAttention, relative.MultiHeadedAttentionXL):
+  """Local attention with Transformer-XL's relative positions."""
+
+
+class ChunkwiseSelfAttentionXL(ChunkwiseSelfAttention, relative.MultiHeadedAttentionXL):
+  """Chunkwise attention with Transformer-XL's relative positions."""

@@ -1,0 +1,263 @@
+"""Corpora whose records are the name of a recording and its transcript."""
+
+import contextlib
+import hashlib
+import math
+import os
+import pathlib
+import re
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from zoo.core import data, errors, hyperparams
+from zoo.core.config import checks, tree
+from zoo.core.data import notes, rows, tables
+from zoo.core.data.corpus import BLANK_ROWS, FilePattern
+from zoo.tasks.asr import audio
+
+_COMMON_VOICE = ('path', 'sentence')
+# Those of NeMo, Common Voice, Hugging Face's AudioFolder and DeepSpeech.
+_KNOWN_COLUMNS = (
+  ('audio_filepath', 'text'),
+  _COMMON_VOICE,
+  ('file_name', 'transcription'),
+  ('wav_filename', 'transcript'),
+)
+_AN4_LINE = re.compile(r'(?:<s>)?(.*?)(?:</s>)?\s*\((\S+)\)')
+
+
+class _Recordings(data.Corpus):
+  """Records that name files, and so change when those files do."""
+
+  def _Stamps(self, location: data.Location) -> Iterable[str]:
+    digest = hashlib.sha256()
+    with notes.Collecting({}) as noted:  # What is passed over is kept with the examples.
+      for record in self._Read(location):
+        digest.update(repr(record).encode())
+        with contextlib.suppress(OSError):  # The codec reports a file that is missing.
+          stat = os.stat(audio.FileOf(record.fields[0]))
+          digest.update(repr((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+    return [digest.hexdigest(), *(f'{what}: {tally.count}' for what, tally in noted.items())]
+
+  def _Entries(self, path: pathlib.Path) -> Iterator[data.Record]:
+    """The lines of a file, each as its first word and the rest."""
+    for number, line in enumerate(self.ReadLines(path), 1):
+      if words := line.split(maxsplit=1):
+        yield data.Record((words[0], ''.join(words[1:]).strip()), str(path), number)
+      else:
+        data.Note(BLANK_ROWS, f'{path}, line {number}')
+
+
+class Manifest(_Recordings, data.Table):
+  """JSON Lines, CSV, TSV or a workbook with a row for each recording.
+
+  With `columns` left as it is, those of Common Voice, of Hugging Face's AudioFolder and of
+  DeepSpeech serve too. A row that has an `offset` means the `duration` seconds from there on.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(files='{split}.jsonl', columns=list(_KNOWN_COLUMNS[0]))
+    p.Define(
+      'audio_dir',
+      '',
+      "Where relative names start, from the manifest's folder. Common Voice's is clips.",
+    )
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    if len(self.params.columns) != 2:
+      raise errors.BadValueError(
+        f"{self._Param('columns')} must name two columns: the recording's, then the transcript's."
+      )
+
+  def _Candidates(self, name: str) -> list[str]:
+    candidates = super()._Candidates(name)
+    if name.endswith('.jsonl') and self.params.files == '{split}.jsonl':
+      for suffix in ('json', '[ct]sv'):
+        candidates += super()._Candidates(name.removesuffix('jsonl') + suffix)
+    return candidates
+
+  def _ReadFile(self, path: pathlib.Path) -> Iterator[data.Record]:
+    reader = self._WithColumnsOf(path)
+    folder = path.absolute().parent / self.params.audio_dir
+    is_common_voice = tuple(reader.params.columns) == _COMMON_VOICE and not self.params.audio_dir
+    if is_common_voice and (folder / 'clips').is_dir():
+      folder /= 'clips'
+    for row in reader._Rows(path):
+      record = row.record
+      if record.is_blank:
+        data.Note(BLANK_ROWS, record.place)
+      elif not (name := record.fields[0].strip()):
+        data.Note('Rows that name no recording, and are left out', record.place, warn=True)
+      else:
+        file = os.path.join(folder, os.path.expanduser(name))
+        yield record._replace(fields=(_PartOfRow(file, row), record.fields[1]))
+
+  def _WithColumnsOf(self, path: pathlib.Path) -> tables._Columns:
+    """The reader of a file, with whichever of the known pairs of columns that file has."""
+    own = self._ReaderOf(path)
+    if tuple(self.params.columns) != _KNOWN_COLUMNS[0]:
+      return own
+    for columns in _KNOWN_COLUMNS:
+      params = own.params.Copy().Set(columns=list(columns))
+      tree.StampPaths(params, tree.PathOf(self.params))
+      reader = params.Instantiate()
+      with notes.Collecting({}), contextlib.suppress(tables.MissingColumnError):
+        next((row for row in reader._Rows(path) if row.record.fields), None)
+        return reader
+    return own
+
+
+def _PartOfRow(file: str, row: tables.WholeRow) -> str:
+  cells = {rows.Fold(name): value for name, value in zip(row.names, row.values, strict=False)}
+  offset, duration = ('' if (x := cells.get(key)) is None else x for key in ('offset', 'duration'))
+  if offset == '':
+    return file
+  start = _Seconds(str(offset), row.record.place)
+  end = None if duration == '' else start + _Seconds(str(duration), row.record.place)
+  return audio.Part(file, start, end)
+
+
+def _Seconds(text: str, place: str) -> float:
+  with contextlib.suppress(ValueError):
+    if 0 <= float(text) < math.inf:
+      return float(text)
+  raise errors.BadValueError(f'{place}, has {text!r:.60} where a time in seconds is expected.')
+
+
+class _Folders(_Recordings):
+  """Recordings that are listed by files within a folder."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('folder', '{split}', 'A name, a glob or a list.')
+    return p
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    return [self.params.folder]
+
+  def _OnFiles(self, names: list[str]) -> hyperparams.Params:
+    return self.params.Copy().Set(folder=names)
+
+
+class LibriSpeech(_Folders):
+  """Folders that hold, at any depth, `*.trans.txt` with the recordings that those list."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('suffix', '.flac', 'Of the recordings.')
+    return p
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    for folder in self.Find(self.params.folder, location):
+      found = (
+        pathlib.Path(parent, name)
+        for parent, _, names in os.walk(folder.absolute(), followlinks=True)
+        for name in names
+        if name.endswith('.trans.txt') and not name.startswith('.')
+      )
+      if not (paths := sorted(found)):
+        raise errors.NotFoundError(f'{folder} holds no transcripts, such as 19-198.trans.txt.')
+      for path in paths:
+        for entry in self._Entries(path):
+          key, text = entry.fields
+          yield entry._replace(fields=(str(path.parent / (key + self.params.suffix)), text))
+
+
+class Kaldi(_Folders):
+  """Folders with `wav.scp`, `text` and perhaps `segments`. A command in `wav.scp` is refused."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('audio_dir', '', 'Where the relative names of wav.scp start, from the data folder.')
+    return p
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    for folder in self.Find(self.params.folder, location):
+      start = pathlib.Path(location.data_dir, self.params.audio_dir).absolute()
+      recordings = {
+        key: _KaldiFile(entry, start) for key, entry in self._Keyed(folder, 'wav.scp').items()
+      }
+      if self._Matches('segments', data.Location('', str(folder)))[1]:
+        segments = self._Keyed(folder, 'segments')
+        recordings = {key: _KaldiSegment(entry, recordings) for key, entry in segments.items()}
+      for key, entry in self._Keyed(folder, 'text').items():
+        if key in recordings:
+          yield entry._replace(fields=(recordings.pop(key), entry.fields[1]))
+        else:
+          data.Note('Transcripts that have no recording, and are left out', entry.place, warn=True)
+      for key in recordings:
+        data.Note('Recordings that have no transcript, and are left out', key, warn=True)
+
+  def _Keyed(self, folder: pathlib.Path, name: str) -> dict[str, data.Record]:
+    [path] = self.Find(name, data.Location('', str(folder)))
+    keyed: dict[str, data.Record] = {}
+    for entry in self._Entries(path):
+      first = keyed.setdefault(entry.fields[0], entry)
+      if first is not entry:
+        raise errors.BadValueError(
+          f'{entry.place}, repeats the id {entry.fields[0]} of line {first.line}. Remove one.'
+        )
+    return keyed
+
+
+def _KaldiFile(entry: data.Record, start: pathlib.Path) -> str:
+  name = entry.fields[1]
+  if name.endswith('|'):
+    raise errors.BadValueError(
+      f'{entry.place}, is a command, and those are never run. Give the name of a WAV, FLAC, MP3, '
+      'Ogg or uncompressed SPHERE file.'
+    )
+  if not name or re.search(r'\.ark:\d+$', name):
+    raise errors.BadValueError(f'{entry.place}, must give an id and then an audio file.')
+  return os.path.join(start, os.path.expanduser(name))
+
+
+def _KaldiSegment(entry: data.Record, recordings: dict[str, str]) -> str:
+  cells = entry.fields[1].split()
+  if len(cells) != 3 or cells[0] not in recordings:
+    raise errors.BadValueError(
+      f'{entry.place}, must give an id, a recording that wav.scp lists, a start and an end.'
+    )
+  key, start, end = cells
+  last = None if end in ('-1', '-1.0') else _Seconds(end, entry.place)
+  return audio.Part(recordings[key], _Seconds(start, entry.place), last)
+
+
+class An4(_Recordings):
+  """A checkout of cmusphinx/an4. It has no Dev of its own, so that is some speakers of Train."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define(
+      'speakers_per_dev_speaker',
+      10,
+      'Of so many speakers of Train, in the order of their names, the last is held out for Dev.',
+      validator=checks.That(lambda n: isinstance(n, int) and n > 1, 'a whole number above 1'),
+    )
+    return p
+
+  def _Patterns(self, location: data.Location) -> list[FilePattern]:
+    part = 'train' if location.split == 'dev' else location.split
+    return [f'etc/an4_{part}.fileids', f'etc/an4_{part}.transcription', 'wav']
+
+  def _Read(self, location: data.Location) -> Iterator[data.Record]:
+    [ids], [transcripts], [folder] = (self.Find(x, location) for x in self._Patterns(location))
+    names = (pathlib.PurePosixPath(entry.fields[0]) for entry in self._Entries(ids))
+    files = {name.name: name for name in names}
+    speakers = sorted({name.parent.name for name in files.values()})
+    every = self.params.speakers_per_dev_speaker
+    held_out = speakers[every - 1 :: every] if location.split in ('train', 'dev') else []
+    for entry in self._Entries(transcripts):
+      match = _AN4_LINE.fullmatch(' '.join(entry.fields))
+      if match is None or match[2] not in files:
+        raise errors.BadValueError(f'{entry.place}, must end in (an id that {ids} lists).')
+      name = files[match[2]]
+      if (name.parent.name in held_out) == (location.split == 'dev'):
+        yield entry._replace(fields=(str(folder.absolute() / f'{name}.wav'), match[1].strip()))

@@ -1,0 +1,100 @@
+"""Waveforms to log-mel spectrograms, within the graph."""
+
+from typing import Self
+
+import tensorflow as tf
+
+from zoo.core import base_layer, errors, hyperparams
+from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
+
+_SMALLEST_FFT = 512
+
+
+class MelAsrFrontend(base_layer.BaseLayer):
+  """Lingvo's log-mel features. Its defaults suit samples on the scale of int16."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(name='frontend')
+    p.Define('sample_rate', 16000.0, 'Samples a second.', validator=checks.POSITIVE)
+    p.Define('frame_size_ms', 25.0, 'The length of a frame.', validator=checks.POSITIVE)
+    p.Define('frame_step_ms', 10.0, 'From one frame to the next.', validator=checks.POSITIVE)
+    p.Define('num_bins', 80, 'Number of mel bins F.', validator=checks.POSITIVE_INT)
+    p.Define('lower_edge_hertz', 125.0, 'Of the lowest bin.', validator=checks.NON_NEGATIVE)
+    p.Define('upper_edge_hertz', 7600.0, 'Of the highest bin.', validator=checks.POSITIVE)
+    p.Define(
+      'preemph', 0.97, 'Each sample loses this times the one before.', validator=checks.FRACTION
+    )
+    p.Define(
+      'noise_scale',
+      8.0,
+      'The deviation of Gaussian noise on the samples, in eval mode too.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define('window_fn', None, 'HANNING, or None for none.', validator=checks.OneOf(('HANNING',)))
+    p.Define('pad_end', False, 'Keeps the frames that run past the end, filled with zeros.')
+    p.Define('fft_overdrive', True, "Doubles the Fourier transform's size.")
+    p.Define('compute_energy', False, 'Sums squared magnitudes, rather than magnitudes.')
+    p.Define('output_floor', 1.0, 'The least value before the log.', validator=checks.POSITIVE)
+    p.Define('per_bin_mean', None, 'F numbers to subtract from the features.')
+    p.Define('per_bin_stddev', None, 'F numbers to divide them by then.')
+    return p.Set(window_fn='HANNING')
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    if not p.lower_edge_hertz < p.upper_edge_hertz <= p.sample_rate / 2:
+      raise errors.BadValueError(
+        f'{self.path}: upper_edge_hertz must lie between lower_edge_hertz and half the sample '
+        f'rate, {p.sample_rate / 2:g}.'
+      )
+    for name in ('per_bin_mean', 'per_bin_stddev'):
+      if p.Get(name) is not None and len(p.Get(name)) != p.num_bins:
+        raise errors.BadValueError(f'{self.path}: {name} needs {p.num_bins} numbers.')
+
+  @property
+  def frame_size(self) -> int:
+    """The samples that a frame reads, with one more for pre-emphasis."""
+    return round(self.params.sample_rate * self.params.frame_size_ms / 1000) + 1
+
+  @property
+  def frame_step(self) -> int:
+    """The samples from one frame to the next."""
+    return round(self.params.sample_rate * self.params.frame_step_ms / 1000)
+
+  def FProp(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
+    """Maps `src_inputs` and `paddings`, both [B, samples], to [B, T, F, 1] and [B, T]."""
+    p = self.params
+    samples = tf.cast(input_batch.src_inputs, tf.float32)
+    if samples.shape.rank != 2:
+      raise errors.BadValueError(f'{self.path} takes [batch, samples], not {samples.shape}.')
+    length = tf.shape(samples)[1]
+    starts = tf.range(0, length if p.pad_end else length - self.frame_size + 1, self.frame_step)
+    ends = tf.minimum(starts + self.frame_size, length) - 1
+    paddings = tf.maximum(*(tf.gather(input_batch.paddings, at, axis=1) for at in (starts, ends)))
+    if p.pad_end:
+      samples = tf.pad(samples, [[0, 0], [0, starts[-1] + self.frame_size - length]])
+    features = tf.math.log(tf.maximum(self._MelSpectrogram(samples), p.output_floor))
+    if p.per_bin_mean is not None:
+      features -= tf.constant(list(p.per_bin_mean), tf.float32)
+    if p.per_bin_stddev is not None:
+      features /= tf.constant(list(p.per_bin_stddev), tf.float32)
+    return NestedMap(src_inputs=self._CastToFPropDtype(features)[..., None], paddings=paddings)
+
+  def _MelSpectrogram(self, samples: tf.Tensor) -> tf.Tensor:
+    p, size = self.params, self.frame_size - 1
+    emphasized = samples[:, 1:] - p.preemph * samples[:, :-1] if p.preemph else samples[:, :-1]
+    frames = tf.signal.frame(emphasized, size, self.frame_step)
+    if p.noise_scale:
+      frames += p.noise_scale * tf.random.stateless_normal(tf.shape(frames), self.DrawSeed())
+    if p.window_fn:
+      frames *= tf.signal.hann_window(size)
+    fft_size = max(_SMALLEST_FFT, 1 << (size - 1).bit_length()) * (2 if p.fft_overdrive else 1)
+    spectrum = tf.signal.rfft(frames, [fft_size])
+    # On a CPU this is several times faster than the absolute value.
+    energy = tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum))
+    filters = tf.signal.linear_to_mel_weight_matrix(
+      p.num_bins, fft_size // 2 + 1, p.sample_rate, p.lower_edge_hertz, p.upper_edge_hertz
+    )
+    return tf.tensordot(energy if p.compute_energy else tf.sqrt(energy), filters, 1)

@@ -1,0 +1,1 @@
+"""What the recognizers from Hugging Face share."""
