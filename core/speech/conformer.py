@@ -98,7 +98,9 @@ class ConformerLayer(base_layer.BaseLayer):
       if atten_left_context is not None or atten_right_context is not None:
         raise errors.BadValueError('Give atten_local_context or the two sides, not both.')
       atten_left_context, atten_right_context = atten_local_context + 1, atten_local_context
-    atten = _Attention(atten_left_context, atten_right_context, atten_chunk_size, use_relative_atten)
+    atten = _Attention(
+      atten_left_context, atten_right_context, atten_chunk_size, use_relative_atten
+    )
     if use_relative_atten:
       atten.rel_pos_emb_dim = input_dim
     p.trans_atten_tpl.Set(num_heads=atten_num_heads or 0, atten_tpl=atten)
@@ -166,9 +168,13 @@ def _Attention(
   left: int | None, right: int | None, chunk_size: int | None, is_relative: bool
 ) -> hyperparams.Params:
   if chunk_size is not None:
-    chunkwise = windowed.ChunkwiseSelfAttentionXL if is_relative else windowed.ChunkwiseSelfAttention
+    chunkwise = (
+      windowed.ChunkwiseSelfAttentionXL if is_relative else windowed.ChunkwiseSelfAttention
+    )
     return chunkwise.Params().Set(chunk_size=chunk_size, left_context=left, right_context=right)
   if left is not None or right is not None:
     local = windowed.LocalSelfAttentionXL if is_relative else windowed.LocalSelfAttention
     return local.Params().Set(left_context=left, right_context=right)
-  return (relative.MultiHeadedAttentionXL if is_relative else attention.MultiHeadedAttention).Params()
+  return (
+    relative.MultiHeadedAttentionXL if is_relative else attention.MultiHeadedAttention
+  ).Params()

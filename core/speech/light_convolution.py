@@ -19,7 +19,9 @@ class LConvLayer(base_layer.BaseLayer):
     p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
     p.Define('kernel_size', 0, 'The frames that a filter spans.', validator=checks.POSITIVE_INT)
     p.Define('is_causal', False, 'Looks at no later frame, so that it can stream.')
-    p.Define('glu_activation', 'NONE', 'Of what the gate lets through.', validator=activations.KNOWN)
+    p.Define(
+      'glu_activation', 'NONE', 'Of what the gate lets through.', validator=activations.KNOWN
+    )
     p.Define('conv_activation', 'SWISH', 'After the second norm.', validator=activations.KNOWN)
     p.Define('dropout_prob', 0.0, 'Dropout on the branch.', validator=checks.BELOW_ONE)
     p.Define('ln_tpl', layers.LayerNorm.Params(), 'The first norm.')
@@ -92,7 +94,9 @@ class LConvLayer(base_layer.BaseLayer):
       theta.depthwise_conv1d, self._Gated(theta, inputs), paddings, state0.conv_state
     )
     if self._is_norm_over_time:
-      x, _, norm_state = self.norm.StreamStep(theta.norm, tf.squeeze(x, 2), paddings, state0.norm_state)
+      x, _, norm_state = self.norm.StreamStep(
+        theta.norm, tf.squeeze(x, 2), paddings, state0.norm_state
+      )
     else:
       x, norm_state = self._Normalized(theta, tf.squeeze(x, 2), paddings), state0.norm_state
     state = NestedMap(conv_state=conv_state, norm_state=norm_state)

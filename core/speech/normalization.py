@@ -99,7 +99,9 @@ class GroupNormLayer(_NormOverTime):
     p = super().Params()
     p.Define('num_groups', 32, 'The most groups.', validator=checks.POSITIVE_INT)
     p.Define('min_group_size', 1, 'The fewest channels of a group.', validator=checks.POSITIVE_INT)
-    p.Define('input_rank', 4, '3 for [B, T, D], 4 for [B, T, F, D].', validator=checks.OneOf((3, 4)))
+    p.Define(
+      'input_rank', 4, '3 for [B, T, D], 4 for [B, T, F, D].', validator=checks.OneOf((3, 4))
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

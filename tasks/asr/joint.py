@@ -4,7 +4,16 @@ from typing import Self
 
 import tensorflow as tf
 
-from zoo.core import base_model, batch_major_attention, codec_task, errors, hyperparams, layers, nn, search
+from zoo.core import (
+  base_model,
+  batch_major_attention,
+  codec_task,
+  errors,
+  hyperparams,
+  layers,
+  nn,
+  search,
+)
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
@@ -86,7 +95,9 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
       hidden, after.decoder = self.decoder.DecodeStep(
         theta.decoder, inputs, state.decoder, shared.decoder, t
       )
-      by_decoder = tf.nn.log_softmax(tf.cast(self.softmax.Logits(theta.softmax, hidden), tf.float32))
+      by_decoder = tf.nn.log_softmax(
+        tf.cast(self.softmax.Logits(theta.softmax, hidden), tf.float32)
+      )
       by_ctc, after.ctc = ctc.ExtendPrefixes(ids, t, state.ctc, shared.ctc, special.eos)
       scores = p.ctc_weight * by_ctc + (1 - p.ctc_weight) * by_decoder
       return tf.ensure_shape(scores, by_decoder.shape), after

@@ -65,7 +65,10 @@ class CtcRecognizer(codec_task.CodecTask):
     self.CreateChild('feature_norm', p.feature_norm.Copy().Set(dim=bins))
     self.CreateChild('specaugment', p.specaugment)
     self.CreateChild('encoder', p.encoder.Copy().Set(input_dim=bins))
-    sizes = {'input_dim': self.encoder.OutputDim(), 'output_dim': self.codec.tokenizer.vocab_size + 1}
+    sizes = {
+      'input_dim': self.encoder.OutputDim(),
+      'output_dim': self.codec.tokenizer.vocab_size + 1,
+    }
     self.CreateChild('ctc_proj', layers.FCLayer.Params().Set(activation='NONE', **sizes))
     if isinstance(self.encoder, encoder.ConformerEncoder):
       frame_ms = p.frontend.frame_step_ms * self.encoder.stride

@@ -1,6 +1,13 @@
 """Recognizers as params."""
 
-from zoo.core import batch_major_attention, conformer_layer, hyperparams, layers, optimizer, schedule
+from zoo.core import (
+  batch_major_attention,
+  conformer_layer,
+  hyperparams,
+  layers,
+  optimizer,
+  schedule,
+)
 from zoo.core.graph import weights
 from zoo.core.training import options
 from zoo.tasks.asr import encoder, joint, model

@@ -46,7 +46,9 @@ def Mel(kit, **settings):
   frontend = importlib.import_module(f'{kit.library}.tasks.asr.frontend')
   layer = kit.Build(frontend.MelAsrFrontend.Params().Set(num_bins=4, noise_scale=0.0, **settings))
   paddings = (np.arange(900) >= np.array([[900], [560]])).astype(np.float32)
-  out = layer.FProp(layer.theta, kit.Map(src_inputs=kit.Input('x', B, 900) * 3e3, paddings=paddings))
+  out = layer.FProp(
+    layer.theta, kit.Map(src_inputs=kit.Input('x', B, 900) * 3e3, paddings=paddings)
+  )
   return out.src_inputs, out.paddings
 
 
@@ -107,7 +109,9 @@ def GlobalPooling(kit, **settings):
   many_groups={'input_rank': 3, 'num_groups': 32},
 )
 def GroupNorm(kit, num_groups=2, **settings):
-  layer = kit.Build(kit.bn_layers.GroupNormLayer.Params().Set(dim=D, num_groups=num_groups, **settings))
+  layer = kit.Build(
+    kit.bn_layers.GroupNormLayer.Params().Set(dim=D, num_groups=num_groups, **settings)
+  )
   inputs = kit.Input('x', B, T, *[2] * (layer.params.input_rank - 3), D)
   outputs, paddings = layer.FProp(layer.theta, inputs, kit.tf.constant(PADDINGS))
   unpadded = None if layer.params.cumulative else layer.FProp(layer.theta, inputs)
@@ -140,7 +144,10 @@ _CHUNKS = {'chunk_size': 2, 'left_context': 2}
 )
 def Attention(kit, kind, **settings):
   p = getattr(kit.batch_major_attention, kind).Params()
-  layer, x = kit.Build(p.Set(input_dim=D, hidden_dim=D, num_heads=2, **settings)), kit.Input('x', B, T, D)
+  layer, x = (
+    kit.Build(p.Set(input_dim=D, hidden_dim=D, num_heads=2, **settings)),
+    kit.Input('x', B, T, D),
+  )
   return _Real(layer.FProp(layer.theta, x, x, x, kit.tf.constant(PADDINGS))[0])
 
 
