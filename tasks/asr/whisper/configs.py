@@ -7,7 +7,7 @@ import numpy as np
 from zoo.core import errors, hyperparams
 from zoo.core.importing import hub_names, hub_settings
 from zoo.core.importing.configs import Config
-from zoo.core.importing.source import Source
+from zoo.core.importing.source import Json, Source
 from zoo.tasks.asr.hub import feature_configs
 from zoo.tasks.asr.whisper import encoder, features
 from zoo.tasks.asr.whisper.recipes import Shape, Stack
@@ -118,7 +118,7 @@ def ConfigureFeatures(source: Source, shape: Shape, p: hyperparams.Params) -> No
   config = feature_configs.Read(source, _FEATURE_DEFAULTS)
   rate, step, size = map(config.Size, ('sampling_rate', 'hop_length', 'n_fft'))
   frames = encoder.STRIDE * shape.num_frames
-  implied = {
+  implied: dict[str, list[Json]] = {
     'feature_extractor_type': [EXTRACTOR],
     'feature_size': [shape.num_mel_bins],
     'chunk_length': [frames * step / rate],

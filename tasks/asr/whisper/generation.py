@@ -65,7 +65,9 @@ def ConfigureSearch(source: Source, model: Config, p: hyperparams.Params) -> Non
   p.decode.Set(banned_first_ids=banned, max_initial_timestamp=latest, timestamps=timestamps)
 
 
-def Describe(p: hyperparams.Params, tokenizer: WhisperTokenizer) -> tuple[dict[str, Json], list[str]]:
+def Describe(
+  p: hyperparams.Params, tokenizer: WhisperTokenizer
+) -> tuple[dict[str, Json], list[str]]:
   """The settings that stand for a task's params, and a note for each param that has none."""
   common, notes = generation.Describe(p.decode, tokenizer.special.eos)
   settings: dict[str, Json] = {key: x for key, x in common.items() if key not in _OFF}
@@ -109,7 +111,9 @@ def _FollowForcedIds(config: Config, tokenizer: WhisperTokenizer, p: hyperparams
   forced = config.values.get('forced_decoder_ids', [])
   codes = {i: code for code, i in tokenizer.languages.items()}
   transcribe, translate, plain = map(tokenizer.TokenId, (TRANSCRIBE, TRANSLATE, NO_TIMESTAMPS))
-  choices = [[None, *codes], [transcribe, translate], [plain]] if p.multilingual else [[plain]]
+  choices: list[list[int | None]] = [[plain]]
+  if p.multilingual:
+    choices = [[None, *codes], [transcribe, translate], [plain]]
   allowed = [[place, i] for place, ids in enumerate(choices, 1) for i in ids]
   if not (isinstance(forced, list) and all(pair in allowed for pair in forced)):
     config.Refuse(f'forced_decoder_ids = {forced!r:.100} holds more than a language and a task')

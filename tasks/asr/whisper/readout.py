@@ -39,7 +39,9 @@ class WhisperReadout(WindowReadout):
     segments = predictions[0].value or ()
     return '\t'.join(f'[{x.start:.2f}-{x.end:.2f}] {OneLine(x.text)}' for x in segments)
 
-  def _Timed(self, ids: Sequence[int], start: float, end: float) -> Iterator[tuple[float, float, str]]:
+  def _Timed(
+    self, ids: Sequence[int], start: float, end: float
+  ) -> Iterator[tuple[float, float, str]]:
     """Each text with the times around it. One that has no time there reaches the window's edge."""
     zero = self.tokenizer.first_timestamp if self.timestamps else np.inf
 

@@ -18,6 +18,9 @@ class Stack(NamedTuple):
   num_heads: int
 
 
+_TINY = Stack(4, 1536, 6)
+
+
 @attrs.frozen(kw_only=True)
 class Shape:
   """All that tells one Whisper from another. The defaults are those of whisper-tiny.
@@ -29,8 +32,8 @@ class Shape:
   """
 
   model_dim: int = 384
-  encoder: Stack = Stack(4, 1536, 6)
-  decoder: Stack = Stack(4, 1536, 6)
+  encoder: Stack = _TINY
+  decoder: Stack = _TINY
   vocab_size: int = 51865
   num_mel_bins: int = 80
   num_frames: int = 1500
