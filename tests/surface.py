@@ -16,7 +16,7 @@ batch_major_attention cluster_factory codec_task data errors hyperparams layers
 layers_with_attention learner lora metrics nested_map nn optimizer process py_utils schedule
 search seq2seq summary_utils test_utils token_metrics tshape attention rnn_cell rnn_layers
 base_decoder beam_search_helper datasource generic_input model_helper plot quant_utils recurrent
-symbolic tokenizers"""
+symbolic tokenizers bn_layers conformer_layer conv_layers_with_time_padding spectrum_augmenter"""
 MODULES = [
   'zoo',
   'zoo.compat',
@@ -24,7 +24,9 @@ MODULES = [
   'zoo.pretrained',
   'zoo.trainer',
   *(f'zoo.core.{name}' for name in CORE.split()),
-  *(f'zoo.tasks.{name}.recipes' for name in ('mt', 't5', 'bert', 'lm', 'image')),
+  *(f'zoo.tasks.{name}.recipes' for name in ('mt', 't5', 'bert', 'lm', 'image', 'asr')),
+  'zoo.tasks.asr.frontend',
+  'zoo.tasks.asr.streaming',
   'zoo.tasks.image.codec',
   'zoo.tasks.image.encoders',
   'zoo.tasks.t5.names',

@@ -139,6 +139,11 @@ _BY_CLASS: dict[str, Mapping[str, _Value | _Any | Group]] = {
     'enable_scaling_code_motion': _Any(False),
     'proj_init': 'default',
   },
+  'MultiHeadedAttentionXL': {'pos_atten_logits_tpl': None},
+  'LocalSelfAttention': {
+    **_Free('block_size inference_step_max_length', None),
+    **_Free('force_consistent_probs_shape minimize_state_size use_3d_recurrent_state', False),
+  },
   'MultiHeadedProjectionLayer': _Off(
     'enable_vn input_proj_bias_rank_3 make_output_proj_no_op', False
   ),
@@ -171,6 +176,34 @@ _BY_CLASS: dict[str, Mapping[str, _Value | _Any | Group]] = {
     'num_groups': 1,
     'stochastic_depth_droppath_prob': None,
     'use_fused_layernorm': _Any(False),
+  },
+  'ConformerLayer': {
+    **_Free('allow_attention_summaries remat', False),
+    'adapter_pos': _Any('block_sequential'),
+    'adapter_tpl': None,
+    'fflayer_task_ids': '',
+    'fflayer_weight_sharing': False,
+    'list_regex_dtypes': [],
+    'moe_expert_id_field_name': _Any('language_id'),
+  },
+  'LConvLayer': {'split_act_gated_linear_start': False},
+  'Conv2DLayerWithPadding': _Off('partial_conv v2_padding weight_norm', False),
+  'CausalConv2DLayerWithPadding': {'use_stride_for_pad': False},
+  'DepthwiseConv2DLayer': {'time_alignment': _Any(None)},
+  'GroupNormLayer': {'enable_cross_replica_sum_on_tpu': _Any(False), 'window_size': 0},
+  'SpectrumAugmenter': {
+    **_Off('block_mask_prob freq_noise_max_stddev', 0.0),
+    **_Off('gaussian_noise unstack use_noise', False),
+    'block_mask_size': _Any(None),
+    'domain_ids': [0],
+    'freq_noise_warmup_steps': _Any(0),
+    'stack_height': _Any(3),
+    'use_input_dependent_random_seed': _Any(False),
+  },
+  'MelAsrFrontend': {
+    **_Off('channel_count frame_stride', 1),
+    **_Off('stack_left_context stack_right_context', 0),
+    'use_divide_stream': False,
   },
   'LSTMCellSimple': {
     **_Off('apply_pruning_to_projection gradient_pruning no_wm_if_compress', False),

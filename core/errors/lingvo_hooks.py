@@ -52,12 +52,48 @@ _UNCALLED: dict[str, dict[str, str]] = {
     'Set proj_tpl or rope_tpl': """
       _GetKVProjOneStep _GetQKProjOneStep _GetQKVProjOneStep _HeadsProj _PostProj _RoPE""",
   },
+  'LocalSelfAttention': {
+    'Override zero_state and StreamStep': """
+      IsInferenceStepStatic _StreamAttenLogits _StreamStepDimensions _StreamStepDynamicLength
+      _StreamStepStaticComputeKeyValue _StreamStepStaticComputeKeyValue3d
+      _StreamStepStaticComputeKeyValueClassic _StreamStepStaticComputeKeyValueMinimal
+      _StreamStepStaticLength _zero_state_dynamic_length _zero_state_static_length_inputs
+      _zero_state_static_length_key_value"""
+  },
+  'ChunkwiseSelfAttention': {'Override StreamStep': '_StreamStepStateless'},
   'TransformerAttentionLayer': {
     'Set atten_tpl': '_InitAttention _InitAttentionParams',
     'Override ExtendStep': 'StreamStepAddSkipConnection _FinishExtendStep',
   },
   'TransformerLayer': {'Override FProp': '_GetSourceBatchSize _GetSourceLength'},
   'StackedTransformerLayers': {'Remove it': 'GetSplitForLayer _GetDeviceOfLayer'},
+  'ConformerLayer': {
+    'Override FProp': """
+      _AddAttenProbsHistogramSummary _AddAttenProbsImageSummary _AddAttentionSummaries _FProp _LConv
+      _MaybeFFLayerAdapter _MoeOrFFLayer _SelfAtten""",
+    'Change the params that CommonParams returns': """
+      ConfigFFLayer ConfigMoEParams SetFPropDtype _ConfigSelfAttenContext""",
+  },
+  'LConvLayer': {'Override FProp': '_ApplyActivation _GLU _Normalize _NormalizeStep'},
+  'Conv2DLayerWithPadding': {
+    'Override FProp': """
+      _ApplyConv _EvaluateConvKernel _GetWeight _MaybeCausalPadding _RescaleBoundary
+      _get_aligned_time_size _get_time_size"""
+  },
+  'GroupNormLayer': {
+    'Override FProp': '_ApplyGammaBeta _Normalize _StreamMoments _StreamWindowedMoments'
+  },
+  'SpectrumAugmenter': {
+    'Override FProp': """
+      EinsumBBmBm EinsumBmtBmBt EinsumBxyBxBxy EinsumBxycBxBxyc EinsumBxycByBxyc EinsumBxycBzxBzyc
+      EinsumBxycBzyBxzc UnstackFeatures _AugmentationNetwork _BlockMask _ConstructWarpMatrix
+      _FrequencyMask _FrequencyNoise _FrequencyWarp _GetMask _GetWarpMatrix _TimeMask _TimeWarp"""
+  },
+  'MelAsrFrontend': {
+    'Override FProp': """
+      _ApplyPreemphasis _FPropChunk _FPropDefault _GetMelPadding _MelSpectrogram _PadAndReshapeSpec
+      _ReshapeToMono2D _StackSignal"""
+  },
   'Base': {  # Of the optimizers.
     'Override _SlotValues and _Update': """
       AddSummary ApplyPostTrainingLoop ComputeGradients GetOptimizer VarReuseForSlotVars"""

@@ -100,7 +100,8 @@ class SpeechCodec(data.Codec):
       return [[{'samples': piece} for piece in self._Pieces(record)] for record in records]
     recordings = [audio.OfRecord(record, has_text=True) for record in records]
     transcripts = self.tokenizer.Encode([self._Transcript(record) for record in records])
-    return [self._Example(*each, purpose) for each in zip(records, recordings, transcripts)]
+    rows = zip(records, recordings, transcripts, strict=True)
+    return [self._Example(*row, purpose) for row in rows]
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     p = self.params

@@ -75,14 +75,14 @@ class MelAsrFrontend(base_layer.BaseLayer):
     paddings = tf.maximum(*(tf.gather(input_batch.paddings, at, axis=1) for at in (starts, ends)))
     if p.pad_end:
       samples = tf.pad(samples, [[0, 0], [0, starts[-1] + self.frame_size - length]])
-    features = tf.math.log(tf.maximum(self._MelSpectrogram(samples), p.output_floor))
+    features = tf.math.log(tf.maximum(self._MelEnergies(samples), p.output_floor))
     if p.per_bin_mean is not None:
       features -= tf.constant(list(p.per_bin_mean), tf.float32)
     if p.per_bin_stddev is not None:
       features /= tf.constant(list(p.per_bin_stddev), tf.float32)
     return NestedMap(src_inputs=self._CastToFPropDtype(features)[..., None], paddings=paddings)
 
-  def _MelSpectrogram(self, samples: tf.Tensor) -> tf.Tensor:
+  def _MelEnergies(self, samples: tf.Tensor) -> tf.Tensor:
     p, size = self.params, self.frame_size - 1
     emphasized = samples[:, 1:] - p.preemph * samples[:, :-1] if p.preemph else samples[:, :-1]
     frames = tf.signal.frame(emphasized, size, self.frame_step)

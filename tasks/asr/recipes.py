@@ -61,6 +61,7 @@ def WithWindow(p: hyperparams.Params, context: int, chunk_size: int = 0) -> hype
     chunk_size: If above 0, the encoder is causal, and streams so many of its frames at a time.
   """
   layer = p.layer_tpl.Set(is_causal=chunk_size > 0)
+  atten: hyperparams.Params
   if chunk_size:
     atten = batch_major_attention.ChunkwiseSelfAttention.Params().Set(chunk_size=chunk_size)
   else:

@@ -86,17 +86,19 @@ class WordErrorRate(_ErrorRate):
     super().__init__(normalization)
     self._wrong: dict[int, list[Pair]] = {}
 
-  def Update(self, example_id: int, reference: str, hypothesis: str) -> list[Pair]:
-    """Counts one recording, and returns its alignment."""
-    pairs = Align(*(Normalize(x, self._normalization).split() for x in (reference, hypothesis)))
+  def Align(self, reference: str, hypothesis: str) -> list[Pair]:
+    """Pairs the normalized words of two texts."""
+    return Align(*(Normalize(x, self._normalization).split() for x in (reference, hypothesis)))
+
+  def Update(self, example_id: int, pairs: list[Pair]) -> None:
+    """Counts the aligned words of one recording."""
     self._Count(pairs)
     if any(pair.kind for pair in pairs):
       self._wrong[example_id] = pairs
-    return pairs
 
   @property
   def note(self) -> str:
-    return f'wer and cer are fractions. Normalization: {NORMALIZATIONS[self._normalization]}.'
+    return f'It and cer are fractions. Normalization: {NORMALIZATIONS[self._normalization]}.'
 
   def _AsTables(self, place: Callable[[int], str]) -> dict[str, list[list[spreadsheet.Cell]]]:
     aligned: list[list[spreadsheet.Cell]] = [
@@ -150,7 +152,8 @@ def Update(
   """Adds one recording's transcript, with the model's own `score` of it, to those of `Metrics`."""
   number, wer = int(example_id), measured['wer']
   assert isinstance(wer, WordErrorRate)
-  pairs = wer.Update(number, reference, hypothesis)
+  pairs = wer.Align(reference, hypothesis)
+  wer.Update(number, pairs)
   measured['cer'].Update(reference, hypothesis)
   measured['samples'].Update(number + 1, f'recording {number + 1}', hypothesis, reference)
   words = max(sum(pair.reference is not None for pair in pairs), 1)

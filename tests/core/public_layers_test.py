@@ -9,15 +9,19 @@ from zoo.core import (
   activations,
   base_layer,
   batch_major_attention,
+  bn_layers,
+  conformer_layer,
+  conv_layers_with_time_padding,
   layers,
   layers_with_attention,
   py_utils,
+  spectrum_augmenter,
   test_utils,
 )
 from zoo.core.nested_map import NestedMap
 from zoo.core.seq2seq.model import EncoderDecoder
 
-bma = batch_major_attention
+bma, convs = batch_major_attention, conv_layers_with_time_padding
 _RNG = np.random.default_rng(0)
 
 
@@ -76,13 +80,34 @@ def _EncoderDecoder():
   return p
 
 
-def _Case(params, *inputs, **options):
-  return pytest.param(params, inputs, options, id=params.cls.__name__)
+def _Case(params, *inputs, named=None, **options):
+  return pytest.param(params, inputs, options, id=(named or params.cls).__name__)
 
 
 def _Pool(kind):
   return layers.PoolingLayer.Params().Set(
     window_shape=(2, 2), window_stride=(2, 2), pooling_type=kind
+  )
+
+
+def _SelfAttention(cls, **settings):
+  p = cls.Params().Set(input_dim=8, hidden_dim=8, num_heads=2, **settings)
+  return _Case(
+    bma.TransformerAttentionLayer.Params().Set(input_dim=8, num_heads=2, atten_tpl=p),
+    X,
+    None,
+    PAD,
+    named=cls,
+  )
+
+
+def _Filter(cls, **options):
+  return _Case(cls.Params().Set(filter_shape=(3, 3, 2, 2), bias=True), FRAMES, PAD, **options)
+
+
+def _Conformer(**settings):
+  return conformer_layer.ConformerLayer.CommonParams(
+    input_dim=8, atten_num_heads=2, kernel_size=3, fflayer_hidden_dim=6, **settings
   )
 
 
@@ -148,6 +173,27 @@ CASES = [
     SOURCE_PAD,
   ),
   _Case(_Llama(), X, None, PAD),
+  _SelfAttention(bma.MultiHeadedAttentionXL, rel_pos_emb_dim=4),
+  _SelfAttention(bma.LocalSelfAttention, left_context=2, right_context=1),
+  _SelfAttention(bma.LocalSelfAttentionXL, left_context=3, rel_pos_emb_dim=4),
+  _SelfAttention(bma.ChunkwiseSelfAttention, chunk_size=2, left_context=2),
+  _SelfAttention(bma.ChunkwiseSelfAttentionXL, chunk_size=2, rel_pos_emb_dim=4),
+  _Filter(convs.Conv2DLayerWithPadding),
+  _Filter(convs.DepthwiseConv2DLayer),
+  _Filter(convs.CausalConv2DLayerWithPadding, causal=True),
+  _Filter(convs.CausalDepthwiseConv2DLayer, causal=True),
+  _Case(convs.GlobalPoolingLayer.Params().Set(pooling_type='AVG'), FRAMES, PAD),
+  _Case(bn_layers.GroupNormLayer.Params().Set(dim=8, num_groups=2, input_rank=3), X, PAD),
+  _Case(bn_layers.UtteranceNormLayer.Params().Set(dim=8, cumulative=True), X, PAD, causal=True),
+  _Case(conformer_layer.LConvLayer.CommonParams(8, 3, is_causal=True), X, PAD),
+  _Case(_Conformer(), NestedMap(features=X, paddings=PAD)),
+  _Case(
+    spectrum_augmenter.SpectrumAugmenter.Params().Set(
+      freq_mask_max_bins=2, time_mask_max_frames=2, freq_warp_max_bins=1
+    ),
+    FRAMES,
+    PAD,
+  ),
   _Case(_MultiSource(), X, [SOURCE, _Normal(2, 3, 8)], [SOURCE_PAD, _Paddings(3, 1)]),
   _Case(_Layer(bma.TransformerLayer), X, PAD),
   _Case(_Layer(bma.TransformerDecoderLayer), X, PAD, SOURCE, SOURCE_PAD),
@@ -176,10 +222,13 @@ def test_is_well_behaved(params, inputs, options):
 
 
 def test_no_public_layer_is_missing_from_the_list():
+  faces = activations, layers, layers_with_attention, batch_major_attention
   public = {
     cls
-    for face in (activations, layers, layers_with_attention, batch_major_attention)
+    for face in (*faces, bn_layers, conformer_layer, convs, spectrum_augmenter)
     for _, cls in inspect.getmembers(face, inspect.isclass)
     if issubclass(cls, base_layer.BaseLayer) and not inspect.isabstract(cls)
   }
-  assert public - {case.values[0].cls for case in CASES} == set()
+  checked = [case.values[0] for case in CASES]
+  checked += [p.atten_tpl for p in checked if 'atten_tpl' in p]
+  assert public - {p.cls for p in checked} == set()

@@ -12,8 +12,9 @@ import pathlib
 from lingvo.core import base_layer
 
 _MODULES = """activations attention base_decoder base_input_generator base_layer base_model
-batch_major_attention beam_search_helper datasource layers layers_with_attention learner optimizer
-rnn_cell rnn_layers schedule tokenizers"""
+batch_major_attention beam_search_helper bn_layers conformer_layer conv_layers_with_time_padding
+datasource layers layers_with_attention learner optimizer rnn_cell rnn_layers schedule
+spectrum_augmenter tokenizers"""
 _HERE = pathlib.Path(__file__).parent
 
 

@@ -1,4 +1,8 @@
-"""Writes `recorded_speech.json`. Run it with the Python of an environment with Lingvo 0.14.2."""
+"""Writes `recorded_speech.json`. Run it with the Python of an environment with Lingvo 0.14.2.
+
+Set TF_ENABLE_ONEDNN_OPTS=0. Otherwise its TensorFlow takes `a * sigmoid(b)`, for two halves of one
+tensor, to be a swish, and gives wrong values for the gated convolutions.
+"""
 
 import json
 import pathlib
