@@ -37,6 +37,7 @@ class Field:
     padding: What fills the varying axes of a shorter example.
     batched: False for a field that belongs to the batch as a whole, such as class weights. It has
       no batch axis, and every shard of the batch gets all of it.
+    sample_rate: For a recording, its steps in a second. Its lengths are then reported in seconds.
   """
 
   dtype: np.dtype = attrs.field(converter=_AsDtype)
@@ -44,6 +45,7 @@ class Field:
   time_axis: int | None = attrs.field(kw_only=True)
   padding: float = attrs.field(default=0, kw_only=True)
   batched: bool = attrs.field(default=True, kw_only=True)
+  sample_rate: int | None = attrs.field(default=None, kw_only=True)
 
   @time_axis.default
   def _FirstVaryingAxis(self) -> int | None:

@@ -64,22 +64,32 @@ def _Describe(name: str, source: data.ExampleInput, purpose: Purpose) -> list[st
     )
   if not fields:
     return lines
-  longest = lengths.max(axis=1)
-  counts = np.bincount(np.ceil(np.log2(np.maximum(longest, 1))).astype(int))
-  lines.append('  length histogram, in tokens:')
-  lines += [
+  schema = source.codec.ExampleSchema()
+  rates = [schema[field].sample_rate if field in schema else None for field in fields]
+  timed = [i for i, rate in enumerate(rates) if rate]
+  lengths = lengths / [rate or 1 for rate in rates]
+  if timed:
+    seconds = lengths[:, timed[0]]
+    lines += [f'  audio: {seconds.sum() / 60:,.1f} minutes', *_Histogram(seconds, 'seconds')]
+  else:
+    lines += _Histogram(lengths.max(axis=1), 'tokens')
+  return lines + (_Alignment(examples, lengths) if len(fields) > 1 else [])
+
+
+def _Histogram(lengths: np.ndarray, unit: str) -> list[str]:
+  counts = np.bincount(np.ceil(np.log2(np.maximum(lengths, 1))).astype(int))
+  return [f'  length histogram, in {unit}:'] + [
     f'    up to {2**i:<6} {count:10,} {"#" * math.ceil(_BAR_WIDTH * count / counts.max())}'
     for i, count in enumerate(counts)
     if count
   ]
-  return lines + (_Alignment(examples) if len(fields) > 1 else [])
 
 
-def _Alignment(examples: example_input.Examples) -> list[str]:
+def _Alignment(examples: example_input.Examples, lengths: np.ndarray) -> list[str]:
   def Origins(numbers: np.ndarray) -> list[data.Record]:
     return [store.Origin(i) for store, i in examples.Locate(numbers[:_LISTED])]
 
-  logs = np.log(examples.lengths[:, :2] + 2.0)
+  logs = np.log(lengths[:, :2] + 2.0)
   ratios = logs[:, 0] - logs[:, 1]
   odd = np.flatnonzero(np.abs(ratios - np.median(ratios)) > math.log(_ODD_RATIO))
   lines = [

@@ -95,8 +95,15 @@ class _WindowedAttention(attention.MultiHeadedAttention):
     if p.right_context is not None:
       outside |= offsets >= self.chunk_size + p.right_context
     window = masks.FromPaddings(None, outside[None])
-    mask = window if mask is None else tf.minimum(tf.cast(mask, tf.float32), window)
-    return super()._Context(theta, query, positions, source, mask, logit_bias)
+    return super()._Context(theta, query, positions, source, _Within(window, mask), logit_bias)
+
+
+def _Within(window: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+  """Both additive masks. A padded query that they leave no key keeps those of its window."""
+  if mask is None:
+    return window
+  both = tf.minimum(tf.cast(mask, tf.float32), window)
+  return tf.where(tf.reduce_max(both, axis=-1, keepdims=True) < 0, window, both)
 
 
 class LocalSelfAttention(_WindowedAttention):

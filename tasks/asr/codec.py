@@ -72,7 +72,7 @@ class SpeechCodec(data.Codec):
     # The labels come first to count as the tokens. The samples, being longer, choose the bucket.
     return {
       'labels': data.Field(np.int32, [None]),
-      'samples': data.Field(np.int16, [None]),
+      'samples': data.Field(np.int16, [None], sample_rate=self.params.sample_rate),
       'reference': data.Field(str),
     }
 

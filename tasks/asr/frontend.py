@@ -66,7 +66,7 @@ class MelAsrFrontend(base_layer.BaseLayer):
   def FProp(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
     """Maps `src_inputs` and `paddings`, both [B, samples], to [B, T, F, 1] and [B, T]."""
     p = self.params
-    samples = tf.cast(input_batch.src_inputs, tf.float32)
+    samples = tf.cast(input_batch.src_inputs, p.dtype)
     if samples.shape.rank != 2:
       raise errors.BadValueError(f'{self.path} takes [batch, samples], not {samples.shape}.')
     length = tf.shape(samples)[1]
@@ -77,9 +77,9 @@ class MelAsrFrontend(base_layer.BaseLayer):
       samples = tf.pad(samples, [[0, 0], [0, starts[-1] + self.frame_size - length]])
     features = tf.math.log(tf.maximum(self._MelEnergies(samples), p.output_floor))
     if p.per_bin_mean is not None:
-      features -= tf.constant(list(p.per_bin_mean), tf.float32)
+      features -= tf.constant(list(p.per_bin_mean), p.dtype)
     if p.per_bin_stddev is not None:
-      features /= tf.constant(list(p.per_bin_stddev), tf.float32)
+      features /= tf.constant(list(p.per_bin_stddev), p.dtype)
     return NestedMap(src_inputs=self._CastToFPropDtype(features)[..., None], paddings=paddings)
 
   def _MelEnergies(self, samples: tf.Tensor) -> tf.Tensor:
@@ -87,14 +87,15 @@ class MelAsrFrontend(base_layer.BaseLayer):
     emphasized = samples[:, 1:] - p.preemph * samples[:, :-1] if p.preemph else samples[:, :-1]
     frames = tf.signal.frame(emphasized, size, self.frame_step)
     if p.noise_scale:
-      frames += p.noise_scale * tf.random.stateless_normal(tf.shape(frames), self.DrawSeed())
+      noise = tf.random.stateless_normal(tf.shape(frames), self.DrawSeed(), dtype=p.dtype)
+      frames += p.noise_scale * noise
     if p.window_fn:
-      frames *= tf.signal.hann_window(size)
+      frames *= tf.signal.hann_window(size, dtype=p.dtype)
     fft_size = max(_SMALLEST_FFT, 1 << (size - 1).bit_length()) * (2 if p.fft_overdrive else 1)
     spectrum = tf.signal.rfft(frames, [fft_size])
     # On a CPU this is several times faster than the absolute value.
     energy = tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum))
     filters = tf.signal.linear_to_mel_weight_matrix(
-      p.num_bins, fft_size // 2 + 1, p.sample_rate, p.lower_edge_hertz, p.upper_edge_hertz
+      p.num_bins, fft_size // 2 + 1, p.sample_rate, p.lower_edge_hertz, p.upper_edge_hertz, p.dtype
     )
     return tf.tensordot(energy if p.compute_energy else tf.sqrt(energy), filters, 1)

@@ -111,6 +111,13 @@ def _Conformer(**settings):
   )
 
 
+class FixedAugmenter(spectrum_augmenter.SpectrumAugmenter):
+  """As in Lingvo it augments in eval mode too, so the checks need its draws to repeat."""
+
+  def DrawSeed(self):
+    return [1, 2]
+
+
 _CONV = layers.Conv2DLayer.Params().Set(filter_shape=(3, 3, 2, 4), filter_stride=(2, 1))
 CASES = [
   _Case(activations.ActivationLayer.Params().Set(activation='GELU_GLU'), X, PAD),
@@ -188,9 +195,7 @@ CASES = [
   _Case(conformer_layer.LConvLayer.CommonParams(8, 3, is_causal=True), X, PAD),
   _Case(_Conformer(), NestedMap(features=X, paddings=PAD)),
   _Case(
-    spectrum_augmenter.SpectrumAugmenter.Params().Set(
-      freq_mask_max_bins=2, time_mask_max_frames=2, freq_warp_max_bins=1
-    ),
+    FixedAugmenter.Params().Set(freq_mask_max_bins=2, time_mask_max_frames=2, freq_warp_max_bins=1),
     FRAMES,
     PAD,
   ),
@@ -231,4 +236,4 @@ def test_no_public_layer_is_missing_from_the_list():
   }
   checked = [case.values[0] for case in CASES]
   checked += [p.atten_tpl for p in checked if 'atten_tpl' in p]
-  assert public - {p.cls for p in checked} == set()
+  assert public - {p.cls for p in checked} == {FixedAugmenter.__base__}

@@ -117,4 +117,4 @@ def test_check_data_names_and_counts_each_faulty_recording(tmp_path, run_trainer
   ]:
     line = next(x for x in lines if f'Recordings that are {fault}' in x)
     assert f': {count}' in line and f'{name}.wav' in line
-  assert 'Train: 8 examples' in printed.out
+  assert 'Train: 8 pairs' in printed.out and 'in seconds:\n    up to 1 ' in printed.out

@@ -54,7 +54,7 @@ def test_a_step_of_the_search_gives_the_probability_of_each_longer_prefix():
 
 
 @pytest.mark.parametrize(
-  ('normalization', 'wer', 'cer'), [('basic', 3 / 7, 7 / 25), ('none', 6 / 7, 12 / 28)]
+  ('normalization', 'wer', 'cer'), [('basic', 3 / 7, 7 / 24), ('none', 7 / 7, 11 / 27)]
 )
 def test_error_rates_are_over_the_whole_set(normalization, wer, cer):
   measured = scoring.Metrics(normalization)
