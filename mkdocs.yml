@@ -27,6 +27,7 @@ nav:
       - bert.md
       - language_models.md
       - images.md
+      - speech.md
   - Extending it:
       - models.md
       - layers.md

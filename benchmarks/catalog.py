@@ -23,7 +23,7 @@ from zoo.core.system import process
 
 PAGE = pathlib.Path(__file__).parents[1] / 'docs/catalog.md'
 _RESULTS = pathlib.Path(__file__).with_name('results')
-_HEADLINE_METRICS = ('rougeL', 'bleu', 'f1', 'perplexity', 'accuracy')
+_HEADLINE_METRICS = ('wer', 'rougeL', 'bleu', 'f1', 'perplexity', 'accuracy')
 _INTRODUCTION = """# Catalog
 
 `zoo-trainer --model=KEY` trains any of these; add `--data_dir` where it needs your files.

@@ -84,7 +84,7 @@ def test_every_command_names_real_flags_and_models():
   for flags in commands:
     trainer.FLAGS.unparse_flags()
     trainer._OWN(trainer.FLAGS(['zoo-trainer', *flags], known_only=True))
-    if re.match(r'(mt|t5|bart|bert|lm|image)\.', trainer.FLAGS.model or ''):
+    if re.match(r'(mt|t5|bart|bert|lm|image|asr)\.', trainer.FLAGS.model or ''):
       model_registry.GetClass(trainer.FLAGS.model)
 
 

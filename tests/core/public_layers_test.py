@@ -198,6 +198,7 @@ CASES = [
     FixedAugmenter.Params().Set(freq_mask_max_bins=2, time_mask_max_frames=2, freq_warp_max_bins=1),
     FRAMES,
     PAD,
+    exempt=['xla'],  # XLA draws other numbers from the same seed.
   ),
   _Case(_MultiSource(), X, [SOURCE, _Normal(2, 3, 8)], [SOURCE_PAD, _Paddings(3, 1)]),
   _Case(_Layer(bma.TransformerLayer), X, PAD),

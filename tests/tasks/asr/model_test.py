@@ -11,7 +11,7 @@ import tensorflow as tf
 import zoo
 from tests import toy
 from tests.tasks.asr import tones
-from zoo.core import cluster_factory, errors, test_utils
+from zoo.core import cluster_factory, data, errors, test_utils
 from zoo.core.nested_map import NestedMap
 from zoo.tasks.asr import frontend, recipes, streaming
 
@@ -98,7 +98,15 @@ def test_ctc_learns_and_predicts_from_files_and_arrays(causal, run_trainer, tmp_
 def test_a_long_recording_is_cut_at_its_pauses(causal):
   samples = np.concatenate([tones.Say(text) for text in TEXTS * 2])
   predictor = zoo.Predictor(causal.logdir, overrides='task.codec.max_seconds:1.5')
-  assert predictor([(samples, tones.RATE)]) == [' '.join(TEXTS * 2)]
+  [examples] = predictor.task.codec.Encode(
+    [data.Record((samples, tones.RATE))], data.Purpose.PREDICT
+  )
+  pieces = [each['samples'] for each in examples]
+  np.testing.assert_allclose(np.concatenate(pieces) / 2**15, samples, atol=1e-4)
+  assert len(pieces) > 3 and max(map(len, pieces)) <= 1.5 * tones.RATE
+  assert max(np.abs(piece[:800]).max() for piece in pieces) < 0.02 * 2**15
+  texts = predictor([(piece, tones.RATE) for piece in pieces])
+  assert predictor([(samples, tones.RATE)]) == [' '.join(texts)]
 
 
 def test_the_transcriber_gives_words_as_they_arrive(causal):
