@@ -17,8 +17,6 @@ FULL_SCALE = 2**15
 # Lossy formats overshoot a little. Beyond this, the samples are on another scale.
 _LOUDEST = 2.0
 _PAUSE_SECONDS = 0.2
-# Evaluation cannot drop a recording, so it reads one of up to this many times `max_seconds`.
-_EVAL_ALLOWANCE = 4
 _NO_SAMPLES = np.zeros(0, np.int16)
 
 
@@ -30,6 +28,8 @@ class SpeechCodec(data.Codec):
   """
 
   TARGET_FIELDS = ('labels',)
+  # Evaluation cannot drop a recording, so it reads one of up to this many times `max_seconds`.
+  _EVAL_ALLOWANCE = 4
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -142,7 +142,7 @@ class SpeechCodec(data.Codec):
     self, record: data.Record, recording: audio.Recording, labels: list[int], purpose: data.Purpose
   ) -> list[data.Example] | data.Dropped:
     is_training = purpose is data.Purpose.TRAIN
-    most = self.params.max_seconds * (1 if is_training else _EVAL_ALLOWANCE)
+    most = self.params.max_seconds * (1 if is_training else self._EVAL_ALLOWANCE)
     place = f'{record.place}: {recording}' if isinstance(recording, str) else record.place
     samples = _NO_SAMPLES
     try:
