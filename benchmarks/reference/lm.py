@@ -16,7 +16,7 @@ import numpy as np
 RECORD = pathlib.Path(__file__).parents[2] / 'tests/tasks/lm/transformers.json'
 RELEASED = ('openai-community/gpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct')
 PROMPTS = ['The capital of France is', 'Hi', 'Write one sentence about the café in 東京, please.']
-NEW_TOKENS = 20
+NEW_TOKENS, TINY_NEW_TOKENS = 20, 10
 IDS = [[3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7], [2, 7, 1, 8, 2]]
 
 _GPT2 = {'model_type': 'gpt2', 'n_embd': 12, 'n_layer': 2, 'n_head': 3, 'n_positions': 32}
@@ -30,6 +30,8 @@ _LLAMA = {
   'max_position_embeddings': 64,
   'rope_theta': 100.0,
 }
+_QWEN_WINDOW = {'use_sliding_window': True, 'sliding_window': 4, 'max_window_layers': 1}
+_GEMMA3 = _LLAMA | {'model_type': 'gemma3_text', 'head_dim': 12, 'sliding_window': 4}
 _STRETCH = {'factor': 4.0, 'original_max_position_embeddings': 16}
 _TINY = {
   'gpt2': _GPT2,
@@ -45,6 +47,29 @@ _TINY = {
     | {'rope_type': 'llama3', 'low_freq_factor': 0.5, 'high_freq_factor': 2.0}
   },
   'yarn': _LLAMA | {'rope_scaling': _STRETCH | {'rope_type': 'yarn', 'beta_fast': 2.0}},
+  'mistral': _LLAMA | {'model_type': 'mistral', 'sliding_window': 4},
+  'qwen2': _LLAMA | {'model_type': 'qwen2', 'sliding_window': 4, 'tie_word_embeddings': True},
+  'qwen2_window': _LLAMA | {'model_type': 'qwen2'} | _QWEN_WINDOW,
+  'qwen3': _LLAMA | {'model_type': 'qwen3', 'head_dim': 12} | _QWEN_WINDOW,
+  'gemma3': _GEMMA3
+  | {
+    'num_hidden_layers': 3,
+    'sliding_window_pattern': 2,
+    'query_pre_attn_scalar': 20,
+    'rope_local_base_freq': 30.0,
+    'rope_scaling': {'rope_type': 'linear', 'factor': 4.0},
+  },
+  'gemma3_untied': _GEMMA3
+  | {
+    'tie_word_embeddings': False,
+    'query_pre_attn_scalar': 12,
+    'final_logit_softcapping': 5.0,
+    'layer_types': ['full_attention', 'sliding_attention'],
+    'rope_parameters': {
+      'full_attention': {'rope_type': 'default', 'rope_theta': 200.0},
+      'sliding_attention': {'rope_type': 'default', 'rope_theta': 20.0},
+    },
+  },
 }
 
 
@@ -73,7 +98,16 @@ def _Tiny(config):
     for name, value in Weights(shapes).items():
       model.get_parameter(name).copy_(torch.from_numpy(value))
     last = [model(torch.tensor([row])).logits[0, -1] for row in IDS]
-  return {'config': config, 'shapes': shapes, 'last_logits': list(map(_Rounded, last))}
+    made = [
+      model.generate(torch.tensor([row]), max_new_tokens=TINY_NEW_TOKENS, suppress_tokens=[0])
+      for row in IDS
+    ]
+  return {
+    'config': config,
+    'shapes': shapes,
+    'last_logits': list(map(_Rounded, last)),
+    'greedy': [each[0, -TINY_NEW_TOKENS:].tolist() for each in made],
+  }
 
 
 def _Released(name, logits_dir):
@@ -109,9 +143,12 @@ def _Released(name, logits_dir):
 def Main():
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument('--logits', help='A folder for every logit of the released models.')
-  logits_dir = parser.parse_args().logits
+  parser.add_argument('--tiny', action='store_true', help='Leaves the released models alone.')
+  args = parser.parse_args()
   record = {name: _Tiny(config) for name, config in _TINY.items()}
-  record |= {name: _Released(name, logits_dir) for name in RELEASED}
+  earlier = json.loads(RECORD.read_text())
+  for name in RELEASED:
+    record[name] = earlier[name] if args.tiny else _Released(name, args.logits)
   rows = (f'{json.dumps(name)}: {json.dumps(value)}' for name, value in record.items())
   RECORD.write_text('{\n' + ',\n'.join(rows) + '\n}\n')
 

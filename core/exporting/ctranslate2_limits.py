@@ -28,7 +28,7 @@ _FIXED: dict[type, Mapping[str, float | None]] = {
   layer.TransformerDecoderLayer: {},
   sublayers.TransformerAttentionLayer: _RESIDUAL | {'add_unnormalized_input': True},
   sublayers.TransformerFeedForwardLayer: _RESIDUAL | {'residual_weight': 1},
-  attention.MultiHeadedAttention: {'atten_logit_cap': 0, 'use_key_bias': True},
+  attention.MultiHeadedAttention: {'atten_logit_cap': 0, 'use_key_bias': True, 'qk_norm_tpl': None},
   heads.MultiHeadedProjectionLayer: {},
   heads.PerDimScaleLayer: {},
   relative_bias.RelativePositionBias: {},

@@ -178,7 +178,7 @@ def _Attention(
   )
   spec.layer_norm = _Norm(layer.layer_norm)
   own = atten.vars.Transform(_Array)
-  scale = (p.hidden_dim // p.num_heads) ** -0.5 if p.enable_query_scale else 1.0
+  scale = (p.query_scale or (p.hidden_dim // p.num_heads) ** -0.5) if p.enable_query_scale else 1.0
   if 'per_dim_scale' in own:
     scale, each = 1.0, _Array(atten.per_dim_scale(np.ones(own.query.w.shape[-1], np.float32)))
     own.query = own.query.Transform(lambda x: x * each)

@@ -126,8 +126,15 @@ def _Differences(path: str, ours: _Value, model: _Value) -> Iterator[str]:
     for name, value in ours.IterParams():
       if not _INCIDENTAL.fullmatch(name):
         yield from _Differences(f'{path}.{name}', value, model.Get(name))
+  elif isinstance(ours, list) and isinstance(model, list) and _AreLayers(ours, model):
+    for i, pair in enumerate(zip(ours, model, strict=True)):
+      yield from _Differences(f'{path}[{i}]', *pair)
   elif not tree.Equal(ours, model):
     yield f'{path} is {_Shown(ours)}, but must be {_Shown(model)}.'
+
+
+def _AreLayers(ours: Sequence[_Value], model: Sequence[_Value]) -> bool:
+  return len(ours) == len(model) and all(map(_IsLayer, ours))
 
 
 def _Shown(value: _Value) -> str:

@@ -4,7 +4,7 @@ Which weights there are, such as biases, is read from the stack itself. Axes: d 
 h head size, p query, key or value, g the halves of a gated layer, b buckets, i inputs, o outputs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -47,12 +47,16 @@ class AttentionNames:
     output: The output projection.
     norm: The norm before or after it.
     logit_bias: The whole name of its table of relative biases, if it has one.
+    head_norms: The norms of the queries and of the keys, if it has them.
+    post_norm: The norm after it, if `norm` is before it and it has both.
   """
 
   inputs: tuple[str, str, str] | str
   output: str
   norm: str
   logit_bias: str = ''
+  head_norms: tuple[str, str] = ('', '')
+  post_norm: str = ''
 
 
 @attrs.frozen(kw_only=True)
@@ -63,11 +67,13 @@ class FeedForwardNames:
     inner: The first projection or, if it is gated, its linear half and then its activated half.
     outer: The second projection.
     norm: The norm before or after it.
+    post_norm: The norm after it, if `norm` is before it and it has both.
   """
 
   inner: tuple[str, str] | str
   outer: str
   norm: str
+  post_norm: str = ''
 
 
 @attrs.frozen(kw_only=True)
@@ -143,7 +149,10 @@ def _Attention(
     Rule('b', start + names.output + style.bias),
   )
   yield from _LogitBias(atten, start, names, style)
-  yield from _ResidualNorm(layer, start + names.norm, style)
+  yield from _Norms(
+    atten, start, style, zip(('query_norm', 'key_norm'), names.head_norms, strict=True)
+  )
+  yield from _ResidualNorms(layer, start, names, style)
 
 
 def _LogitBias(
@@ -169,8 +178,24 @@ def _FeedForward(
       Rule('b', [x + style.bias for x in halves], 'g o -> (g o)'),
     )
   yield from LinearRules(outer, start + names.outer, style)
-  yield from _ResidualNorm(layer, start + names.norm, style)
+  yield from _ResidualNorms(layer, start, names, style)
 
 
-def _ResidualNorm(layer: base_layer.BaseLayer, name: str, style: Style) -> list[Rule]:
-  return NormRules(layer.layer_norm, name, style) if 'layer_norm' in layer.children else []
+def _ResidualNorms(
+  layer: base_layer.BaseLayer, start: str, names: AttentionNames | FeedForwardNames, style: Style
+) -> Iterator[Rule]:
+  norms = {
+    'layer_norm': names.norm,
+    'pre_layer_norm': names.norm,
+    'post_layer_norm': names.post_norm,
+  }
+  return _Norms(layer, start, style, norms.items())
+
+
+def _Norms(
+  layer: base_layer.BaseLayer, start: str, style: Style, names: Iterable[tuple[str, str]]
+) -> Iterator[Rule]:
+  """`names` pairs the children that the layer may have with what the format calls them."""
+  for child, name in names:
+    if name and child in layer.children:
+      yield from NormRules(layer.children[child], start + name, style)

@@ -12,7 +12,7 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.system import lingvo_names
 from zoo.core.transformer import heads, masks
 
-_PROJECTIONS = ('query', 'key', 'value', 'post')
+_PROJECTIONS = ('query', 'key', 'value', 'post', 'query_norm', 'key_norm')
 
 
 class MultiHeadedAttention(base_layer.BaseLayer):
@@ -42,8 +42,16 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     )
     p.Define('use_bias', True, 'Gives the four projections biases.')
     p.Define('use_key_bias', True, "False leaves out the keys' bias, as Whisper does.")
+    p.Define('use_output_bias', True, "False leaves out the output's bias, as Qwen2 does.")
     p.Define('enable_query_scale', True, 'Scales the queries.')
-    p.Define('enable_per_dim_scale', True, 'Learns that scale, rather than (hidden_dim / N)^-0.5.')
+    p.Define(
+      'query_scale',
+      None,
+      'That scale, unless it is learned; None for (hidden_dim / N)^-0.5.',
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
+    p.Define('enable_per_dim_scale', True, 'Learns that scale.')
     p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
     p.Define(
       'atten_logit_cap',
@@ -64,6 +72,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     )
     p.Define('proj_tpl', heads.MultiHeadedProjectionLayer.Params(), 'The four projections.')
     p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout.')
+    p.Define('qk_norm_tpl', None, 'A norm of each query and key head, before any rotation.')
     p.Define('rope_tpl', None, 'Rotates queries and keys by position.')
     p.Define('logit_bias_tpl', None, 'A bias by position, such as RelativePositionBias.')
     return p
@@ -90,7 +99,11 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       own.use_bias = p.use_bias and (name != 'key' or p.use_key_bias)
       self.CreateChild(name, own)
     proj.Set(input_dim=p.output_dim or dims['query'], num_heads=p.num_heads)
-    self.CreateChild('post', proj.Set(is_output_projection=True))
+    proj.Set(is_output_projection=True, use_bias=p.use_bias and p.use_output_bias)
+    self.CreateChild('post', proj)
+    if p.qk_norm_tpl is not None:
+      for name in ('query_norm', 'key_norm'):
+        self.CreateChild(name, p.qk_norm_tpl.Copy().Set(input_dim=self._head_dim))
     if p.enable_query_scale and p.enable_per_dim_scale:
       self.CreateChild('per_dim_scale', heads.PerDimScaleLayer.Params().Set(dim=self._head_dim))
     self.CreateChild('atten_dropout', p.dropout_tpl.Copy().Set(keep_prob=1 - p.atten_dropout_prob))
@@ -139,6 +152,8 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   ) -> NestedMap:
     """Returns `key` and `value` as [B, num_kv_heads, S, H], the first being at `time_step`."""
     key = self.key.FProp(theta.key, key_vec)
+    if self.params.qk_norm_tpl is not None:
+      key = self.key_norm.FProp(theta.key_norm, key)
     if self.params.rope_tpl is not None:
       key = self.rope.FProp(theta.rope, key, _Positions(key_vec, time_step)[None])
     source = NestedMap(key=key, value=self.value.FProp(theta.value, value_vec))
@@ -286,12 +301,14 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   def _Query(self, theta: NestedMap, query_vec: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     p = self.params
     query = self.query.FProp(theta.query, query_vec)
+    if p.qk_norm_tpl is not None:
+      query = self.query_norm.FProp(theta.query_norm, query)
     if p.rope_tpl is not None:
       query = self.rope.FProp(theta.rope, query, positions[None])
     if p.enable_query_scale and p.enable_per_dim_scale:
       query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
     elif p.enable_query_scale:
-      query *= (p.hidden_dim // p.num_heads) ** -0.5
+      query *= p.query_scale or (p.hidden_dim // p.num_heads) ** -0.5
     return self._CastToFPropDtype(query)
 
   def _ProductByGroup(self, x: tf.Tensor, shared: tf.Tensor, transpose: bool = False) -> tf.Tensor:

@@ -42,22 +42,20 @@ class StackedTransformerLayers(base_layer.BaseLayer):
       TransformerLayer.Params(),
       'Each layer; or a list, whose items get equal runs of layers.',
     )
+    p.Define(
+      'layer_pattern',
+      None,
+      'In place of runs, the index in that list for each layer. It repeats, as [0, 0, 1] would.',
+    )
     p.dropout_prob = 0.0
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
-    given = p.transformer_layer_params_tpl
-    templates = list(map(self._Sized, given if isinstance(given, list | tuple) else [given]))
-    if not templates or p.num_layers % len(templates):
-      raise errors.BadValueError(
-        f'{self.path}: {len(templates)} layer templates cannot share {p.num_layers} layers evenly.'
-      )
-    run = p.num_layers // len(templates)
-    self.CreateChildren(
-      'x_layers', [templates[i // run].Copy().Set(name=f'layer_{i}') for i in range(p.num_layers)]
-    )
+    templates = list(map(self._Sized, Templates(p)))
+    chosen = enumerate(TemplateIndices(p))
+    self.CreateChildren('x_layers', [templates[j].Copy().Set(name=f'layer_{i}') for i, j in chosen])
     if p.logit_bias_tpl is not None:
       self.CreateChild('logit_bias', p.logit_bias_tpl.Copy().Set(num_heads=p.num_atten_heads))
     if p.final_layer_norm:
@@ -193,6 +191,29 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     return NestedMap(
       flops=flops, out_shapes=(query_vec,) if paddings is None else (query_vec, paddings)
     )
+
+
+def Templates(p: hyperparams.Params) -> list[hyperparams.Params]:
+  """The layer templates in a stack's params, be they one or several."""
+  given = p.transformer_layer_params_tpl
+  return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def TemplateIndices(p: hyperparams.Params) -> list[int]:
+  """For each layer of a stack, which of `Templates(p)` it is made from."""
+  count, pattern, place = len(Templates(p)), p.layer_pattern, tree.PathOf(p) or p.name
+  if pattern is None:
+    if not count or p.num_layers % count:
+      raise errors.BadValueError(
+        f'{place}: {count} layer templates cannot share {p.num_layers} layers evenly.'
+      )
+    return [i * count // p.num_layers for i in range(p.num_layers)]
+  is_list = isinstance(pattern, list | tuple) and len(pattern) > 0
+  if not (is_list and all(type(i) is int and 0 <= i < count for i in pattern)):
+    raise errors.BadValueError(
+      f'{place}: layer_pattern must list indices of its {count} layer templates, not {pattern!r}.'
+    )
+  return [pattern[i % len(pattern)] for i in range(p.num_layers)]
 
 
 def _Outputs(

@@ -107,11 +107,38 @@ def _Within(window: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
 
 
 class LocalSelfAttention(_WindowedAttention):
-  """Self-attention to the frames around each query."""
+  """Self-attention to the frames around each query: in a decoder, a sliding window."""
 
   @property
   def chunk_size(self) -> int:
     return 1
+
+  def ExtendStep(
+    self,
+    theta: NestedMap,
+    query_vec: tf.Tensor,
+    cached_states: NestedMap,
+    time_step: tf.Tensor | int,
+    paddings: tf.Tensor | None = None,
+    logit_bias: tf.Tensor | None = None,
+  ) -> tuple[tf.Tensor, NestedMap]:
+    """As in the base class, but the cache keeps only the keys that a later query can see."""
+    new = self.ProjectSource(theta, query_vec, query_vec, time_step)
+    source = NestedMap({name: tf.concat([cached_states[name], new[name]], 2) for name in new})
+    steps, keys = tf.range(tf.shape(query_vec)[1]), tf.range(tf.shape(source.key)[2])
+    places = tf.shape(cached_states.key)[2] + steps  # Of the queries, among the keys.
+    paddings, logit_bias = (
+      None if x is None else x[..., -tf.size(keys) :] for x in (paddings, logit_bias)
+    )
+    mask = masks.FromPaddings(paddings, masks.FuturePadding(places, keys)[None])
+    query = self._Query(theta, query_vec, tf.cast(time_step, tf.int32) + steps)
+    query = tf.transpose(query, [0, 2, 1, 3])
+    context, _ = self._Context(theta, query, places, source, mask, logit_bias)
+    if window := self.params.left_context:
+      first = tf.maximum(tf.size(keys) - (window - 1), 0)
+      source = source.Transform(lambda x: x[:, :, first:])
+    outputs = self.post.FProp(theta.post, tf.transpose(context, [0, 2, 1, 3]))
+    return tf.ensure_shape(outputs, [*query_vec.shape[:2], None]), source
 
 
 class ChunkwiseSelfAttention(_WindowedAttention):

@@ -10,7 +10,7 @@ from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Json, Source
 from zoo.tasks.lm.tokenizer import PrefixSpaceTokenizer
 
-_CLASSES = ('GPT2Tokenizer', 'LlamaTokenizer')
+_CLASSES = ('GPT2Tokenizer', 'LlamaTokenizer', 'Qwen2Tokenizer', 'GemmaTokenizer')
 
 
 def Configure(source: Source, config: Config, codec: hyperparams.Params) -> None:
@@ -33,7 +33,8 @@ def Configure(source: Source, config: Config, codec: hyperparams.Params) -> None
       )
     return tokenizer.pieces[ids[0]]
 
-  bos, eos, pad = Token('bos', starts), Token('eos', ends), settings.get('pad_token')
+  eos, pad = Token('eos', ends), settings.get('pad_token')
+  bos = Token('bos', starts or [tokenizer.TokenId(eos)])  # Qwen has no BOS.
   codec.tokenizer.Set(
     bos_token=bos, eos_token=eos, pad_token=pad if pad in tokenizer.pieces else eos
   )

@@ -1,4 +1,4 @@
-"""Loading GPT-2 and Llama models from Hugging Face's format."""
+"""Loading language models from Hugging Face's format."""
 
 import attrs
 
@@ -13,11 +13,11 @@ from zoo.tasks.lm.model import LanguageModelTask
 class Importer(engine.Importer):
   """Reads `config.json`, `tokenizer.json`, any chat template, and safetensors."""
 
-  MODEL_TYPES = tuple(configs.ARCHITECTURES)
+  MODEL_TYPES = tuple(configs.TYPES)
 
   @classmethod
   def TaskFor(cls, source: Source) -> hyperparams.Params | None:
-    if source.Json('config.json').get('model_type') not in configs.ARCHITECTURES:
+    if source.Json('config.json').get('model_type') not in configs.TYPES:
       return None
     return recipes.Gpt2(num_layers=12, model_dim=768, num_heads=12)
 
@@ -36,10 +36,10 @@ class Importer(engine.Importer):
 
   def LayoutFor(self, task: LanguageModelTask) -> engine.Layout:
     reader = readers.Safetensors(self.source)
-    if self._Config().values['model_type'] == 'llama':
-      table = rules.Llama(task)
+    if 'wpe.weight' in reader.shapes:
+      table = rules.Gpt2(task, prefix='')
     else:
-      table = rules.Gpt2(task, prefix='') if 'wpe.weight' in reader.shapes else rules.Gpt2(task)
+      table = rules.Of(task, self._Config().values['model_type'])
     if task.params.emb is not None:
       return engine.Layout(reader, table, rules.IGNORED)
     name, copies = readers.TiedTable(reader, [*table[0].sources, rules.HEAD])
@@ -51,9 +51,9 @@ class Importer(engine.Importer):
   def _Config(self) -> Config:
     self.source.Require('config.json')
     config = self.source.Json('config.json')
-    if config.get('model_type') not in configs.ARCHITECTURES:
+    if config.get('model_type') not in configs.TYPES:
       raise errors.NotSupportedError(
         f'{self.source.name} is a {config.get("model_type")} model, but this task loads '
-        f'{" and ".join(configs.ARCHITECTURES)}. Check task.pretrained.source.'
+        f'{", ".join(configs.TYPES)}. Check task.pretrained.source.'
       )
     return configs.Read(config, self.source.name)

@@ -1,11 +1,13 @@
 """Language models as params."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from zoo.core import hyperparams, layers, optimizer
 from zoo.core.config import tree
 from zoo.core.graph import weights
 from zoo.core.training import options
+from zoo.core.transformer import attention, stack, windowed
 from zoo.tasks.lm.model import LanguageModelTask
 
 _INIT_STDDEV = 0.02
@@ -99,6 +101,42 @@ def ShapeAsLlama(
   return _ShapeTables(p, tied)
 
 
+def NormalizeQueriesAndKeys(p: hyperparams.Params) -> hyperparams.Params:
+  """Gives each query and key head a norm like the task's others, as in Qwen3 and Gemma 3."""
+  for layer in stack.Templates(p.decoder.stack):
+    layer.tr_atten_tpl.atten_tpl.qk_norm_tpl = layer.tr_atten_tpl.ln_tpl.Copy()
+  return p
+
+
+def SlideWindow(
+  p: hyperparams.Params,
+  window: int,
+  *,
+  slides: Sequence[bool] = (True,),
+  rope: hyperparams.Params | None = None,
+) -> hyperparams.Params:
+  """Limits how far back some layers see, which also bounds their caches.
+
+  Args:
+    p: The params of a task whose layers have one template. If only some layers slide, it gets two:
+      that of full attention, then that of the window.
+    window: How many positions a query sees, its own among them.
+    slides: For each layer, whether it has the window. The list repeats.
+    rope: The rotation in those layers; None for that of the others.
+  """
+  (full,) = stack.Templates(p.decoder.stack)
+  local = full.Copy()
+  atten = windowed.LocalSelfAttention.Params().MergeCommonKeysFrom(full.tr_atten_tpl.atten_tpl)
+  atten.Set(left_context=window, rope_tpl=atten.rope_tpl if rope is None else rope)
+  local.tr_atten_tpl.atten_tpl = atten
+  if all(slides):
+    p.decoder.stack.transformer_layer_params_tpl = local
+  elif any(slides):
+    pattern = list(map(int, slides))
+    p.decoder.stack.Set(transformer_layer_params_tpl=[full, local], layer_pattern=pattern)
+  return p
+
+
 def Pretrain(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:
   """Muon, under a warm-up, a plateau and a linear decay, with clipping at 1."""
   update_rule = optimizer.Muon.ParamsB().Set(weight_decay=0.01)
@@ -121,25 +159,33 @@ def _Task(dropout: float) -> hyperparams.Params:
 def _ShapeStack(
   p: hyperparams.Params, num_layers: int, model_dim: int, hidden_dim: int, num_heads: int
 ) -> hyperparams.Params:
-  """Returns the template of each layer."""
-  layer = p.decoder.stack.Set(
+  """Returns the template of each layer, without what an earlier shape added to it."""
+  layer = stack.Templates(p.decoder.stack)[0]
+  p.decoder.stack.Set(
+    transformer_layer_params_tpl=layer,
+    layer_pattern=None,
     num_layers=num_layers,
     mdl_dim=model_dim,
     hidden_dim=hidden_dim,
     num_atten_heads=num_heads,
     final_layer_norm=True,
-  ).transformer_layer_params_tpl
-  layer.tr_atten_tpl.atten_tpl.enable_per_dim_scale = False
+  )
+  atten = layer.tr_atten_tpl.atten_tpl
+  if atten.cls is windowed.LocalSelfAttention:
+    atten = attention.MultiHeadedAttention.Params().MergeCommonKeysFrom(atten)
+  atten.Set(enable_per_dim_scale=False, query_scale=None, qk_norm_tpl=None, use_output_bias=True)
+  layer.tr_atten_tpl.Set(atten_tpl=atten, primer_hybrid_norm=False)
+  layer.tr_fflayer_tpl.primer_hybrid_norm = False
   return layer
 
 
 def _ShapeNorms(p: hyperparams.Params, **settings: float) -> None:
-  stack = p.decoder.stack
-  layer = stack.transformer_layer_params_tpl
-  for norm in (stack.layernorm_tpl, layer.tr_atten_tpl.ln_tpl, layer.tr_fflayer_tpl.ln_tpl):
+  layer, final = p.decoder.stack.transformer_layer_params_tpl, p.decoder.stack.layernorm_tpl
+  for norm in (final, layer.tr_atten_tpl.ln_tpl, layer.tr_fflayer_tpl.ln_tpl):
     norm.Set(direct_scale=True, **settings)
 
 
 def _ShapeTables(p: hyperparams.Params, tied: bool) -> hyperparams.Params:
+  p.softmax.Set(scale_sqrt_depth=False, logits_soft_max=0.0)
   p.softmax.softmax.Set(use_num_classes_major_weight=True, use_bias=False)
   return p.Set(emb=None if tied else layers.SimpleEmbeddingLayer.Params())

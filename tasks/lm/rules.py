@@ -1,4 +1,6 @@
-"""Where Hugging Face's GPT-2 and Llama keep each of our variables."""
+"""Where Hugging Face's language models keep each of our variables."""
+
+import attrs
 
 from zoo.core.importing import stacks
 from zoo.core.importing.rules import Rule
@@ -16,12 +18,31 @@ _LLAMA = stacks.StackNames(
     inputs=('self_attn.q_proj', 'self_attn.k_proj', 'self_attn.v_proj'),
     output='self_attn.o_proj',
     norm='input_layernorm',
+    head_norms=('self_attn.q_norm', 'self_attn.k_norm'),
   ),
   feed_forward=stacks.FeedForwardNames(
     inner=('mlp.up_proj', 'mlp.gate_proj'), outer='mlp.down_proj', norm='post_attention_layernorm'
   ),
   final_norm='model.norm',
 )
+# The types whose names are not Llama's.
+_NAMES = {
+  'gemma3_text': attrs.evolve(
+    _LLAMA,
+    self_attention=attrs.evolve(_LLAMA.self_attention, post_norm='post_attention_layernorm'),
+    feed_forward=attrs.evolve(
+      _LLAMA.feed_forward, norm='pre_feedforward_layernorm', post_norm='post_feedforward_layernorm'
+    ),
+  ),
+}
+
+
+def Of(task: LanguageModelTask, model_type: str) -> list[Rule]:
+  """The rules under the names that `save_pretrained` uses. That of the embeddings is first."""
+  if model_type == 'gpt2':
+    return Gpt2(task)
+  tables = _Tables(task, 'model.embed_tokens.weight')
+  return tables + stacks.StackRules(task.decoder.stack, _NAMES.get(model_type, _LLAMA))
 
 
 def Gpt2(task: LanguageModelTask, prefix: str = 'transformer.') -> list[Rule]:
@@ -38,11 +59,6 @@ def Gpt2(task: LanguageModelTask, prefix: str = 'transformer.') -> list[Rule]:
     Rule('decoder.position.wm', f'{prefix}wpe.weight'),
     *stacks.StackRules(task.decoder.stack, names),
   ]
-
-
-def Llama(task: LanguageModelTask) -> list[Rule]:
-  tables = _Tables(task, 'model.embed_tokens.weight')
-  return tables + stacks.StackRules(task.decoder.stack, _LLAMA)
 
 
 def _Tables(task: LanguageModelTask, embeddings: str) -> list[Rule]:

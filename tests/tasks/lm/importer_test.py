@@ -1,5 +1,6 @@
-"""GPT-2 and Llama against values that Transformers recorded."""
+"""Each type of model against values that Transformers recorded."""
 
+import functools
 import json
 
 import numpy as np
@@ -13,10 +14,12 @@ from benchmarks.reference import lm as reference
 from zoo import model_registry, pretrained
 from zoo.core import base_layer, data, errors, test_utils
 from zoo.core.codec_task.engine import Engine
+from zoo.core.exporting import export, hugging_face
 from zoo.core.importing import rules
-from zoo.tasks.lm import importer, rotary
+from zoo.tasks.lm import importer, recipes, rotary
 
 TINY = ['gpt2', 'gpt2_untied', 'llama', 'llama_wide_heads_with_biases', 'linear', 'llama3', 'yarn']
+NEWER = ['mistral', 'qwen2', 'qwen2_window', 'qwen3', 'gemma3', 'gemma3_untied']
 
 
 def Logits(task, rows):
@@ -29,7 +32,7 @@ def AssertMatches(task, case):
   np.testing.assert_allclose(last, case['last_logits'], atol=1e-4)
 
 
-@pytest.mark.parametrize('name', TINY)
+@pytest.mark.parametrize('name', TINY + NEWER)
 def test_logits_match_and_the_rules_run_backwards(name, hub_folder, recorded):
   folder = hub_folder(name)
   task = pretrained.Load(folder)
@@ -37,6 +40,70 @@ def test_logits_match_and_the_rules_run_backwards(name, hub_folder, recorded):
   layout = task.params.pretrained.Instantiate().LayoutFor(task)
   tensors = rules.Backwards(layout.rules, lambda path: task.vars.GetItem(path).numpy())
   np.testing.assert_equal(tensors, safetensors.numpy.load_file(folder / 'model.safetensors'))
+
+
+@pytest.mark.parametrize('name', ['mistral', 'qwen3', 'gemma3_untied'])
+def test_greedy_text_matches_in_a_padded_batch_and_past_the_window(name, hub_folder, recorded):
+  overrides = (
+    f'task.decode.max_new_tokens:{reference.TINY_NEW_TOKENS};task.decode.rules.banned_ids:[0]'
+  )
+  task = pretrained.Load(hub_folder(name), overrides)
+  prompts = [data.Record((task.codec.tokenizer.Decode(row),)) for row in reference.IDS]
+  expected = list(map(task.codec.OutputText, recorded[name]['greedy']))
+  assert [best.text for (best,) in Engine(task).Predict(prompts)] == expected
+
+
+@pytest.mark.parametrize('name', NEWER)
+def test_an_export_has_the_same_type_and_logits(name, hub_folder, recorded, tmp_path):
+  write = functools.partial(hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load)
+  export.Export(pretrained.Load(hub_folder(name)), write, tmp_path / 'out')
+  config = json.loads((tmp_path / 'out/config.json').read_text())
+  assert config['model_type'] == recorded[name]['config']['model_type']
+  AssertMatches(pretrained.Load(tmp_path / 'out'), recorded[name])
+
+
+def test_an_export_names_the_layer_that_its_type_cannot_express(tiny):
+  p = recipes.SlideWindow(tiny(), 4, slides=[True, False])
+  with pytest.raises(errors.NotSupportedError, match=r'MistralForCausalLM cannot(.|\n)*layer_p'):
+    pretrained.Describe(base_layer.Outline(p))
+
+
+def test_a_source_replaces_all_that_an_earlier_one_added(hub_folder):
+  p, plain = (pretrained.TaskParams(hub_folder(name)) for name in ('gemma3', 'llama'))
+  plain.pretrained.Instantiate().Configure(p)
+  assert (p.decoder, p.softmax, p.emb) == (plain.decoder, plain.softmax, plain.emb)
+
+
+def test_a_window_that_is_null_is_none_and_one_left_out_is_the_default(hub_folder, recorded):
+  folder = hub_folder('mistral', sliding_window=None)
+  AssertMatches(pretrained.Load(folder), recorded['llama'])
+  config = {k: x for k, x in recorded['mistral']['config'].items() if k != 'sliding_window'}
+  (folder / 'config.json').write_text(json.dumps(config))
+  layer = pretrained.TaskParams(folder).decoder.stack.transformer_layer_params_tpl
+  assert layer.tr_atten_tpl.atten_tpl.left_context == 4096
+
+
+def test_a_model_without_a_start_mark_uses_its_end_mark(hub_folder):
+  assert pretrained.TaskParams(
+    hub_folder('qwen2', bos_token_id=None)
+  ).codec.tokenizer.bos_token == ('<end>')
+
+
+@pytest.mark.parametrize(
+  ('name', 'changes'),
+  [
+    ('gemma3', {'use_bidirectional_attention': True}),
+    ('gemma3', {'attn_logit_softcapping': 50.0}),
+    ('gemma3', {'layer_types': ['full_attention']}),
+    ('qwen3', {'layer_types': ['full_attention', 'linear_attention']}),
+    ('qwen2', {'layer_types': ['full_attention', 'sliding_attention']}),
+    ('mistral', {'layer_types': ['full_attention', 'sliding_attention']}),
+    ('llama', {'sliding_window': 4}),
+  ],
+)
+def test_an_option_that_the_type_lacks_is_refused_by_name(name, changes, hub_folder):
+  with pytest.raises(errors.NotSupportedError, match=next(iter(changes))):
+    pretrained.TaskParams(hub_folder(name, **changes))
 
 
 def test_gpt2_without_a_prefix_and_with_stored_masks(hub_folder, recorded):
