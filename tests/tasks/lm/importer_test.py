@@ -53,7 +53,7 @@ def test_greedy_text_matches_in_a_padded_batch_and_past_the_window(name, hub_fol
   assert [best.text for (best,) in Engine(task).Predict(prompts)] == expected
 
 
-@pytest.mark.parametrize('name', NEWER)
+@pytest.mark.parametrize('name', ['mistral', 'qwen2', 'qwen3', 'gemma3'])
 def test_an_export_has_the_same_type_and_logits(name, hub_folder, recorded, tmp_path):
   write = functools.partial(hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load)
   export.Export(pretrained.Load(hub_folder(name)), write, tmp_path / 'out')
