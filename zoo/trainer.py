@@ -53,7 +53,7 @@ flags.DEFINE_string(
 )
 flags.DEFINE_string('output', None, 'Where results, a report or an export go.')
 flags.DEFINE_enum(
-  'format', 'saved_model', ('saved_model', 'ctranslate2', 'huggingface'), 'What to export.'
+  'format', 'saved_model', ('saved_model', 'ctranslate2', 'huggingface', 'peft'), 'What to export.'
 )
 flags.DEFINE_enum(
   'quantization', 'float32', ('float32', 'int8'), "The weights of CTranslate2's export or engine."

@@ -1,4 +1,4 @@
-"""Records what Transformers computes, for tests/tasks/lm. It needs torch and transformers.
+"""Records what Transformers computes, for tests/tasks/lm. It needs torch, transformers and peft.
 
 python benchmarks/reference/lm.py                 # Rewrites tests/tasks/lm/transformers.json.
 python benchmarks/reference/lm.py --logits=DIR    # Writes every logit of the released models.
@@ -9,9 +9,11 @@ The tiny models' weights are not stored: `Weights` draws them from their names.
 import argparse
 import json
 import pathlib
+import tempfile
 import zlib
 
 import numpy as np
+import safetensors.numpy
 
 RECORD = pathlib.Path(__file__).parents[2] / 'tests/tasks/lm/transformers.json'
 RELEASED = ('openai-community/gpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct')
@@ -33,7 +35,7 @@ _LLAMA = {
 _QWEN_WINDOW = {'use_sliding_window': True, 'sliding_window': 4, 'max_window_layers': 1}
 _GEMMA3 = _LLAMA | {'model_type': 'gemma3_text', 'head_dim': 12, 'sliding_window': 4}
 _STRETCH = {'factor': 4.0, 'original_max_position_embeddings': 16}
-_TINY = {
+TINY = {
   'gpt2': _GPT2,
   'gpt2_untied': _GPT2
   | {'tie_word_embeddings': False, 'n_inner': 12, 'activation_function': 'gelu'},
@@ -48,6 +50,7 @@ _TINY = {
   },
   'yarn': _LLAMA | {'rope_scaling': _STRETCH | {'rope_type': 'yarn', 'beta_fast': 2.0}},
   'mistral': _LLAMA | {'model_type': 'mistral', 'sliding_window': 4},
+  'mixtral': _LLAMA | {'model_type': 'mixtral', 'num_local_experts': 4},
   'qwen2': _LLAMA | {'model_type': 'qwen2', 'sliding_window': 4, 'tie_word_embeddings': True},
   'qwen2_window': _LLAMA | {'model_type': 'qwen2'} | _QWEN_WINDOW,
   'qwen3': _LLAMA | {'model_type': 'qwen3', 'head_dim': 12} | _QWEN_WINDOW,
@@ -71,6 +74,19 @@ _TINY = {
     },
   },
 }
+# The options of PEFT's `LoraConfig` for an adapter of some of those.
+_ADAPTERS = {
+  'gpt2': {'r': 2, 'lora_alpha': 1, 'target_modules': 'all-linear'},
+  'qwen2': {
+    'r': 2,
+    'lora_alpha': 1,
+    'use_rslora': True,
+    'target_modules': ['q_proj', 'o_proj', 'gate_proj', 'up_proj'],
+    'rank_pattern': {'up_proj': 3},
+    'alpha_pattern': {'1.self_attn.q_proj': 2},
+    'modules_to_save': ['lm_head', 'input_layernorm'],
+  },
+}
 
 
 def Weights(shapes):
@@ -85,29 +101,45 @@ def _Rounded(values):
   return np.round(np.asarray(values, float), 5).tolist()
 
 
-def _Tiny(config):
+def _Refill(path):
+  """Gives a saved file's tensors the values of `Weights`, and returns their shapes."""
+  shapes = {name: list(x.shape) for name, x in safetensors.numpy.load_file(path).items()}
+  safetensors.numpy.save_file(Weights(shapes), path, metadata={'format': 'pt'})
+  return shapes
+
+
+def _LastLogits(model):
+  import torch
+
+  with torch.no_grad():
+    return [_Rounded(model.eval()(torch.tensor([row])).logits[0, -1]) for row in IDS]
+
+
+def _Tiny(name, folder):
+  import peft
   import torch
   import transformers
 
-  config = config | {'vocab_size': 12, 'bos_token_id': 0, 'eos_token_id': 0}
-  model = transformers.AutoModelForCausalLM.from_config(
-    transformers.AutoConfig.for_model(**json.loads(json.dumps(config)))
-  ).eval()
-  shapes = {name: list(weight.shape) for name, weight in model.named_parameters()}
-  with torch.no_grad():
-    for name, value in Weights(shapes).items():
-      model.get_parameter(name).copy_(torch.from_numpy(value))
-    last = [model(torch.tensor([row])).logits[0, -1] for row in IDS]
-    made = [
-      model.generate(torch.tensor([row]), max_new_tokens=TINY_NEW_TOKENS, suppress_tokens=[0])
-      for row in IDS
-    ]
-  return {
-    'config': config,
-    'shapes': shapes,
-    'last_logits': list(map(_Rounded, last)),
-    'greedy': [each[0, -TINY_NEW_TOKENS:].tolist() for each in made],
-  }
+  config = TINY[name] | {'vocab_size': 12, 'bos_token_id': 0, 'eos_token_id': 0}
+  auto = transformers.AutoModelForCausalLM
+  theirs = transformers.AutoConfig.for_model(**json.loads(json.dumps(config)))
+  auto.from_config(theirs).save_pretrained(folder)
+  shapes = _Refill(folder / 'model.safetensors')
+  model = auto.from_pretrained(folder)
+  search = {'max_new_tokens': TINY_NEW_TOKENS, 'suppress_tokens': [0]}
+  made = [model.generate(torch.tensor([row]), **search)[0, len(row) :].tolist() for row in IDS]
+  case = {'config': config, 'shapes': shapes, 'last_logits': _LastLogits(model), 'greedy': made}
+  if name in _ADAPTERS:
+    peft.get_peft_model(model, peft.LoraConfig(**_ADAPTERS[name])).save_pretrained(folder / 'peft')
+    saved = json.loads((folder / 'peft/adapter_config.json').read_text())
+    case['adapter'] = {
+      'config': saved | {'base_model_name_or_path': None},
+      'shapes': _Refill(folder / 'peft/adapter_model.safetensors'),
+      'last_logits': _LastLogits(
+        peft.PeftModel.from_pretrained(auto.from_pretrained(folder), folder / 'peft')
+      ),
+    }
+  return case
 
 
 def _Released(name, logits_dir):
@@ -145,7 +177,8 @@ def Main():
   parser.add_argument('--logits', help='A folder for every logit of the released models.')
   parser.add_argument('--tiny', action='store_true', help='Leaves the released models alone.')
   args = parser.parse_args()
-  record = {name: _Tiny(config) for name, config in _TINY.items()}
+  with tempfile.TemporaryDirectory() as folder:
+    record = {name: _Tiny(name, pathlib.Path(folder, name)) for name in TINY}
   earlier = json.loads(RECORD.read_text())
   for name in RELEASED:
     record[name] = earlier[name] if args.tiny else _Released(name, args.logits)

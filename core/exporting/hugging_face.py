@@ -99,11 +99,11 @@ def Export(
   return [
     *map(checking.Finding, model.notes),
     checking.Agreement('The tokenizer, loaded again', ours.Encode(texts), theirs.Encode(texts)),
-    checking.Closeness('The model, loaded again, is', list(_Distances(task, twin, samples))),
+    checking.Closeness('The model, loaded again, is', list(Distances(task, twin, samples))),
   ]
 
 
-def _Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record]) -> Iterator[float]:
+def Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record]) -> Iterator[float]:
   """Between what the two compute for the same ids: for a search, its first logits."""
 
   def Outputs(each: CodecTask, batch: NestedMap) -> list[tf.Tensor]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from zoo.core import errors
+from zoo.core.importing import adapters
 from zoo.core.importing.source import Source
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class TensorReader(Protocol):
 
 
 class Safetensors:
-  """`model.safetensors`, or the shards that its index names."""
+  """`model.safetensors`, or the shards that its index names. An adapter is added to its base's."""
 
   def __init__(self, source: Source) -> None:
     self._library = errors.ImportExtra('safetensors', 'pretrained')
@@ -32,8 +33,19 @@ class Safetensors:
       with self._Open(path) as tensors:
         for name in tensors.keys():  # noqa: SIM118
           self._files[name], self.shapes[name] = path, tuple(tensors.get_slice(name).get_shape())
+    self._adapter = adapters.Adapter({}, {})
+    if source.base is not None:
+      self._adapter = adapters.Fitted(adapters.Read(source), self.shapes, source)
+      self.shapes |= {name: x.shape for name, x in self._adapter.whole.items()}
 
   def Get(self, name: str) -> np.ndarray:
+    whole, change = self._adapter.whole.get(name), self._adapter.factors.get(name)
+    value = self._Stored(name) if whole is None else whole
+    if change is None or value.dtype.kind in 'biu':  # Loading refuses quantized weights.
+      return value
+    return value.astype(np.float32) + change.left @ change.right
+
+  def _Stored(self, name: str) -> np.ndarray:
     # Opening the file anew each time keeps its mapped pages from adding up in memory.
     with self._Open(self._files[name]) as tensors:
       return tensors.get_tensor(name)

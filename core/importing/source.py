@@ -14,15 +14,19 @@ from zoo.core import errors
 
 Json = bool | int | float | str | Sequence['Json'] | Mapping[str, 'Json'] | None
 
+ADAPTER_CONFIG = 'adapter_config.json'
 _HUB_NAME = re.compile(r'\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?')
 _WEIGHTS = ('model.safetensors', 'model.safetensors.index.json')
+# A tokenizer's settings are not mixed with those of another.
+_WITH_TOKENIZER = ('chat_template.jinja', 'special_tokens_map.json')
 _log = logging.getLogger(__name__)
 
 
 class Source:
   """Finds files by name, and downloads only those that are asked for.
 
-  A hub name may end in `@` and a branch, a tag or a commit.
+  A hub name may end in `@` and a branch, a tag or a commit. An adapter in PEFT's format has its own
+  files, and those of its `base` that it lacks.
   """
 
   def __init__(self, name: str | os.PathLike[str]) -> None:
@@ -47,8 +51,41 @@ class Source:
   def is_logdir(self) -> bool:
     return self.path is not None and (self.path / 'control/params.json').exists()
 
+  @functools.cached_property
+  def base(self) -> 'Source | None':
+    """The model that this is an adapter of; None if it is not an adapter."""
+    if not self._IsAdapter():
+      return None
+    config = self.Json(ADAPTER_CONFIG)
+    name, revision = config.get('base_model_name_or_path') or '', config.get('revision')
+    try:
+      base = Source(f'{name}@{revision}' if revision and not os.path.exists(name) else str(name))
+      if base._IsAdapter() or not base._FindOwn('config.json'):
+        raise errors.NotFoundError(f"{name} is not a whole model in Hugging Face's format.")
+    except errors.NotFoundError as error:
+      raise errors.NotFoundError(
+        f'{self.name} is an adapter, whose base model cannot be found. {error}\nSet '
+        f'base_model_name_or_path in its {ADAPTER_CONFIG}.'
+      ) from None
+    return base
+
   def Find(self, file_name: str) -> pathlib.Path | None:
     """The local path of a file, or None if the model has no such file."""
+    if (own := self._FindOwn(file_name)) or self.base is None:
+      return own
+    if file_name in _WITH_TOKENIZER and self._FindOwn('tokenizer_config.json'):
+      return None
+    return self.base.Find(file_name)
+
+  def _IsAdapter(self) -> bool:
+    if (self.path is None and self._HasCachedWeights()) or not self._FindOwn(ADAPTER_CONFIG):
+      return False
+    if any(map(self._FindOwn, _WEIGHTS)):
+      _WarnOfUnusedAdapter(self.name)
+      return False
+    return True
+
+  def _FindOwn(self, file_name: str) -> pathlib.Path | None:
     if self.path is not None:
       return self.path / file_name if (self.path / file_name).exists() else None
     hub = _Hub()
@@ -148,6 +185,11 @@ def _Status(error: Exception) -> int | None:
   """The HTTP status behind an error; None if no server answered."""
   response = getattr(error, 'response', getattr(error.__cause__, 'response', None))
   return getattr(response, 'status_code', None)
+
+
+@functools.cache
+def _WarnOfUnusedAdapter(name: str) -> None:
+  _log.warning('%s has whole weights, so the adapter beside them is not added.', name)
 
 
 @functools.cache

@@ -93,13 +93,18 @@ class Lora(freezing.Freezer):
     parts = (tf.cast(each, weight.dtype) for each in (a, b))
     return forms.Remember(adapted, forms.LowRank(weight, *parts))
 
+  def Factors(self, name: str) -> tuple[tf.Variable, tf.Variable]:
+    """The [rows, rank] a and the [rank, columns] b for the weight of that name, unscaled."""
+    return self._vars[f'{_Key(name)}_a'], self._vars[f'{_Key(name)}_b']
+
   def MergeInto(self, variables: Iterable[tf.Variable]) -> None:
     """Adds each adapter to its weight for good, and zeroes the adapter."""
     own = self.vars
     for variable in variables:
       if (name := weights.Name(variable)) in self.params.shapes:
         variable.assign(self.FProp(own, name, variable))
-        own[f'{_Key(name)}_b'].assign(tf.zeros_like(own[f'{_Key(name)}_b']))
+        _, b = self.Factors(name)
+        b.assign(tf.zeros_like(b))
 
   def _Adapted(self, name: str, weight: tf.Tensor) -> tf.Tensor:
     keys = f'{_Key(name)}_a', f'{_Key(name)}_b'

@@ -8,7 +8,7 @@ from zoo._commands import answering, jobs
 from zoo._commands.request import Request
 from zoo.core import data, errors
 from zoo.core.codec_task import engine
-from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, saved_model
+from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, peft, saved_model
 from zoo.core.graph import weights
 from zoo.core.nn import freezing
 from zoo.core.runners import averaging, file_scores, line_jobs
@@ -78,5 +78,7 @@ def Export(request: Request) -> None:
     'format': request.format,
   }
   with process.Silenced():
+    if request.format == 'peft':
+      writers['peft'] = peft.Writer(task, pretrained.Describe, pretrained.Load)
     report = export.Export(task, writers[request.format], output, request.InputPath(), **facts)
   progress.Print(f'Wrote {output}.', *report)

@@ -12,7 +12,7 @@ from tests.core.exporting import tiny
 from zoo import pretrained
 from zoo.core import errors
 from zoo.core.codec_task.engine import Engine
-from zoo.core.exporting import export, hugging_face
+from zoo.core.exporting import export, hugging_face, peft
 from zoo.core.nn import lora
 from zoo.tasks.bert import classification, embedding, masked_lm, question_answering, tagging
 from zoo.tasks.lm import rotary
@@ -61,6 +61,17 @@ def test_lora_is_merged(tmp_path):
   assert Engine(pretrained.Load(tmp_path / 'out')).Score(records) == pytest.approx(
     Engine(task).Score(records), rel=1e-5
   )
+
+
+@pytest.mark.parametrize('name', ['T5ForConditionalGeneration', 'BertModel'])
+def test_adapters_of_other_families_go_out_and_come_back(tmp_path, name):
+  export.Export(tiny.Build(DESIGNS[name](), tmp_path), WRITE, tmp_path / 'base')
+  task = pretrained.Load(tmp_path / 'base', 'task.lora:Lora')
+  for var in task.lora.vars.Flatten():
+    var.assign(np.random.default_rng(0).normal(0, 0.2, var.shape))
+  export.Export(task, peft.Writer(task, pretrained.Describe, pretrained.Load), tmp_path / 'out')
+  for path, loaded in pretrained.Load(tmp_path / 'out').vars.FlattenItems():
+    np.testing.assert_allclose(loaded, task.vars.GetItem(path), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ def test_registered_models_have_their_real_size_offline(key, size):
   assert sum(np.prod(var.shape) for var in outline.vars.Flatten()) == size
 
 
-def test_lora_fine_tunes_an_imported_model(hub_folder, tmp_path):
+def test_lora_fine_tunes_an_imported_model(hub_folder, tmp_path, run_trainer):
   (tmp_path / 'train.jsonl').write_text('{"prompt": "a b", "answer": "c d"}\n' * 8)
   (tmp_path / 'dev.jsonl').write_text('{"prompt": "a b", "answer": "c d"}\n')
   overrides = {
@@ -193,6 +193,9 @@ def test_lora_fine_tunes_an_imported_model(hub_folder, tmp_path):
   )
   assert result.scores['exact_match'] == 1
   assert zoo.Predictor(result.logdir)('a b') == ' c d'
+  out = tmp_path / 'adapter'
+  run_trainer(f'--logdir={result.logdir}', '--mode=export', '--format=peft', f'--output={out}')
+  assert zoo.Predictor(out)('a b') == ' c d'
 
 
 @pytest.mark.slow
