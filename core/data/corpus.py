@@ -160,6 +160,10 @@ class Corpus(hyperparams.Configurable):
     """The params that read these files, whole, in place of its own; None if it reads no files."""
     return self.params.Copy().Set(files=names) if 'files' in self.params else None
 
+  def _WithoutPlace(self, record: Record, location: Location) -> Record:
+    """The record as it would be wherever its data folder is. This decides if it is held out."""
+    return record
+
   def Fingerprint(self, location: Location) -> str:
     """Changes whenever the records may have."""
     return files.Digest(self.params.Copy().Set(weight=None).ToText(), *self._Stamps(location))

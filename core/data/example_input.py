@@ -286,7 +286,7 @@ class ExampleInput(BaseInputGenerator):
     else:
       is_held = holdout.ByHash(p.holdout_fraction, p.holdout_max)
     for record in read():
-      if is_held(record) == held_out:
+      if is_held(self.corpora[0]._WithoutPlace(record, self.location)) == held_out:
         yield record
       elif not held_out:
         notes.Note('Records held out for Dev')

@@ -39,6 +39,10 @@ class _Recordings(data.Corpus):
           digest.update(repr((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
     return [digest.hexdigest(), *(f'{what}: {tally.count}' for what, tally in noted.items())]
 
+  def _WithoutPlace(self, record: data.Record, location: data.Location) -> data.Record:
+    folder = f'{pathlib.Path(location.data_dir).absolute()}{os.sep}'
+    return record._replace(fields=(record.fields[0].removeprefix(folder), *record.fields[1:]))
+
   def _Entries(self, path: pathlib.Path) -> Iterator[data.Record]:
     """The lines of a file, each as its first word and the rest."""
     for number, line in enumerate(self.ReadLines(path), 1):

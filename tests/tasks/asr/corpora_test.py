@@ -91,6 +91,16 @@ def test_an4_holds_out_whole_speakers(tmp_path):
     assert records == [(f'wav/{name}.wav', 'NO') for name in expected]
 
 
+def test_the_held_out_recordings_are_the_same_wherever_the_folder_is(tmp_path):
+  held = []
+  for folder in (tmp_path / 'here', tmp_path / 'there'):
+    rows = ''.join(f'{i}.wav,no\n' for i in range(200))
+    _Records(corpora.Manifest, folder, {'train.csv': f'audio_filepath,text\n{rows}'})
+    p = data.ExampleInput.Params().Set(name='dev', data_dir=str(folder), holdout='only')
+    held.append([x.line for x in p.Set(corpus=corpora.Manifest.Params()).Instantiate().Records()])
+  assert held[0] == held[1] and 3 < len(held[0]) < 20
+
+
 def test_no_batch_holds_more_seconds_than_it_may():
   buckets = batching.SecondsBuckets.Params().Set(batch_size=20.0).Instantiate().Buckets()
   assert all(15 < samples * rows / 16000 <= 20 for samples, rows in buckets if rows > 3)

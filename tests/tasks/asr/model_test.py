@@ -130,8 +130,8 @@ def test_the_saved_model_takes_waveforms_and_gives_text(model, request, run_trai
 @pytest.mark.slow
 def test_the_joint_model_learns_and_cannot_stream(joint):
   assert joint.scores['wer'] == 0
-  predictor = zoo.Predictor(joint.logdir, overrides='task.decode.n_best:2')
-  [[best, second]] = predictor.Predict([(tones.Say('mid high'), tones.RATE)])
+  predictor = zoo.Predictor(joint.logdir)
+  [[best, second, *_]] = predictor.Predict([(tones.Say('mid high'), tones.RATE)])
   assert best.text == 'mid high' and best.score > second.score
   with pytest.raises(errors.NotSupportedError, match='StreamingConformerTiny'):
     streaming.Transcriber(predictor.task)
