@@ -107,6 +107,22 @@ class LabelReadout(Readout):
     return np.array([each.score for each in sorted(predictions, key=lambda each: each.value)])
 
 
+class VectorReadout(Readout):
+  """Gives each row of `embeddings` as a value, and as numbers with spaces between them."""
+
+  def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
+    return [
+      [Prediction(' '.join(f'{x:.6g}' for x in np.atleast_1d(value)), value=value)]
+      for value in decode_out['embeddings']
+    ]
+
+  def _Numbers(self, predictions: Sequence[Prediction]) -> np.ndarray:
+    return predictions[0].value
+
+  def _Json(self, best: Prediction) -> Json:
+    return [float(each) for each in best.text.split()]
+
+
 @attrs.frozen
 class TextReadout(Readout):
   """Gives the text of each hypothesis of a search. A line lists `n_best`, with their scores."""

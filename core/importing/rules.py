@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import attrs
 import einops
@@ -25,12 +25,14 @@ class Rule:
     pattern: An einops rearrangement, such as `(n h) d -> d n h`; empty for none. The sizes of the
       axes on the right are read from the variable.
     part: If the pattern gives one axis more than the variable has, its index on that first axis.
+    sizes: Those of axes that the variable has merged, without which the rule cannot run backwards.
   """
 
   target: str
   sources: tuple[str, ...] = attrs.field(converter=_Names)
   pattern: str = ''
   part: int | None = None
+  sizes: Mapping[str, int] = attrs.field(factory=dict, hash=False)
 
   def Forward(self, tensors: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """The value of a variable of that shape."""
@@ -49,7 +51,7 @@ class Rule:
 
   def _Sizes(self, shape: tuple[int, ...]) -> dict[str, int]:
     left, right = (_AXIS.findall(side) for side in self.pattern.split('->'))
-    sizes = {
+    sizes = dict(self.sizes) | {
       axis: size
       for axis, size in zip(right[::-1], shape[::-1], strict=False)
       if axis.isidentifier()

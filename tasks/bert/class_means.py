@@ -4,18 +4,14 @@ The pooler centers a text's vector and partly whitens it. The head's weights are
 the classes' means. So the first answers are nearly those of a linear discriminant analysis.
 """
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_layer, data
+from zoo.core.codec_task import class_samples
 from zoo.core.nested_map import NestedMap
-from zoo.core.system import process
-from zoo.core.training import inference, shards
 from zoo.tasks.bert.task import BertTask
 
-_Embed = Callable[[NestedMap], tf.Tensor]
 # Of the pooler's outputs. Its activation is near linear there.
 _SPREAD = 0.3
 # A logit is this times the cosine of a text and a class's mean.
@@ -25,16 +21,14 @@ _SHRINKAGE = 0.7
 # Where texts differ by less than this share of a vector, full-sized logits would be mostly the
 # noise of dropout, so they start smaller.
 _LEAST_VARIATION = 0.6
-_EXAMPLES_A_CLASS = 32
-_LEAST_EXAMPLES = 512
 
 
-def Start(task: BertTask, source: data.ExampleInput, embed: _Embed) -> bool:
+def Start(task: BertTask, source: data.ExampleInput, embed: class_samples.Embed) -> bool:
   """`embed` gives the pooler's inputs. Returns False unless both layers are plain and train."""
   pooler, head = task.encoder.pooler, getattr(task.head, 'proj', None)
   if head is None or not all(_IsPlain(task, layer) for layer in (pooler, head)):
     return False
-  vectors, labels = _Encode(task, source, embed)
+  vectors, labels = class_samples.Encode(task, source, embed, 'labels')
   is_exclusive, classes = labels.ndim == 1, np.arange(head.params.output_dim)
   members = (labels[:, None] == classes if is_exclusive else labels).astype(np.float32)
   weights = members / np.maximum(members.sum(axis=0), 1)  # [N, C]: each column takes a mean.
@@ -79,28 +73,3 @@ def _Thresholds(logits: np.ndarray, members: np.ndarray) -> np.ndarray:
 def _Assign(variables: NestedMap, w: np.ndarray, b: np.ndarray) -> None:
   variables.w.assign(tf.cast(w, variables.w.dtype))
   variables.b.assign(tf.cast(b, variables.b.dtype))
-
-
-def _Encode(
-  task: BertTask, source: data.ExampleInput, embed: _Embed
-) -> tuple[np.ndarray, np.ndarray]:
-  """The [N, D] vectors of a sample of Train, and their `labels`."""
-  batches = list(source._BatchesOf(np.array(list(_Sample(source)))))
-  encode = inference.EvalFunction(
-    lambda batch: tf.cast(embed(batch), tf.float32),
-    source.Signature(batches[0]),
-    (task, 'text_vectors'),
-  )
-  vectors = shards.MapInLanes(lambda x: encode(x, task.clock), batches, process.NumLanes())
-  return np.concatenate(list(vectors)), np.concatenate([batch.labels for batch in batches])
-
-
-def _Sample(source: data.ExampleInput) -> Iterator[int]:
-  """The numbers of some examples at random, and of enough more to show each class."""
-  examples, seen = source.Load(data.Purpose.TRAIN), dict[int, int]()
-  numbers = np.random.default_rng(0).permutation(len(examples.lengths))
-  for i, (store, index) in enumerate(examples.Locate(numbers)):
-    classes = store[index]['labels'].tolist()
-    if i < _LEAST_EXAMPLES or any(seen.get(each, 0) < _EXAMPLES_A_CLASS for each in classes):
-      seen |= {each: seen.get(each, 0) + 1 for each in classes}
-      yield numbers[i]

@@ -7,12 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, hyperparams, metrics
-from zoo.core.codec_task import Prediction
+from zoo.core.codec_task import Prediction, readout
 from zoo.core.config import checks
 from zoo.core.graph import kernels, schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import signatures
-from zoo.core.system.json_value import Json
 from zoo.tasks.bert import classification, codec, corpora, heads, pooling, serving
 from zoo.tasks.bert.task import BertTask, Judgement
 
@@ -99,21 +98,11 @@ class EmbedderCodec(codec.BertCodec):
     return [first | {'other_ids': second['ids'], 'labels': classification.Number(record)}]
 
 
-class _VectorReadout(codec_task.Readout):
-  """Gives numbers with spaces between them."""
+class _VectorReadout(readout.VectorReadout):
+  """Gives a text's vector, or a pair's cosine."""
 
   def Rows(self, decode_out: dict[str, np.ndarray]) -> list[list[Prediction]]:
-    """The value is a text's vector, or a pair's cosine."""
-    return [
-      [Prediction(' '.join(f'{x:.6g}' for x in np.atleast_1d(value)), value=value)]
-      for value in decode_out.get('cosines', decode_out['embeddings'])
-    ]
-
-  def _Numbers(self, predictions: Sequence[Prediction]) -> np.ndarray:
-    return predictions[0].value
-
-  def _Json(self, best: Prediction) -> Json:
-    return [float(each) for each in best.text.split()]
+    return super().Rows({'embeddings': decode_out.get('cosines', decode_out['embeddings'])})
 
 
 class Embedder(BertTask):

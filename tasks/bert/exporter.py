@@ -5,7 +5,7 @@ import numpy as np
 
 from zoo.core import errors
 from zoo.core.exporting import hugging_face
-from zoo.core.importing import engine
+from zoo.core.importing import engine, hub_labels
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.tasks.bert import mean_pooling, recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
@@ -99,8 +99,7 @@ def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, Json]:
   if isinstance(task, MultiLabelClassifier):
     config['problem_type'] = MULTI_LABEL
   if labels:
-    config['id2label'] = {str(i): label for i, label in enumerate(labels)}
-    config['label2id'] = {label: i for i, label in enumerate(labels)}
+    config |= hub_labels.Keys(labels)
   return config
 
 

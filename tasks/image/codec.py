@@ -1,4 +1,4 @@
-"""Labelled pictures as batches."""
+"""Pictures, with labels or without, as batches."""
 
 import math
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.image import pictures
+from zoo.tasks.image import corpora, pictures
 
 
-class ImageCodec(data.Codec):
-  """A record is a picture, then a label. A batch has uint8 [B, H, W, C] `images` and [B] `labels`.
+class PictureCodec(data.Codec):
+  """A record is a picture: pixels, the content of a file, or its name.
 
-  A picture is pixels, the content of a file, or its name.
+  A batch has uint8 [B, H, W, C] `images`.
   """
 
   @classmethod
@@ -25,6 +25,73 @@ class ImageCodec(data.Codec):
     p.Define('height', 28, 'Pictures are scaled and cut to H.', validator=checks.POSITIVE_INT)
     p.Define('width', 28, 'Pictures are scaled and cut to W.', validator=checks.POSITIVE_INT)
     p.Define('channels', 1, '1 for grey, or 3 for colour.', validator=checks.OneOf((1, 3)))
+    p.Define(
+      'bit_depth',
+      16,
+      'How many bits the values of 16-bit pictures use, such as 12 for many scanners.',
+      validator=checks.OneOf(range(8, 17)),
+    )
+    p.Define(
+      'scaling',
+      None,
+      'A ScaleAndCrop; None scales the largest middle part that has the right shape.',
+      validator=checks.TEMPLATE,
+    )
+    p.Define('lay_on_white', True, 'False drops transparency, as Transformers does.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p = self.params
+    self.shape = p.height, p.width, p.channels
+    self.scaling = None if p.scaling is None else p.scaling.Instantiate()
+
+  def ExampleSchema(self) -> schema.Schema:
+    return {'pixels': data.Field(np.uint8, [math.prod(self.shape)])}
+
+  def BatchSchema(self) -> schema.Schema:
+    return {'images': data.Field(np.uint8, self.shape)}
+
+  def Encode(
+    self, records: Sequence[data.Record], purpose: data.Purpose
+  ) -> list[list[data.Example]]:
+    return [[self._Example(record, purpose is not data.Purpose.PREDICT)] for record in records]
+
+  def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
+    images = np.stack([each['pixels'] for each in examples])
+    return NestedMap(images=images.reshape(-1, *self.shape))
+
+  def SampleRecords(self) -> list[data.Record]:
+    noise = np.random.default_rng(0).integers(256, size=(4, *self.shape), dtype=np.uint8)
+    return [data.Record((pixels,), 'sample', i) for i, pixels in enumerate(noise, 1)]
+
+  @classmethod
+  def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
+    return super()._UsualCorpus(is_table) if is_table else corpora.Folders.Params()
+
+  def _Example(self, record: data.Record, has_label: bool) -> data.Example:
+    if has_label:
+      raise errors.NotSupportedError(
+        'This model embeds pictures, and has no labels to train or score on. Name it as the '
+        '--source of image.finetune.Classifier.'
+      )
+    if len(record.fields) != 1:
+      raise errors.BadValueError(f'{record.place}, must give only a picture.')
+    return {'pixels': self._Pixels(record)}
+
+  def _Pixels(self, record: data.Record) -> np.ndarray:
+    p = self.params
+    return pictures.ToPixels(
+      record.fields[0], self.shape, record.place, p.bit_depth, self.scaling, p.lay_on_white
+    ).ravel()
+
+
+class ImageCodec(PictureCodec):
+  """A record is a picture, then a label. A batch also has [B] `labels`."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
     p.Define('labels', data.LabelSet.Params(), 'The classes.')
     p.Define(
       'max_shift',
@@ -33,43 +100,28 @@ class ImageCodec(data.Codec):
       validator=checks.NON_NEGATIVE_INT,
     )
     p.Define('flip', False, 'Training mirrors half of the pictures, left to right.')
-    p.Define(
-      'bit_depth',
-      16,
-      'How many bits the values of 16-bit pictures use, such as 12 for many scanners.',
-      validator=checks.OneOf(range(8, 17)),
-    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
-    p = self.params
-    self.shape = p.height, p.width, p.channels
-    self.labels = self._CreateAsset('labels', p.labels)
+    self.labels = self._CreateAsset('labels', self.params.labels)
 
   def ExampleSchema(self) -> schema.Schema:
-    return {
-      'pixels': data.Field(np.uint8, [math.prod(self.shape)]),
-      'label': data.Field(np.int32, [1]),
-    }
+    return {**super().ExampleSchema(), 'label': data.Field(np.int32, [1])}
 
   def BatchSchema(self) -> schema.Schema:
     fields = {'labels': data.Field(np.int32)}
     if type(self).Augment is ImageCodec.Augment:  # Another may give floats, or another size.
-      fields['images'] = data.Field(np.uint8, self.shape)
+      fields |= super().BatchSchema()
     return fields
 
   def Prepare(self, training: data.TrainingData) -> None:
-    self.labels.Prepare(training, lambda record: record.fields[-1:])
-
-  def Encode(
-    self, records: Sequence[data.Record], purpose: data.Purpose
-  ) -> list[list[data.Example]]:
-    return [[self._Example(record, purpose is not data.Purpose.PREDICT)] for record in records]
+    self.labels.Prepare(training, self._Classes)
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
-    images = np.stack([each['pixels'] for each in examples]).reshape(-1, *self.shape)
-    batch = NestedMap(images=images if rng is None else self.Augment(images, rng))
+    batch = super().Collate(examples, rng)
+    if rng is not None:
+      batch.images = self.Augment(batch.images, rng)
     if 'label' in examples[0]:
       batch.labels = np.array([each['label'][0] for each in examples], np.int32)
     return batch
@@ -85,16 +137,20 @@ class ImageCodec(data.Codec):
     return images[np.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :]]
 
   def SampleRecords(self) -> list[data.Record]:
-    noise = np.random.default_rng(0).integers(256, size=(4, *self.shape), dtype=np.uint8)
     return [
-      data.Record((pixels, self.labels.names[i % 2]), 'sample', i + 1)
-      for i, pixels in enumerate(noise)
+      record._replace(fields=(*record.fields, self.labels.names[i % 2]))
+      for i, record in enumerate(super().SampleRecords())
     ]
 
+  def _Classes(self, record: data.Record) -> Sequence[str]:
+    return record.fields[-1:]
+
   def _Example(self, record: data.Record, has_label: bool) -> data.Example:
-    if len(record.fields) != 1 + has_label:
-      what = 'a picture and a label, with a tab between them' if has_label else 'only a picture'
-      raise errors.BadValueError(f'{record.place}, must give {what}.')
-    pixels = pictures.ToPixels(record.fields[0], self.shape, record.place, self.params.bit_depth)
-    label = {'label': [self.labels.Id(record.fields[1], record.place)]} if has_label else {}
-    return {'pixels': pixels.ravel(), **label}
+    if not has_label:
+      return super()._Example(record, has_label)
+    if len(record.fields) != 2:
+      raise errors.BadValueError(
+        f'{record.place}, must give a picture and a label, with a tab between them.'
+      )
+    pixels = self._Pixels(record)
+    return {'pixels': pixels, 'label': [self.labels.Id(record.fields[1], record.place)]}

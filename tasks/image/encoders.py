@@ -28,7 +28,7 @@ class ImageEncoder(base_layer.BaseLayer):
 
   @abc.abstractmethod
   def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
-    """Maps [B, H, W, C] values from -1 to 1 to [B, D]."""
+    """Maps [B, H, W, C] normalized values, by default from -1 to 1, to [B, D]."""
 
 
 class ConvNet(ImageEncoder):
@@ -98,14 +98,14 @@ class VisionTransformer(ImageEncoder):
         f'{self.path}: patch_size ({p.patch_size}) must divide the height ({height}) and the width '
         f'({width}).'
       )
-    self._patches = height * width // p.patch_size**2
+    self._grid = height // p.patch_size, width // p.patch_size
     embedding = layers.FCLayer.Params().Set(
-      input_dim=p.patch_size**2 * channels, output_dim=self.output_dim, activation='NONE'
+      input_dim=p.patch_size**2 * channels, output_dim=p.trunk.stack.mdl_dim, activation='NONE'
     )
     self.CreateChild('patch_emb', embedding)
     trunk = p.trunk.Copy()
     if 'max_positions' in (trunk.position_tpl or ()):
-      trunk.position_tpl.max_positions = self._patches
+      trunk.position_tpl.max_positions = math.prod(self._grid)
     self.CreateChild('trunk', trunk)
 
   @property
@@ -113,10 +113,14 @@ class VisionTransformer(ImageEncoder):
     return self.params.trunk.stack.mdl_dim
 
   def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
-    size, (height, width, channels) = self.params.patch_size, self.params.input_shape
-    grid = tf.reshape(images, [-1, height // size, size, width // size, size * channels])
-    patches = tf.reshape(
-      tf.transpose(grid, [0, 1, 3, 2, 4]), [-1, self._patches, size**2 * channels]
-    )
-    tokens = self.patch_emb.FProp(theta.patch_emb, patches)
+    tokens = self._EmbedPatches(theta, images)
     return tf.reduce_mean(self.trunk.FProp(theta.trunk, tokens, None).hidden, axis=1)
+
+  def _EmbedPatches(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
+    """Maps [B, H, W, C] to [B, patches, D], row by row."""
+    (rows, columns), size = self._grid, self.params.patch_size
+    line = size * self.params.input_shape[2]  # The values in one line of a patch.
+    grid = tf.transpose(tf.reshape(images, [-1, rows, size, columns, line]), [0, 1, 3, 2, 4])
+    return self.patch_emb.FProp(
+      theta.patch_emb, tf.reshape(grid, [-1, rows * columns, size * line])
+    )

@@ -10,6 +10,7 @@ import tensorflow as tf
 from PIL import ExifTags, Image, ImageOps
 
 from zoo.core import data, errors
+from zoo.tasks.image.scaling import ScaleAndCrop
 
 Picture = np.ndarray | bytes | str | os.PathLike[str]
 _FORMATS = ('PNG', 'JPEG', 'BMP', 'GIF', 'WEBP', 'TIFF', 'PPM', 'AVIF')
@@ -33,7 +34,12 @@ def Suffixes() -> set[str]:
 
 
 def ToPixels(
-  picture: Picture, shape: tuple[int, int, int], place: str, bit_depth: int = 16
+  picture: Picture,
+  shape: tuple[int, int, int],
+  place: str,
+  bit_depth: int = 16,
+  scaling: ScaleAndCrop | None = None,
+  lay_on_white: bool = True,
 ) -> np.ndarray:
   """The uint8 [H, W, C] middle of a picture, which is scaled to fill `shape`.
 
@@ -42,20 +48,34 @@ def ToPixels(
     shape: The height, the width, and 1 or 3 channels.
     place: Where the picture came from, for a message.
     bit_depth: How many bits the values of a 16-bit file use.
+    scaling: Another way to bring it to that size.
+    lay_on_white: Whether transparent parts become white, or show the colours that they hide.
   """
   height, width, channels = shape
   if isinstance(picture, np.ndarray):
     picture = _Checked(picture, place)
-    if picture.shape == shape:
+    if picture.shape == shape and scaling is None:
       return picture
     image = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
   else:
     image = _Decoded(picture, place, bit_depth)
-  if image.width * height != image.height * width:
+  if image.width * height != image.height * width and (not scaling or scaling.params.keep_aspect):
     data.Note('Pictures of another shape, which were cut to their middle', place)
-  if image.has_transparency_data:
-    image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))
-  return np.asarray(ImageOps.fit(image.convert(_MODES[channels]), (width, height))).reshape(shape)
+  image = _Opaque(image, lay_on_white, place).convert(_MODES[channels])
+  fitted = scaling(image, height, width, place) if scaling else ImageOps.fit(image, (width, height))
+  return np.asarray(fitted).reshape(shape)
+
+
+def _Opaque(image: Image.Image, lay_on_white: bool, place: str) -> Image.Image:
+  if not image.has_transparency_data:
+    return image
+  image = image.convert('RGBA')
+  if lay_on_white:
+    return Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image)
+  if np.asarray(image.getchannel('A')).min() < 255:
+    what = 'Pictures whose transparency was dropped (see task.codec.lay_on_white)'
+    data.Note(what, place, warn=True)
+  return image
 
 
 def _Checked(pixels: np.ndarray, place: str) -> np.ndarray:

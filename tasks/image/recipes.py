@@ -1,9 +1,9 @@
 """Picture classifiers as params."""
 
-from zoo.core import hyperparams, optimizer
+from zoo.core import hyperparams, layers, optimizer
 from zoo.core.graph import weights
 from zoo.core.training import options
-from zoo.tasks.image import encoders
+from zoo.tasks.image import encoders, vit
 from zoo.tasks.image.model import ImageClassifier
 
 
@@ -12,12 +12,32 @@ def Vit(
 ) -> hyperparams.Params:
   """A pre-norm Vision Transformer with learned positions and GELU."""
   p = encoders.VisionTransformer.Params().Set(patch_size=patch_size)
-  p.trunk.stack.Set(
-    num_layers=num_layers, mdl_dim=model_dim, hidden_dim=hidden_dim, num_atten_heads=num_heads
-  )
-  layer = p.trunk.stack.transformer_layer_params_tpl
-  layer.tr_fflayer_tpl.activation = 'GELU'
-  layer.tr_atten_tpl.atten_tpl.Set(enable_per_dim_scale=False).proj_tpl.init_as_matrix = True
+  _Shape(p.trunk.stack, num_layers, model_dim, hidden_dim, num_heads, 'GELU')
+  return p
+
+
+def ClassTokenVit(
+  *,
+  patch_size: int,
+  position_grid: tuple[int, int],
+  num_layers: int,
+  model_dim: int,
+  hidden_dim: int,
+  num_heads: int,
+  activation: str = 'GELU',
+  epsilon: float = 1e-6,
+  layer_scale: bool = False,
+) -> hyperparams.Params:
+  """The published ViT or, with `layer_scale`, DINOv2."""
+  p = vit.ClassTokenTransformer.Params().Set(patch_size=patch_size, position_grid=position_grid)
+  stack, norm = p.trunk.stack, layers.LayerNorm.Params().Set(direct_scale=True, epsilon=epsilon)
+  layer = stack.transformer_layer_params_tpl
+  if layer_scale:
+    layer.tr_atten_tpl = vit.ScaledAttentionLayer.Params()
+    layer.tr_fflayer_tpl = vit.ScaledFeedForwardLayer.Params()
+  _Shape(stack, num_layers, model_dim, hidden_dim, num_heads, activation)
+  stack.layernorm_tpl = norm
+  layer.tr_atten_tpl.ln_tpl, layer.tr_fflayer_tpl.ln_tpl = norm.Copy(), norm.Copy()
   return p
 
 
@@ -30,3 +50,19 @@ def Classifier(
   update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=r'/(fc|stack/.*)/w/var$')
   p.train.Set(max_steps=None, max_epochs=epochs, eval_interval_steps=None, eval_interval_epochs=1)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps=50, update_rule=update_rule)
+
+
+def _Shape(
+  stack: hyperparams.Params,
+  num_layers: int,
+  model_dim: int,
+  hidden_dim: int,
+  num_heads: int,
+  activation: str,
+) -> None:
+  stack.Set(
+    num_layers=num_layers, mdl_dim=model_dim, hidden_dim=hidden_dim, num_atten_heads=num_heads
+  )
+  layer = stack.transformer_layer_params_tpl
+  layer.tr_fflayer_tpl.activation = activation
+  layer.tr_atten_tpl.atten_tpl.Set(enable_per_dim_scale=False).proj_tpl.init_as_matrix = True

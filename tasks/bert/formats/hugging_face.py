@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from zoo.core import errors, hyperparams
-from zoo.core.importing import readers
+from zoo.core.importing import hub_labels, readers
 from zoo.core.importing.engine import Layout
 from zoo.core.importing.rules import Rule
 from zoo.core.importing.source import Source
@@ -147,13 +147,7 @@ class HuggingFace(base.Format):
         )
 
   def _Labels(self) -> list[str]:
-    config = base.ReadConfig(self.source, 'config.json')
-    named = config.values.get('id2label') or {}
-    if not (isinstance(named, dict) and named.keys() == set(map(str, range(len(named))))):
-      config.Refuse(f'id2label must name the ids 0, 1 and so on, not {named!r:.100}')
-    count = config.Size('num_labels') if 'num_labels' in config and not named else 2
-    config.Check()
-    return [str(named.get(str(i), f'LABEL_{i}')) for i in range(len(named) or count)]
+    return hub_labels.Read(base.ReadConfig(self.source, 'config.json'))
 
 
 def _AsInFile(rule: Rule, present: Collection[str]) -> Rule:
