@@ -94,13 +94,24 @@ def Export(
   )
   del tensors
   twin = load(path)
-  texts = [field for record in samples for field in record.fields]
-  ours, theirs = (next(iter(each.codec.TokenFields().values())) for each in (task, twin))
   return [
     *map(checking.Finding, model.notes),
-    checking.Agreement('The tokenizer, loaded again', ours.Encode(texts), theirs.Encode(texts)),
+    _InputAgreement(task.codec, twin.codec, samples),
     checking.Closeness('The model, loaded again, is', list(Distances(task, twin, samples))),
   ]
+
+
+def _InputAgreement(
+  ours: data.Codec, theirs: data.Codec, samples: Sequence[data.Record]
+) -> checking.Finding:
+  """Compares the ids of two codecs' tokenizers or, if they have none, their batches."""
+  if not ours.TokenFields():
+    pairs = zip(uncached.Batches(ours, samples), uncached.Batches(theirs, samples), strict=True)
+    distances = [x for a, b in pairs for x in map(checking.Distance, a.Flatten(), b.Flatten())]
+    return checking.Closeness('The preprocessing, loaded again, is', distances)
+  texts = [field for record in samples for field in record.fields]
+  ids = (next(iter(each.TokenFields().values())).Encode(texts) for each in (ours, theirs))
+  return checking.Agreement('The tokenizer, loaded again', *ids)
 
 
 def Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record]) -> Iterator[float]:

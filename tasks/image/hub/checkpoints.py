@@ -25,7 +25,8 @@ _name_or_path transformers_version dtype torch_dtype initializer_range layerscal
 hidden_dropout_prob attention_probs_dropout_prob drop_path_rate finetuning_task use_cache
 gradient_checkpointing encoder_stride pooler_act pooler_output_size use_mask_token apply_layernorm
 reshape_hidden_states out_features out_indices stage_names output_attentions output_hidden_states
-return_dict _attn_implementation_autoset"""
+return_dict _attn_implementation_autoset attn_implementation _commit_hash chunk_size_feed_forward
+torchscript use_bfloat16 tf_legacy_loss"""
 
 
 def ReadConfig(source: Source, design: designs.Design) -> Config:
