@@ -18,6 +18,7 @@ PUBLISHED = [
   'sentence-transformers/all-MiniLM-L6-v2',
   'sentence-transformers/all-distilroberta-v1',
   'sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2',
+  'sentence-transformers/all-mpnet-base-v2',
   'intfloat/e5-small-v2',
 ]
 TEXTS = [

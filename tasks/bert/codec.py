@@ -126,7 +126,10 @@ class BertCodec(data.Codec):
 
   def _Fitted(self, *texts: str) -> data.Example:
     """One or two texts as an example. While they are too long, the longer loses its last token."""
-    rows = self.tokenizer.Encode([self._Prepared(text) for text in texts])
+    return self._FittedAsGiven(*map(self._Prepared, texts))
+
+  def _FittedAsGiven(self, *texts: str) -> data.Example:
+    rows = self.tokenizer.Encode(texts)
     room = self._Room(len(rows))
     kept = [rows[0][: max(room - sum(map(len, rows[1:])), (room + 1) // 2)]]
     kept += [row[: room - len(kept[0])] for row in rows[1:]]

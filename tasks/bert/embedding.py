@@ -89,13 +89,17 @@ class EmbedderCodec(codec.BertCodec):
     """Spaces around a text count, as they do in Sentence Transformers."""
     return text.strip() if self.params.legacy_reading else self.prompt + text
 
-  def _Examples(self, record: data.Record, purpose: data.Purpose) -> list[data.Example]:
+  def _Examples(
+    self, record: data.Record, purpose: data.Purpose
+  ) -> list[data.Example] | data.Dropped:
     if purpose is data.Purpose.PREDICT:
       return [self._Fitted(*codec.Fields(record, ['text']))]
     texts = codec.Fields(record, ['first text', 'second text', 'similarity'])[:2]
-    first, second = map(self._Fitted, texts)
-    first['truncated'] = max(first['truncated'], second['truncated'])
-    return [first | {'other_ids': second['ids'], 'labels': classification.Number(record)}]
+    return [self._Pair(*map(self._Fitted, texts)) | {'labels': classification.Number(record)}]
+
+  def _Pair(self, first: data.Example, second: data.Example) -> data.Example:
+    truncated = max(first['truncated'], second['truncated'])
+    return first | {'other_ids': second['ids'], 'truncated': truncated}
 
 
 class _VectorReadout(readout.VectorReadout):

@@ -15,6 +15,8 @@ from zoo.tasks.bert.formats import sentence_transformers_export
 from zoo.tasks.bert.formats.base import SIZE_KEYS, Json
 from zoo.tasks.bert.formats.hugging_face import (
   DISTILBERT_SIZE_KEYS,
+  MPNET_BUCKETS,
+  MPNET_PAD_ID,
   MULTI_LABEL,
   NAMES_BY_MODEL_TYPE,
 )
@@ -24,7 +26,7 @@ from zoo.tasks.bert.question_answering import QuestionAnswering
 from zoo.tasks.bert.tagging import Tagger
 from zoo.tasks.bert.task import BertTask
 
-_DESIGNS = {'bert': 'Bert', 'distilbert': 'DistilBert', 'roberta': 'Roberta'}
+_DESIGNS = {'bert': 'Bert', 'distilbert': 'DistilBert', 'roberta': 'Roberta', 'mpnet': 'MPNet'}
 _HEADS: dict[type[BertTask], str] = {
   Classifier: 'ForSequenceClassification',
   MultiLabelClassifier: 'ForSequenceClassification',
@@ -45,7 +47,7 @@ def Describe(task: BertTask) -> engine.HubModel | None:
   kind, shape = _NearestShape(task)
   parts = ['encoder', 'head'] if 'head' in p else ['encoder']
   nearest = recipes.Bert(task_class, shape)
-  if task_class is MaskedLm and kind == 'roberta':
+  if task_class is MaskedLm and kind in ('roberta', 'mpnet'):
     nearest.head.transform_tpl.activation = 'GELU'  # Whatever the encoder's is.
   hugging_face.RequireLike(p, nearest, parts, _DESIGNS[kind])
   names, head = NAMES_BY_MODEL_TYPE[kind], _HEADS[task_class]
@@ -56,6 +58,10 @@ def Describe(task: BertTask) -> engine.HubModel | None:
   constants: dict[str, np.ndarray] = {}
   notes = []
   if getattr(p, 'mean_pooling', False):
+    if kind == 'mpnet':  # Its biases by distance would reach the layer that takes the mean.
+      raise errors.NotSupportedError(
+        'In Transformers, mpnet has no task.mean_pooling. For a SavedModel, leave out --format.'
+      )
     prefix = names.prefix + names.stack.layer.format(shape.num_layers)
     constants = mean_pooling.LayerTensors(names.stack, prefix, shape.model_dim, shape.hidden_dim)
     shape = attrs.evolve(shape, num_layers=shape.num_layers + 1)
@@ -70,17 +76,26 @@ def Describe(task: BertTask) -> engine.HubModel | None:
 
 def _NearestShape(task: BertTask) -> tuple[str, recipes.Shape]:
   shape = recipes.Shape.Of(task.params)
+  has_relative_bias = bool(shape.relative_buckets)
   shape = attrs.evolve(
     shape,
     vocab_size=task.encoder.params.vocab_size,
     activation=shape.activation if shape.activation in THEIR_ACTIVATIONS else 'GELU',
-    pooler_activation='TANH' if shape.num_segments else 'RELU',
+    pooler_activation='TANH',
+    relative_buckets=0,
   )
+  pad = task.codec.tokenizer.special.pad
+  if has_relative_bias and pad == MPNET_PAD_ID:
+    return 'mpnet', attrs.evolve(
+      shape, num_segments=0, position_offset=pad + 1, relative_buckets=MPNET_BUCKETS
+    )
   if not shape.num_segments:
-    return 'distilbert', attrs.evolve(shape, position_offset=0, epsilon=recipes.Shape().epsilon)
+    return 'distilbert', attrs.evolve(
+      shape, position_offset=0, pooler_activation='RELU', epsilon=recipes.Shape().epsilon
+    )
   if not shape.position_offset:
     return 'bert', shape
-  return 'roberta', attrs.evolve(shape, position_offset=task.codec.tokenizer.special.pad + 1)
+  return 'roberta', attrs.evolve(shape, position_offset=pad + 1)
 
 
 def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, Json]:
@@ -93,8 +108,10 @@ def _Config(task: BertTask, kind: str, shape: recipes.Shape) -> dict[str, Json]:
     'pad_token_id': task.codec.tokenizer.special.pad,
     'activation' if is_distilled else 'hidden_act': THEIR_ACTIVATIONS[shape.activation],
   }
+  if shape.num_segments:
+    config['type_vocab_size'] = shape.num_segments
   if not is_distilled:
-    config |= {'type_vocab_size': shape.num_segments, 'layer_norm_eps': shape.epsilon}
+    config['layer_norm_eps'] = shape.epsilon
   labels = ['value'] if isinstance(task, Regressor) else getattr(task, 'label_names', None)
   if isinstance(task, MultiLabelClassifier):
     config['problem_type'] = MULTI_LABEL

@@ -21,7 +21,7 @@ _MOST_SCALING = 4
 
 
 class Importer(engine.Importer):
-  """Loads BERT, DistilBERT and RoBERTa from Hugging Face, Google's release, or a logdir.
+  """Loads BERT, DistilBERT, RoBERTa and MPNet from Hugging Face, Google's release, or a logdir.
 
   A head that the source has for the same task is loaded with its labels. Any other starts fresh.
   """
@@ -79,6 +79,8 @@ class Importer(engine.Importer):
       narrowing = task_params.encoder.trunk.stack.mdl_dim / shape.model_dim
       task_params.train.learning_rate *= min(narrowing, _MOST_SCALING)
     shape.WriteTo(task_params)
+    if shape.relative_buckets and 'mean_pooling' in task_params:
+      task_params.mean_pooling = False  # It could not be exported.
     if self._KeepsHead(task_params.cls):
       if 'start_at_class_means' in task_params:
         task_params.Set(mean_pooling=False, start_at_class_means=False)

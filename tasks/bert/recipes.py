@@ -5,6 +5,7 @@ import attrs
 from zoo.core import data, hyperparams, optimizer
 from zoo.core.config import tree
 from zoo.core.training import options
+from zoo.core.transformer.relative_bias import RelativePositionBias
 from zoo.tasks.bert.masked_lm import MaskedLm
 from zoo.tasks.bert.task import BertTask
 
@@ -24,6 +25,7 @@ class Shape:
   activation: str = 'GELU'
   pooler_activation: str = 'TANH'
   epsilon: float = 1e-12
+  relative_buckets: int = 0
 
   @classmethod
   def Of(cls, p: hyperparams.Params) -> 'Shape':
@@ -41,6 +43,7 @@ class Shape:
       activation=trunk.stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation,
       pooler_activation=p.encoder.pooler_tpl.activation,
       epsilon=trunk.input_norm_tpl.epsilon,
+      relative_buckets=getattr(trunk.stack.logit_bias_tpl, 'num_buckets', 0),
     )
 
   def WriteTo(self, p: hyperparams.Params) -> None:
@@ -52,6 +55,9 @@ class Shape:
       hidden_dim=self.hidden_dim,
       num_atten_heads=self.num_heads,
     )
+    buckets = self.relative_buckets
+    bias = RelativePositionBias.Params().Set(num_buckets=buckets) if buckets else None
+    trunk.stack.logit_bias_tpl = bias
     trunk.position_tpl.Set(max_positions=self.max_positions, offset=self.position_offset)
     trunk.stack.transformer_layer_params_tpl.tr_fflayer_tpl.activation = self.activation
     tree.SetEverywhere(p.encoder, 'epsilon', self.epsilon)

@@ -41,6 +41,7 @@ class Names:
     pooler: The encoder's own pooler, after the prefix.
     class_pooler: The projection that a classifier has in place of that.
     masked_lm: The head's projection and norm, and its bias.
+    relative_bias: The table of biases by distance that all layers share, after the prefix.
   """
 
   prefix: str = 'bert.'
@@ -53,6 +54,7 @@ class Names:
     'cls.predictions.transform.LayerNorm',
     'cls.predictions.bias',
   )
+  relative_bias: str = ''
 
 
 BERT = Names()
@@ -65,6 +67,19 @@ ROBERTA = Names(
   class_pooler='classifier.dense',
   classifier='classifier.out_proj',
   masked_lm=('lm_head.dense', 'lm_head.layer_norm', 'lm_head.bias'),
+)
+MPNET = attrs.evolve(
+  ROBERTA,
+  prefix='mpnet.',
+  stack=attrs.evolve(
+    _BERT_STACK,
+    self_attention=AttentionNames(
+      inputs=('attention.attn.q', 'attention.attn.k', 'attention.attn.v'),
+      output='attention.attn.o',
+      norm='attention.LayerNorm',
+    ),
+  ),
+  relative_bias='encoder.relative_attention_bias.weight',
 )
 DISTILBERT = Names(
   prefix='distilbert.',
@@ -109,6 +124,8 @@ def _Encoder(task: BertTask, names: Names) -> Iterator[Rule]:
   yield from NormRules(encoder.trunk.input_norm, f'{start}LayerNorm', style)
   stack = attrs.evolve(names.stack, layer=names.prefix + names.stack.layer)
   yield from StackRules(encoder.trunk.stack, stack)
+  if names.relative_bias:
+    yield Rule('encoder.trunk.stack.logit_bias.wm', names.prefix + names.relative_bias)
   if task.uses_pooler:
     own = names.class_pooler if _ClassifiesTexts(task) else ''
     yield from LinearRules(encoder.pooler, own or names.prefix + names.pooler, style)

@@ -24,8 +24,6 @@ _NUMBERS = checks.That(
 class ImageTask(codec_task.CodecTask):
   """An `ImageEncoder` over normalized pixels."""
 
-  codec: PictureCodec
-
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
@@ -78,7 +76,6 @@ class ImageEmbedder(ImageTask):
 class ImageClassifier(ImageTask, codec_task.ClassifyingTask):
   """An `ImageEncoder` under a softmax."""
 
-  codec: ImageCodec
   LOSS_IS_MEAN_OVER_ROWS = True
 
   @classmethod

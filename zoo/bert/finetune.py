@@ -13,12 +13,14 @@ from zoo.tasks.bert import (
   multi_label,
   question_answering,
   recipes,
+  retrieval,
   tagging,
 )
 from zoo.tasks.bert.task import BertTask
 
 DISTILBERT = recipes.Shape(num_layers=6, num_segments=0, pooler_activation='RELU')
 _SMALL_DATA = small_data.Settings(min_steps=200, warmup_fraction=0.1, has_classes=True)
+_ANY_SIZE = 10**12
 
 
 class FineTuning(base_model_params.SingleTaskModelParams):
@@ -122,10 +124,24 @@ class QuestionAnswering(FineTuning):
 class Embedder(FineTuning):
   """Sentence vectors, from the columns sentence1, sentence2 and a score from 0 to 1."""
 
-  TASK = embedding.Embedder
+  TASK: type[BertTask] = embedding.Embedder
   SOURCE = 'sentence-transformers/all-MiniLM-L6-v2'
   SHAPE = recipes.Shape(num_layers=6, model_dim=384, hidden_dim=1536)
   LEARNING_RATE = 2e-5
 
   def _Corpus(self) -> hyperparams.Params:
     return corpora.AnyTable.Params().Set(columns=['sentence1', 'sentence2', 'score'])
+
+
+@model_registry.RegisterSingleTaskModel
+class Retriever(Embedder):
+  """Vectors for search, from the columns query and passage, with in-batch negatives."""
+
+  TASK = retrieval.Retriever
+
+  def Train(self) -> hyperparams.Params:
+    # Sorting by length would put the rows of one passage together, and leave them few negatives.
+    return super().Train().Set(random_batches_below=_ANY_SIZE)
+
+  def _Corpus(self) -> hyperparams.Params:
+    return corpora.AnyTable.Params().Set(columns=['query', 'passage'])

@@ -60,3 +60,13 @@ class BertBaseNer(finetune.Tagger):
 @model_registry.RegisterSingleTaskModel
 class MiniLm(finetune.Embedder):
   """all-MiniLM-L6-v2: a vector of 384 numbers for each English sentence."""
+
+
+@model_registry.RegisterSingleTaskModel
+class MpNet(finetune.Embedder):
+  """all-mpnet-base-v2: a vector of 768 numbers for each English sentence or paragraph."""
+
+  SOURCE = 'sentence-transformers/all-mpnet-base-v2'
+  SHAPE = recipes.Shape(
+    vocab_size=30527, position_offset=2, num_segments=0, epsilon=1e-5, relative_buckets=32
+  )

@@ -1,4 +1,4 @@
-"""Hugging Face's BERT, DistilBERT and RoBERTa, and the folders of Sentence Transformers."""
+"""Hugging Face's BERT, DistilBERT, RoBERTa and MPNet, and the folders of Sentence Transformers."""
 
 import functools
 import re
@@ -28,8 +28,11 @@ NAMES_BY_MODEL_TYPE = {
   'distilbert': tensor_names.DISTILBERT,
   'roberta': tensor_names.ROBERTA,
   'xlm-roberta': tensor_names.ROBERTA,
+  'mpnet': tensor_names.MPNET,
 }
 MULTI_LABEL = 'multi_label_classification'
+# Transformers fixes these for MPNet, whatever a config says.
+MPNET_BUCKETS, MPNET_PAD_ID = 32, 1
 _TASKS: dict[str, type[BertTask]] = {
   'MaskedLM': MaskedLm,
   'PreTraining': MaskedLm,
@@ -98,11 +101,20 @@ class HuggingFace(base.Format):
     if self.names is tensor_names.DISTILBERT:
       shape = base.ShapeFrom(config, DISTILBERT_SIZE_KEYS, 'activation')
       return attrs.evolve(shape, num_segments=0, pooler_activation='RELU', epsilon=Shape().epsilon)
-    offset = 0
+    offset, buckets = 0, 0
     if self.names is tensor_names.ROBERTA:  # Its positions start after the id of padding.
       offset = 1 + (config.Size('pad_token_id', least=0) if 'pad_token_id' in config else 1)
+    elif self.names is tensor_names.MPNET:
+      offset, buckets = 1 + MPNET_PAD_ID, MPNET_BUCKETS
+      config.RequireAmong({'relative_attention_num_buckets': [buckets]})
+      config.values['type_vocab_size'] = 0
     shape = base.ShapeFrom(config, base.SIZE_KEYS, 'hidden_act')
-    return attrs.evolve(shape, position_offset=offset, max_positions=shape.max_positions - offset)
+    return attrs.evolve(
+      shape,
+      position_offset=offset,
+      max_positions=shape.max_positions - offset,
+      relative_buckets=buckets,
+    )
 
   def TokenizerParams(self) -> hyperparams.Params:
     kind, class_name = self.config['model_type'], self.config.get('tokenizer_class')
@@ -117,7 +129,7 @@ class HuggingFace(base.Format):
       )
     if 'labels' in p.codec:
       p.codec.labels.names = self._Labels()
-    if self.task_class is MaskedLm and self.names is tensor_names.ROBERTA:
+    if self.task_class is MaskedLm and self.names in (tensor_names.ROBERTA, tensor_names.MPNET):
       p.head.transform_tpl.activation = 'GELU'  # Whatever `hidden_act` is.
 
   def ConfigureEmbedder(self, p: hyperparams.Params) -> None:

@@ -62,6 +62,8 @@ class SavedRun(base.Format):
       names = ['pooling', 'include_prompt', 'after_pooling', 'normalize', 'truncate_dim']
       hyperparams.CopyFieldsSubsetTo(self._run.experiment.task, p, names)
       p.codec.prompt = self._task.codec.prompt
+      if 'passage_prompt' in p.codec:
+        p.codec.passage_prompt = getattr(self._task.params.codec, 'passage_prompt', None)
 
   def AllRules(self, task: BertTask) -> Layout:
     reader = self._run.ChooseCheckpoint()

@@ -39,8 +39,11 @@ def Files(task: Embedder) -> dict[str, Json | bytes]:
     for i, kind in enumerate(kinds)
   ]
   settings: dict[str, Json] = {'truncate_dim': p.truncate_dim} if p.truncate_dim else {}
-  if task.codec.prompt:
-    settings |= {'prompts': {'default': task.codec.prompt}, 'default_prompt_name': 'default'}
+  prompts = {'default': task.codec.prompt}
+  if (passage_prompt := getattr(p.codec, 'passage_prompt', None)) is not None:
+    prompts |= {'query': task.codec.prompt, 'document': passage_prompt}
+  if any(prompts.values()):
+    settings |= {'prompts': prompts, 'default_prompt_name': 'default'}
   if settings:
     files['config_sentence_transformers.json'] = settings
   return files

@@ -1,7 +1,7 @@
 """A Hugging Face model's tokenizer, as Transformers builds it from `tokenizer_config.json`.
 
-Its classes for BERT and RoBERTa take the vocabulary from `tokenizer.json`, but prepare the text as
-the config says, whatever that file holds.
+Its classes for this family take the vocabulary from `tokenizer.json`, but prepare the text as the
+config says, whatever that file holds.
 """
 
 import logging
@@ -20,16 +20,22 @@ _CLASSES = {
   **{f'{x}Tokenizer': 'bert' for x in ('Bert', 'DistilBert', 'Electra', 'ConvBert', 'MobileBert')},
   'RobertaTokenizer': 'roberta',
   'XLMRobertaTokenizer': 'xlm-roberta',
+  'MPNetTokenizer': 'mpnet',
   'PreTrainedTokenizer': '',
   'TokenizersBackend': '',
 }
-# By our param: their key, and its default for BERT and for RoBERTa.
-_TOKENS = {
-  'pad_token': ('pad_token', '[PAD]', '<pad>'),
-  'bos_token': ('cls_token', '[CLS]', '<s>'),
-  'eos_token': ('sep_token', '[SEP]', '</s>'),
-  'unk_token': ('unk_token', '[UNK]', '<unk>'),
-  'mask_token': ('mask_token', '[MASK]', '<mask>'),
+# Their keys for the special tokens, by our params; then the defaults of each model type.
+_TOKEN_KEYS = {
+  'pad_token': 'pad_token',
+  'bos_token': 'cls_token',
+  'eos_token': 'sep_token',
+  'unk_token': 'unk_token',
+  'mask_token': 'mask_token',
+}
+_USUAL_TOKENS = {
+  'bert': ('[PAD]', '[CLS]', '[SEP]', '[UNK]', '[MASK]'),
+  'roberta': ('<pad>', '<s>', '</s>', '<unk>', '<mask>'),
+  'mpnet': ('<pad>', '<s>', '</s>', '[UNK]', '<mask>'),
 }
 _TOKEN_LISTS = ('added_tokens_decoder', 'additional_special_tokens', 'extra_special_tokens')
 
@@ -48,15 +54,15 @@ def TokenizerParams(source: Source, model_type: str, class_name: str | None) -> 
     config.values['tokenizer_class'] = str(config.values['tokenizer_class']).removesuffix('Fast')
     kind = config.Choice('tokenizer_class', _CLASSES)
     config.Check()
-  is_roberta = (kind or model_type).endswith('roberta')
+  style = (kind or model_type).removeprefix('distil').removeprefix('xlm-')
   marks = {
-    ours: _Content(config.values.get(theirs)) or (in_roberta if is_roberta else in_bert)
-    for ours, (theirs, in_bert, in_roberta) in _TOKENS.items()
+    ours: _Content(config.values.get(theirs)) or usual
+    for (ours, theirs), usual in zip(_TOKEN_KEYS.items(), _USUAL_TOKENS[style], strict=True)
   }
   added = _AddedTokens(source, config) - set(marks.values())
   if source.Find('tokenizer.json'):
     p = _FromJson(source, config, kind, added)
-  elif not is_roberta and source.Find('vocab.txt'):
+  elif style == 'bert' and source.Find('vocab.txt'):
     p = _FromVocabulary(source, config, added)
   else:
     raise errors.NotFoundError(
@@ -77,7 +83,7 @@ def _FromJson(
       _RequireNone(source, set(added) - set(map(_Content, tokens)), path.name)
   wanted: dict[str, base.Json] = {}
   match kind, spec:
-    case 'bert', {'pre_tokenizer': {'type': 'BertPreTokenizer'}}:
+    case 'bert' | 'mpnet', {'pre_tokenizer': {'type': 'BertPreTokenizer'}}:
       lowercase, strip_accents, split_chinese = _BertOptions(config)
       wanted['normalizer'] = {
         'type': 'BertNormalizer',

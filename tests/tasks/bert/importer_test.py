@@ -42,7 +42,7 @@ def Start(key, source, more=''):
   return p.pretrained.Instantiate().Load(p)
 
 
-@pytest.mark.parametrize('kind', ['bert', 'distilbert', 'roberta'])
+@pytest.mark.parametrize('kind', ['bert', 'distilbert', 'roberta', 'mpnet'])
 @pytest.mark.parametrize(
   'head', ['MaskedLM', 'SequenceClassification', 'TokenClassification', 'QuestionAnswering']
 )
@@ -272,6 +272,19 @@ def test_another_family_is_passed_over_or_named(folder):
 def test_a_limit_beyond_the_position_table_is_refused(folder):
   with pytest.raises(errors.BadValueError, match='only 16 positions'):
     pretrained.Load(folder('roberta')[0], 'task.codec.max_length:17')
+
+
+def test_an_mpnet_classifier_goes_back_unless_it_pools_by_the_mean(folder, tmp_path):
+  path, tensors = folder('mpnet', '')
+  task, _ = Start('bert.finetune.Classifier', path)
+  described = pretrained.Describe(task)
+  assert described.files['config.json']['architectures'] == ['MPNetForSequenceClassification']
+  back = rules.Backwards(described.rules, lambda target: task.vars.GetItem(target).numpy())
+  np.testing.assert_equal({name: back[name] for name in tensors}, tensors)
+  with pytest.raises(errors.NotSupportedError, match=r'task\.mean_pooling'):
+    pretrained.Describe(Start('bert.finetune.Classifier', path, 'task.mean_pooling:True')[0])
+  with pytest.raises(errors.NotSupportedError, match='relative_attention_num_buckets'):
+    pretrained.Load(folder('mpnet', relative_attention_num_buckets=16)[0])
 
 
 @pytest.mark.slow

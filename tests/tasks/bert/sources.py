@@ -27,6 +27,13 @@ _DISTILBERT_LAYER = [
   'ffn.lin2',
   'output_layer_norm',
 ]
+_MPNET_LAYER = [
+  *(f'attention.attn.{part}' for part in 'qkvo'),
+  'attention.LayerNorm',
+  *_BERT_LAYER[5:],
+]
+# MPNet's bucket for each distance to an earlier token. Those of later tokens are 16 higher.
+_BUCKETS = np.array([0, 1, 2, 3, 4, 5, 6, 7, 8, 8, 8, 8, 9, 9, 9, 9])
 _MASKED_LM = {
   'bert': (
     'cls.predictions.transform.dense',
@@ -34,11 +41,13 @@ _MASKED_LM = {
     'cls.predictions',
   ),
   'roberta': ('lm_head.dense', 'lm_head.layer_norm', 'lm_head'),
+  'mpnet': ('lm_head.dense', 'lm_head.layer_norm', 'lm_head'),
   'distilbert': ('vocab_transform', 'vocab_layer_norm', 'vocab_projector'),
 }
 _CLASSIFIER = {
   'bert': ('bert.pooler.dense', 'classifier'),
   'roberta': ('classifier.dense', 'classifier.out_proj'),
+  'mpnet': ('classifier.dense', 'classifier.out_proj'),
   'distilbert': ('pre_classifier', 'classifier'),
 }
 
@@ -76,10 +85,10 @@ class Network:
     return self._Get(f'{self.kind}.embeddings.{name}_embeddings.weight', rows, DIM)
 
   def Hidden(self, ids, segments):
-    kind, offset = self.kind, 2 * (self.kind == 'roberta')
+    kind, offset = self.kind, 2 * (self.kind in ('roberta', 'mpnet'))
     x = self._Table('word', len(VOCAB))[ids]
     x += self._Table('position', POSITIONS + offset)[offset : offset + len(ids)]
-    if kind != 'distilbert':
+    if kind in ('bert', 'roberta'):
       x += (
         self._Table('token_type', 2)[segments] if kind == 'bert' else self._Table('token_type', 1)
       )
@@ -87,15 +96,20 @@ class Network:
     stack, parts = (
       ('transformer', _DISTILBERT_LAYER) if kind == 'distilbert' else ('encoder', _BERT_LAYER)
     )
+    biases = np.zeros(self._heads)
+    if kind == 'mpnet':
+      parts, offsets = _MPNET_LAYER, np.arange(len(ids)) - np.arange(len(ids))[:, None]
+      table = self._Get('mpnet.encoder.relative_attention_bias.weight', 32, self._heads)
+      biases = table.T[:, _BUCKETS[abs(offsets)] + 16 * (offsets > 0)]
     for i in range(self._layers):
       *qkv, out, first_norm, up, down, last_norm = (
         f'{kind}.{stack}.layer.{i}.{part}' for part in parts
       )
       heads = []
-      for q, k, v in zip(
-        *(np.split(self.Dense(name, x), self._heads, 1) for name in qkv), strict=True
+      for q, k, v, bias in zip(
+        *(np.split(self.Dense(name, x), self._heads, 1) for name in qkv), biases, strict=True
       ):
-        scores = np.exp(q @ k.T / math.sqrt(q.shape[1]))
+        scores = np.exp(q @ k.T / math.sqrt(q.shape[1]) + bias)
         heads.append(scores / scores.sum(1, keepdims=True) @ v)
       x = self._Norm(first_norm, x + self.Dense(out, np.hstack(heads)))
       x = self._Norm(last_norm, x + self.Dense(down, self._activation(self.Dense(up, x, HIDDEN))))
@@ -141,22 +155,20 @@ def WriteHuggingFace(path, kind='bert', head='MaskedLM', labels=('O', 'B-X', 'I-
       'num_attention_heads': HEADS,
     }
   if kind == 'roberta':
-    config |= {
-      'max_position_embeddings': POSITIONS + 2,
-      'type_vocab_size': 1,
-      'layer_norm_eps': 1e-5,
-    }
-    _RobertaTokenizer().save(str(path / 'tokenizer.json'))
+    config |= {'type_vocab_size': 1, 'layer_norm_eps': 1e-5}
+  if kind in ('roberta', 'mpnet'):
+    config['max_position_embeddings'] += 2
+    _RobertaTokenizer('[UNK]' if kind == 'mpnet' else '<unk>').save(str(path / 'tokenizer.json'))
   else:
     (path / 'vocab.txt').write_text('\n'.join(VOCAB))
   (path / 'config.json').write_text(json.dumps(config | options))
   return tensors
 
 
-def _RobertaTokenizer():
-  marks = ['<s>', '<pad>', '</s>', '<unk>', '<mask>']
+def _RobertaTokenizer(unknown):
+  marks = ['<s>', '<pad>', '</s>', unknown, '<mask>']
   ids = {word: i for i, word in enumerate([*marks, *WORDS])}
-  tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, '<unk>'))
+  tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, unknown))
   tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
   tokenizer.add_special_tokens(marks)
   tokenizer.post_processor = tokenizers.processors.RobertaProcessing(('</s>', 2), ('<s>', 0))
