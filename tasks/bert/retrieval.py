@@ -101,9 +101,11 @@ class Retriever(Embedder):
     rows = tf.range(tf.shape(cosines)[0])
     is_paired = _SameRows(input_batch.ids) @ _SameRows(input_batch.other.ids) > 0
     logits = tf.where(is_paired & (rows[:, None] != rows), _HIDDEN, self.params.scale * cosines)
-    in_batch = heads.ClassMetrics(logits, rows)
-    reported = {'loss': in_batch['loss'], 'in_batch_accuracy': in_batch['accuracy']}
-    return reported | {'truncated': heads.Mean(input_batch.truncated)}, {}
+    return {
+      'loss': heads.Mean(-tf.linalg.diag_part(tf.nn.log_softmax(logits))),
+      'in_batch_accuracy': heads.Mean(tf.argmax(logits, -1, tf.int32) == rows),
+      'truncated': heads.Mean(input_batch.truncated),
+    }, {}
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
     rankings = ranking.Rankings()
