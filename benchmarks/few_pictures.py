@@ -3,7 +3,7 @@
   python benchmarks/few_pictures.py FASHION_MNIST_DIR WORK_DIR [KEY ...] [--overrides=...]
 
 Train has the first 20 training pictures of each class, of which one is held out for Dev. Each model
-is scored once, on the first 100 test pictures of each class.
+is scored once, on the first 100 test pictures of each class. An interrupted run resumes.
 """
 
 import argparse
@@ -14,6 +14,8 @@ import time
 from PIL import Image
 
 import zoo
+from zoo.core.runners import journal
+from zoo.core.runners.logdir import Logdir
 from zoo.core.system import process
 from zoo.tasks.image import idx
 
@@ -44,13 +46,14 @@ def Main() -> None:
   WriteFolders(args.fashion_mnist, 'train', data / 'train', 20)
   WriteFolders(args.fashion_mnist, 't10k', test, 100)
   for key in args.keys:
-    start = time.monotonic()
     run = zoo.Train(key, args.work / key, data_dir=data, overrides=args.overrides)
-    minutes = (time.monotonic() - start) / 60
-    paths = sorted(test.glob('*/*.png'))
-    answers = zoo.Predictor(run.logdir)(paths)
+    minutes = journal.MetricsFile(Logdir(str(run.logdir)).metrics).Rows()[-1]['seconds'] / 60
+    print(f'{key}: {run.step} steps in {minutes:.1f} minutes', flush=True)
+    paths, predictor = sorted(test.glob('*/*.png')), zoo.Predictor(run.logdir)
+    start, answers = time.monotonic(), predictor(paths)
+    rate = len(paths) / (time.monotonic() - start)
     right = sum(path.parent.name == answer for path, answer in zip(paths, answers, strict=True))
-    print(f'{key}: {right / len(paths):.1%} after {run.step} steps and {minutes:.1f} minutes')
+    print(f'{key}: {right / len(paths):.1%} right, at {rate:.1f} pictures a second', flush=True)
 
 
 if __name__ == '__main__':

@@ -4,7 +4,6 @@ import collections
 
 import numpy as np
 
-from zoo.core import hyperparams
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine, hub_labels
 from zoo.core.importing.configs import Config
@@ -76,7 +75,8 @@ def Describe(task: ImageTask) -> engine.HubModel | None:
     nearest.encoder.position_grid = task.params.encoder.position_grid
     if not has_head:
       notes.append('It has no pooler. The vectors are last_hidden_state[:, 0].')
-  _RequireLike(task.params, nearest, design)
+  parts = ['encoder', 'softmax'] if has_head else ['encoder']
+  hugging_face.RequireLike(task.params, nearest, parts, design.NAME)
   if isinstance(task, ImageClassifier):
     rules += HeadRules(design)
     config |= hub_labels.Keys(task.label_names)
@@ -84,10 +84,3 @@ def Describe(task: ImageTask) -> engine.HubModel | None:
     notes.append('Transformers will drop transparency, rather than lay pictures on white.')
   files = {'config.json': config, processors.FILE: processors.Describe(task)}
   return engine.HubModel(rules, files, notes, constants)
-
-
-def _RequireLike(
-  p: hyperparams.Params, nearest: hyperparams.Params, design: designs.Design
-) -> None:
-  parts = ['encoder', 'softmax'] if 'softmax' in p else ['encoder']
-  hugging_face.RequireLike(p, nearest, parts, design.NAME)

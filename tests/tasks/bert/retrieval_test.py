@@ -65,6 +65,7 @@ def test_each_distinct_query_is_ranked_against_all_distinct_passages():
   assert mrr.value == pytest.approx((1 / 2 + 1 + 1 / 4) / 3)
 
 
+@pytest.mark.slow
 def test_it_learns_arbitrary_pairs_and_exports(folder, run_trainer, tmp_path):
   path, _ = folder('mpnet', '')
   pairs = dict(zip(sources.WORDS[:5], sources.WORDS[5:10], strict=True))

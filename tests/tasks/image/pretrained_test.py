@@ -86,6 +86,7 @@ def test_a_classifier_names_labels_or_embeds(model, pictures):
   np.testing.assert_allclose(given, logits, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_encoder_alone_embeds_and_is_served(model, pictures, run_trainer, tmp_path):
   flag, wanted = f'--model={model("dinov2_alone")}', RECORDED['dinov2_alone']['outputs']
   (tmp_path / 'list').write_text(''.join(f'{path}\n' for path in pictures))
