@@ -3,6 +3,7 @@
 from zoo.core.nn.convolution import Conv2DLayer, PoolingLayer
 from zoo.core.nn.dropout import DropoutLayer
 from zoo.core.nn.embedding import SimpleEmbeddingLayer
+from zoo.core.nn.experts import MixtureOfExperts
 from zoo.core.nn.normalization import BatchNormLayer, LayerNorm
 from zoo.core.nn.positions import (
   LearnedPositionalEmbeddingLayer,
@@ -21,6 +22,7 @@ __all__ = [
   'FeedForwardNet',
   'LayerNorm',
   'LearnedPositionalEmbeddingLayer',
+  'MixtureOfExperts',
   'PoolingLayer',
   'PositionalEmbeddingLayer',
   'ProjectionLayer',

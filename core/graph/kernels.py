@@ -88,7 +88,8 @@ def Lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
   @tf.custom_gradient
   def Run(table: tf.Tensor) -> WithGradient:
     def Gradient(dy: tf.Tensor) -> tf.Tensor:
-      return tf.cast(tf.math.unsorted_segment_sum(Widen(dy), ids, table.shape[0]), dy.dtype)
+      rows = table.shape[0] or tf.shape(table)[0]
+      return tf.cast(tf.math.unsorted_segment_sum(Widen(dy), ids, rows), dy.dtype)
 
     return tf.gather(table, ids), Gradient
 

@@ -1,7 +1,8 @@
 """The rules of a Transformer stack, from the names that another program gives to its parts.
 
 Which weights there are, such as biases, is read from the stack itself. Axes: d model, n heads,
-h head size, p query, key or value, g the halves of a gated layer, b buckets, i inputs, o outputs.
+h head size, p query, key or value, g the halves of a gated layer, b buckets, e experts, i inputs,
+o outputs.
 """
 
 from collections.abc import Iterable, Iterator
@@ -68,12 +69,15 @@ class FeedForwardNames:
     outer: The second projection.
     norm: The norm before or after it.
     post_norm: The norm after it, if `norm` is before it and it has both.
+    router: That of a mixture of experts. `inner` and `outer` then have a format field for the
+      expert's number.
   """
 
   inner: tuple[str, str] | str
   outer: str
   norm: str
   post_norm: str = ''
+  router: str = ''
 
 
 @attrs.frozen(kw_only=True)
@@ -167,18 +171,29 @@ def _LogitBias(
 def _FeedForward(
   layer: base_layer.BaseLayer, start: str, names: FeedForwardNames, style: Style
 ) -> Iterator[Rule]:
-  inner, outer = layer.fflayer.fc
-  if isinstance(names.inner, str):
-    yield from LinearRules(inner, start + names.inner, style)
-  else:
-    halves = [start + name for name in names.inner]
-    yield from _Present(
-      inner,
-      Rule('w', [x + style.kernel for x in halves], f'g {style.Axes("i", "o")} -> i (g o)'),
-      Rule('b', [x + style.bias for x in halves], 'g o -> (g o)'),
-    )
-  yield from LinearRules(outer, start + names.outer, style)
+  branch = layer.fflayer
+  router = Rule('router', start + names.router + style.kernel, f'{style.Axes("d", "e")} -> d e')
+  yield from _Present(branch, router)
+  halves = [names.inner] if isinstance(names.inner, str) else names.inner
+  for i, expert in enumerate(branch.children.get('experts', [branch])):
+    inner = [start + name.format(i) for name in halves]
+    yield from _Projections(expert, inner, start + names.outer.format(i), style)
   yield from _ResidualNorms(layer, start, names, style)
+
+
+def _Projections(
+  net: base_layer.BaseLayer, inner: list[str], outer: str, style: Style
+) -> Iterator[Rule]:
+  first, second = net.fc
+  if len(inner) == 1:
+    yield from LinearRules(first, inner[0], style)
+  else:
+    yield from _Present(
+      first,
+      Rule('w', [x + style.kernel for x in inner], f'g {style.Axes("i", "o")} -> i (g o)'),
+      Rule('b', [x + style.bias for x in inner], 'g o -> (g o)'),
+    )
+  yield from LinearRules(second, outer, style)
 
 
 def _ResidualNorms(

@@ -76,6 +76,7 @@ class TransformerFeedForwardLayer(_Residual):
       layers.FeedForwardNet.Params().Set(activation=['RELU', 'NONE']),
       'The projections.',
     )
+    p.Define('experts_tpl', None, 'A MixtureOfExperts, whose experts each have those projections.')
     p.Define('residual_dropout_tpl', layers.DropoutLayer.Params(), 'The dropout on the branch.')
     return p
 
@@ -92,6 +93,8 @@ class TransformerFeedForwardLayer(_Residual):
       activation=[p.activation, 'NONE'],
       dropout=[dropout.Copy().Set(keep_prob=keep) for keep in (1 - p.relu_dropout_prob, 1.0)],
     )
+    if p.experts_tpl is not None:
+      branch = p.experts_tpl.Copy().Set(name='fflayer', input_dim=p.input_dim, expert_tpl=branch)
     self.CreateChild('fflayer', branch)
     self._CreateResidual('fflayer_ln', p.residual_dropout_tpl)
 

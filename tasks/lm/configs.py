@@ -66,6 +66,13 @@ _MISTRAL = _LLAMA | {
   'num_key_value_heads': 8,
   'sliding_window': 4096,
 }
+_MIXTRAL = _MISTRAL | {
+  'rms_norm_eps': 1e-5,
+  'rope_theta': 1e6,
+  'sliding_window': None,
+  'num_local_experts': 8,
+  'num_experts_per_tok': 2,
+}
 _QWEN = _LLAMA | {
   'vocab_size': 151936,
   'max_position_embeddings': 32768,
@@ -123,7 +130,8 @@ def Read(values: Mapping[str, Json], name: str) -> Config:
   """The `config.json` of a model, with its defaults."""
   if values['model_type'] == 'gpt2':
     values = {**values, **{key: values[x] for x, key in _GPT2_ALIASES.items() if x in values}}
-  defaults = dict(TYPES[str(values['model_type'])].defaults)
+  usual = TYPES[str(values['model_type'])].defaults
+  defaults = {key: x for key, x in usual.items() if x is not None}
   for key in _NULLABLE:
     if key in values:
       defaults.pop(key, None)
@@ -163,6 +171,17 @@ def _ApplyMistral(config: Config, p: hyperparams.Params) -> None:
   _ShapeAsLlama(config, p)
   if 'sliding_window' in config:
     recipes.SlideWindow(p, config.Size('sliding_window'))
+
+
+def _ApplyMixtral(config: Config, p: hyperparams.Params) -> None:
+  _ApplyMistral(config, p)
+  top_k = config.Size('num_experts_per_tok')
+  experts = layers.MixtureOfExperts.Params().Set(
+    num_experts=config.Size('num_local_experts', least=top_k),
+    top_k=top_k,
+    normalize_gates=True if top_k == 1 else None,
+  )
+  tree.SetEverywhere(p.decoder, 'experts_tpl', experts)
 
 
 def _ApplyQwen2(config: Config, p: hyperparams.Params) -> None:
@@ -287,6 +306,7 @@ TYPES = {
   'gpt2': ModelType('GPT2LMHeadModel', _GPT2, _ApplyGpt2),
   'llama': ModelType('LlamaForCausalLM', _LLAMA, _ApplyLlama),
   'mistral': ModelType('MistralForCausalLM', _MISTRAL, _ApplyMistral),
+  'mixtral': ModelType('MixtralForCausalLM', _MIXTRAL, _ApplyMixtral),
   'qwen2': ModelType('Qwen2ForCausalLM', _QWEN, _ApplyQwen2),
   'qwen3': ModelType('Qwen3ForCausalLM', _QWEN | {'head_dim': 128}, _ApplyQwen3),
   'gemma3_text': ModelType('Gemma3ForCausalLM', _GEMMA3, _ApplyGemma3),

@@ -67,6 +67,8 @@ def _Canonical(p: hyperparams.Params) -> hyperparams.Params:
     atten = layer.tr_atten_tpl
     atten.hidden_dim = atten.hidden_dim or stack.mdl_dim
     atten.atten_tpl.num_kv_heads = atten.atten_tpl.num_kv_heads or stack.num_atten_heads
+    if (experts := layer.tr_fflayer_tpl.experts_tpl) and experts.normalize_gates is None:
+      experts.normalize_gates = experts.top_k > 1
   if len(set(stack_lib.TemplateIndices(stack))) > 1:
     stack.Set(transformer_layer_params_tpl=_Layers(p), layer_pattern=None)
   else:
@@ -128,6 +130,9 @@ def _Rotary(p: hyperparams.Params, positions: int) -> dict[str, Json]:
     )
   shape['hidden_act'] = activation
   mixed['use_sliding_window'] = bool(window)
+  if (experts := feed_forward.experts_tpl) is not None:
+    routing = {'num_local_experts': experts.num_experts, 'num_experts_per_tok': experts.top_k}
+    return shape | routing | {'model_type': 'mixtral', 'sliding_window': window}
   if full.qk_norm_tpl is not None:
     return shape | mixed | {'model_type': 'qwen3', 'attention_bias': full.use_bias}
   if full.use_bias and not full.use_output_bias:

@@ -175,7 +175,7 @@ def _ShapeStack(
     atten = attention.MultiHeadedAttention.Params().MergeCommonKeysFrom(atten)
   atten.Set(enable_per_dim_scale=False, query_scale=None, qk_norm_tpl=None, use_output_bias=True)
   layer.tr_atten_tpl.Set(atten_tpl=atten, primer_hybrid_norm=False)
-  layer.tr_fflayer_tpl.primer_hybrid_norm = False
+  layer.tr_fflayer_tpl.Set(primer_hybrid_norm=False, experts_tpl=None)
   return layer
 
 

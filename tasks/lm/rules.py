@@ -27,6 +27,15 @@ _LLAMA = stacks.StackNames(
 )
 # The types whose names are not Llama's.
 _NAMES = {
+  'mixtral': attrs.evolve(
+    _LLAMA,
+    feed_forward=attrs.evolve(
+      _LLAMA.feed_forward,
+      inner=('block_sparse_moe.experts.{}.w3', 'block_sparse_moe.experts.{}.w1'),
+      outer='block_sparse_moe.experts.{}.w2',
+      router='block_sparse_moe.gate',
+    ),
+  ),
   'gemma3_text': attrs.evolve(
     _LLAMA,
     self_attention=attrs.evolve(_LLAMA.self_attention, post_norm='post_attention_layernorm'),

@@ -165,6 +165,16 @@ CASES = [
     X,
     PAD,
   ),
+  _Case(
+    layers.MixtureOfExperts.Params().Set(
+      input_dim=8,
+      num_experts=3,
+      expert_tpl=layers.FeedForwardNet.Params().Set(hidden_layer_dims=[8]),
+    ),
+    X,
+    PAD[..., None],
+    exempt=['xla'],
+  ),
   _Case(bma.MultiHeadedProjectionLayer.Params().Set(input_dim=8, num_heads=2, dim_per_head=3), X),
   _Case(bma.PerDimScaleLayer.Params().Set(dim=4), HEADS),
   _Case(

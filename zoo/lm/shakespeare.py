@@ -1,7 +1,8 @@
 """Tiny Shakespeare (Karpathy, 2015). The last 10% of its characters are Dev."""
 
 from zoo import model_registry
-from zoo.core import data, hyperparams
+from zoo.core import data, hyperparams, layers
+from zoo.core.config import tree
 from zoo.lm import text
 from zoo.tasks.lm import corpus
 
@@ -26,3 +27,15 @@ class CharSmall(text.CharSmall):
     )
     span = [0.0, 0.9] if split == 'train' else [0.9, 1.0]
     return corpus.PlainText.Params().Set(files='input.txt', span=span, download=download)
+
+
+@model_registry.RegisterSingleTaskModel
+class CharExperts(CharSmall):
+  """CharSmall with 8 experts of half the width. A token gets two, so its FLOPs are the same."""
+
+  HIDDEN_DIM = 160
+  NUM_EXPERTS = 8
+
+  def _Network(self) -> hyperparams.Params:
+    experts = layers.MixtureOfExperts.Params().Set(num_experts=self.NUM_EXPERTS, top_k=2)
+    return tree.SetEverywhere(super()._Network(), 'experts_tpl', experts)

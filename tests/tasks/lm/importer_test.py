@@ -19,7 +19,7 @@ from zoo.core.importing import rules
 from zoo.tasks.lm import importer, recipes, rotary
 
 TINY = ['gpt2', 'gpt2_untied', 'llama', 'llama_wide_heads_with_biases', 'linear', 'llama3', 'yarn']
-NEWER = ['mistral', 'qwen2', 'qwen2_window', 'qwen3', 'gemma3', 'gemma3_untied']
+NEWER = ['mistral', 'mixtral', 'qwen2', 'qwen2_window', 'qwen3', 'gemma3', 'gemma3_untied']
 
 
 def Logits(task, rows):
@@ -42,7 +42,7 @@ def test_logits_match_and_the_rules_run_backwards(name, hub_folder, recorded):
   np.testing.assert_equal(tensors, safetensors.numpy.load_file(folder / 'model.safetensors'))
 
 
-@pytest.mark.parametrize('name', ['mistral', 'qwen3', 'gemma3_untied'])
+@pytest.mark.parametrize('name', ['mixtral', 'qwen3', 'gemma3_untied'])
 def test_greedy_text_matches_in_a_padded_batch_and_past_the_window(name, hub_folder, recorded):
   overrides = (
     f'task.decode.max_new_tokens:{reference.TINY_NEW_TOKENS};task.decode.rules.banned_ids:[0]'
@@ -53,7 +53,7 @@ def test_greedy_text_matches_in_a_padded_batch_and_past_the_window(name, hub_fol
   assert [best.text for (best,) in Engine(task).Predict(prompts)] == expected
 
 
-@pytest.mark.parametrize('name', ['mistral', 'qwen2', 'qwen3', 'gemma3'])
+@pytest.mark.parametrize('name', ['mistral', 'mixtral', 'qwen2', 'qwen3', 'gemma3'])
 def test_an_export_has_the_same_type_and_logits(name, hub_folder, recorded, tmp_path):
   write = functools.partial(hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load)
   export.Export(pretrained.Load(hub_folder(name)), write, tmp_path / 'out')
