@@ -4,28 +4,38 @@ import functools
 import importlib
 import os
 import pathlib
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, overload
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, cast, overload
 
 import numpy as np
 
 from zoo import _built_in, _converted, _options
-from zoo.core import errors
+from zoo.core import data, errors
 from zoo.core.codec_task import Prediction
 from zoo.core.codec_task.answering import Answerer
+from zoo.core.codec_task.streaming import Streamer
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.data import given
 
 if TYPE_CHECKING:
   from zoo.core.codec_task import CodecTask
+  from zoo.core.codec_task.engine import Engine
 
-Input = str | Sequence[str]
+Chat = Sequence[Mapping[str, str]]
+Input = str | Sequence[str] | Chat
+# So many combinations of options keep their traced graphs.
+_VARIANTS = 8
+_Changes = tuple[overrides_lib.Override, ...]
 
 
 class Predictor:
   """Text in, results out, for any family. One predictor may serve several threads.
 
-  An input is a string or, for a model that takes several texts, a tuple of them.
+  An input is a string or, for a model that takes several texts, a tuple of them. A chat model also
+  takes a list of messages, each a dict with a `role` and a `content`.
+
+  The `options` of a call, such as `temperature`, apply to it alone, on top of the predictor's own.
+  Each new combination of them is traced once, but a new `seed` is not.
   """
 
   def __init__(
@@ -50,6 +60,9 @@ class Predictor:
     name = os.fspath(source)
     self._load = functools.cache(lambda: importlib.import_module('zoo._api').Load(name, changes))
     self._engine: Answerer
+    self._in_tensorflow = engine == 'tensorflow'
+    self._variant = functools.lru_cache(_VARIANTS)(self._NewEngine)
+    self._streamer = functools.lru_cache(_VARIANTS)(lambda x: Streamer(self._NewEngine(x)))
     if engine == 'ctranslate2':
       is_key = name in _built_in.Docstrings() and not os.path.exists(name)
       logdir = pathlib.Path('runs', name) if is_key else pathlib.Path(name).expanduser()
@@ -70,21 +83,32 @@ class Predictor:
     return self._load()
 
   @overload
-  def __call__(self, inputs: str) -> str: ...  # type: ignore[overload-overlap]
+  def __call__(self, inputs: str | Chat, **options: _options.Option) -> str: ...  # type: ignore[overload-overlap]
   @overload
-  def __call__(self, inputs: Iterable[Input]) -> list[str]: ...
-  def __call__(self, inputs: str | Iterable[Input]) -> str | list[str]:
-    """The best output for each input, as text; or, given one string, for that one."""
-    if isinstance(inputs, str):
-      return self([inputs])[0]
-    return [
-      predictions[0].text
-      for predictions in self._engine.Predict(given.Records(inputs, self._engine.codec))
-    ]
+  def __call__(self, inputs: Iterable[Input], **options: _options.Option) -> list[str]: ...
+  def __call__(
+    self, inputs: str | Chat | Iterable[Input], **options: _options.Option
+  ) -> str | list[str]:
+    """The best output for each input, as text; or, given one string or one chat, for that one."""
+    is_one = isinstance(inputs, str) or (self._engine.codec._is_chat and _IsChat(inputs))
+    records = given.Records([inputs] if is_one else inputs, self._engine.codec)  # type: ignore[arg-type]
+    texts = [predictions[0].text for predictions in self._Predict(records, options)]
+    return texts[0] if is_one else texts
 
-  def Predict(self, inputs: Iterable[Input]) -> list[list[Prediction]]:
+  def Predict(self, inputs: Iterable[Input], **options: _options.Option) -> list[list[Prediction]]:
     """For each input, its predictions with their scores, best first."""
-    return list(map(list, self._engine.Predict(given.Records(inputs, self._engine.codec))))
+    return list(map(list, self._Predict(given.Records(inputs, self._engine.codec), options)))  # type: ignore[arg-type]
+
+  def Stream(self, prompt: Input, **options: _options.Option) -> Generator[str, None, None]:
+    """Yields the best output for one input in pieces, as it is made.
+
+    Closing the generator ends the search. Beam search, and a model that is not a language model,
+    yield the whole output at once.
+    """
+    records, (changes, seed) = given.Records([prompt], self._engine.codec), _Split(options)  # type: ignore[list-item]
+    streamer = self._streamer(changes)
+    engine = cast('Engine', streamer.engine)
+    return streamer.Pieces(lambda: engine.Predict(records, seed)[0][0].text)
 
   def Array(self, inputs: Iterable[Input]) -> np.ndarray:
     """The answers as float32 numbers, with NaN for an input that is blank.
@@ -101,6 +125,37 @@ class Predictor:
     array[filled] = rows[: len(filled)]
     return array
 
-  def Score(self, examples: Iterable[Sequence[str]]) -> list[float | None]:
-    """The log-probability of the last text of each example, given the others."""
+  def Score(self, examples: Iterable[Sequence[str] | Chat]) -> list[float | None]:
+    """The log-probability of each example's last text, or of all the assistant's messages."""
     return self._engine.Score(given.Records(examples, self._engine.codec))
+
+  def _Predict(
+    self, records: Sequence[data.Record], options: Mapping[str, _options.Option]
+  ) -> list[list[Prediction]]:
+    changes, seed = _Split(options)
+    return (
+      self._variant(changes).Predict(records, seed) if changes else self._engine.Predict(records)
+    )
+
+  def _NewEngine(self, changes: _Changes) -> 'Engine':
+    if not self._in_tensorflow:
+      raise errors.NotSupportedError(
+        "Streams, and options for one call, need engine='tensorflow'. Give options to Predictor()."
+      )
+    return cast('Engine', self._engine).With(changes)
+
+
+def _IsChat(inputs: Chat | Iterable[Input]) -> bool:
+  return isinstance(inputs, list | tuple) and bool(inputs) and isinstance(inputs[0], Mapping)
+
+
+def _Split(options: Mapping[str, _options.Option]) -> tuple[_Changes, int | None]:
+  """The overrides that a call's options stand for, and apart from them its seed."""
+  if options.get('weights') is not None:
+    raise errors.BadValueError('weights cannot change for one call. Give it to Predictor().')
+  seed = options.get('seed')
+  if seed is None:
+    return tuple(_options.DecodingOverrides(options)), None
+  if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+    raise errors.BadValueError(f'seed must be a whole number, 0 or more, not {seed!r}.')
+  return tuple(_options.DecodingOverrides({**options, 'seed': 0})), int(seed)

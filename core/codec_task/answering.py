@@ -30,7 +30,7 @@ class Answerer(Protocol):
     """What `--mode=predict` writes for one input."""
 
   def Streaming(
-    self, listener: Callable[[str], None]
+    self, listener: Callable[[str], bool | None]
   ) -> contextlib.AbstractContextManager[None] | None:
     """As for a `CodecTask`."""
 

@@ -12,6 +12,7 @@ from zoo.core import base_model, data, errors
 from zoo.core.codec_task import answering
 from zoo.core.codec_task.readout import Prediction
 from zoo.core.codec_task.task import CodecTask
+from zoo.core.config import overrides
 from zoo.core.data.codec import TimeAxes
 from zoo.core.graph import specs, weights
 from zoo.core.nested_map import NestedMap
@@ -39,12 +40,27 @@ class Engine:
     self.codec: data.Codec = task.codec
     self.readout = task._CreateReadout()
     self._batching = task.params.decode.batching.Instantiate()
-    self._traced: dict[data.Purpose, inference.EvalFunction[Any]] = {}
+    self._traced: dict[str, inference.EvalFunction[Any]] = {}
     self._lock = threading.Lock()
 
-  def Predict(self, records: Sequence[data.Record]) -> list[list[Prediction]]:
-    """The predictions for each record, best first. A blank record gets one empty prediction."""
-    results = self._Run(records, data.Purpose.PREDICT, self.task.Decode, self.task.ReadOut)
+  def With(self, changes: Sequence[overrides.Override]) -> 'Engine':
+    """Another engine over the same variables, with overrides of how the task decodes."""
+    model = base_model.SingleTaskModel.Params(self.task.params.Copy())
+    for each in changes:
+      overrides.Apply(model, each.key, each)
+    variables = weights.ByName(self.task.vars)
+    twin = model.task.Instantiate(variable_factory=lambda spec: variables[spec.name])
+    twin.clock = self.task.clock
+    return Engine(twin)
+
+  def Predict(
+    self, records: Sequence[data.Record], seed: int | None = None
+  ) -> list[list[Prediction]]:
+    """The predictions for each record, best first. A blank record gets one empty prediction.
+
+    A `seed` takes the place of that of sampling, and another one needs no new trace.
+    """
+    results = self._Run(records, data.Purpose.PREDICT, self.task.Decode, self.task.ReadOut, seed)
     found = [self.task.Combine(each) if each else [Prediction('')] for each in results]
     answering.RequireFinite(records, [each[0].score if each else None for each in found])
     return found
@@ -62,7 +78,7 @@ class Engine:
     return self.task.FormatLine(predictions)
 
   def Streaming(
-    self, listener: Callable[[str], None]
+    self, listener: Callable[[str], bool | None]
   ) -> contextlib.AbstractContextManager[None] | None:
     return self.task.Streaming(listener)
 
@@ -77,6 +93,7 @@ class Engine:
     purpose: data.Purpose,
     fn: Callable[[NestedMap], _Arrays],
     read_out: Callable[[_Arrays], list[_Result]],
+    seed: int | None = None,
   ) -> list[list[_Result]]:
     """For each record, the results of its examples."""
     codec = self.task.codec
@@ -96,12 +113,15 @@ class Engine:
     def RunBatch(members: np.ndarray) -> Iterable[tuple[int, _Result]]:
       features = codec.Collate([examples[i] for i in members], None)
       features.example_id = np.array([records[owners[i]].line - 1 for i in members], np.int64)
+      name = purpose.value
+      if seed is not None:
+        name, features.sampling_seed = f'{name}_seeded', np.full(len(members), seed, np.int64)
       with self._lock:
-        if purpose not in self._traced:
-          self._traced[purpose] = inference.EvalFunction(
-            fn, specs.Signature(codec.BatchSchema(), features), (self.task, purpose.value)
+        if name not in self._traced:
+          self._traced[name] = inference.EvalFunction(
+            fn, specs.Signature(codec.BatchSchema(), features), (self.task, name)
           )
-      return zip(members, read_out(self._traced[purpose](features, self.task.clock)), strict=True)
+      return zip(members, read_out(self._traced[name](features, self.task.clock)), strict=True)
 
     batches = shards.MapInLanes(
       RunBatch, [each.members for each in plan], min(len(plan), process.NumLanes())

@@ -65,11 +65,12 @@ class CodecTask(base_model.BaseTask):
     return self._CreateReadout().FormatLine(predictions)
 
   def Streaming(
-    self, listener: Callable[[str], None]
+    self, listener: Callable[[str], bool | None]
   ) -> contextlib.AbstractContextManager[None] | None:
     """A context in which `listener` is given the growing text of a lone input's output.
 
-    Each text starts with the one before. None if the task has nothing to show until it is done.
+    Each text starts with the one before, and the output ends if `listener` returns True. The result
+    is None if the task has nothing to show until it is done.
     """
     return None
 

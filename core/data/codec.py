@@ -112,6 +112,11 @@ class Codec(hyperparams.Configurable):
     """The fields of one line of input to `predict` or `score`."""
     return (line,) if purpose is Purpose.PREDICT else tuple(line.split('\t'))
 
+  @property
+  def _is_chat(self) -> bool:
+    """Whether an input may be a conversation: messages, or turns that alternate."""
+    return False
+
   @classmethod
   def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
     """What reads a table, or else other files, for a model that was not trained on their like."""

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from zoo.core import errors
+from zoo.core.data import messages
 from zoo.core.data.codec import Codec
 from zoo.core.data.corpus import Record
 from zoo.core.system import deferred
@@ -17,7 +18,7 @@ _SURROGATE = re.compile('[\ud800-\udfff]')
 
 
 def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
-  """Each input is one field, or a list or a tuple of them."""
+  """Each input is one field, or a list or a tuple of them, or the messages of a chat."""
   if isinstance(inputs, str):
     raise TypeError('Expected a list of inputs, not one string.')
   if isinstance(inputs, Mapping) or hasattr(inputs, 'columns'):  # Iterating would give the names.
@@ -34,6 +35,9 @@ def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
     is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
     fields = item if is_row or isinstance(item, list | tuple) else [item]
     place = f'The input, line {number}'
+    if codec._is_chat and any(isinstance(field, Mapping) for field in fields):  # type: ignore[union-attr]
+      records.append(Record(messages.Parse(list(fields), f'{place},'), 'The input', number))  # type: ignore[arg-type]
+      continue
     checked = (_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]
     records.append(Record(tuple(checked), 'The input', number))
   return records

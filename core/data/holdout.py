@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from zoo.core.data import messages
 from zoo.core.data.corpus import OneLine, Record
 
 IsHeldOut = Callable[[Record], bool]
@@ -54,5 +55,6 @@ def Stratified(
 
 
 def _Key(record: Record) -> bytes:
-  first = record.fields[0]
+  # Many chats share their system message.
+  first = next((x for x in record.fields if messages.Role(x) != messages.SYSTEM), '')
   return OneLine(first).encode() if isinstance(first, str) else np.asarray(first).tobytes()

@@ -208,12 +208,19 @@ class JsonLines(_Columns):
         raise errors.BadValueError(
           f'{place} is not a JSON object. Each line must hold a whole one.'
         )
-      values = list(cells.values())
-      *others, last = (values[i] for i in self._Pick(list(cells), place))
-      if self.params.allow_lists and isinstance(last, list):
-        last = json.dumps(last, ensure_ascii=False)
-      record = Record(tuple(_Text(each, place) for each in (*others, last)), str(path), number)
+      record = Record(self._Fields(cells, place), str(path), number)
       yield WholeRow(record, list(row), list(row.values()))
+
+  def _Fields(self, cells: dict[str, Json], place: str) -> tuple[str, ...]:
+    """Those of one row's record."""
+    *others, last = self._Picked(cells, place)
+    if self.params.allow_lists and isinstance(last, list):
+      last = json.dumps(last, ensure_ascii=False)
+    return tuple(_Text(each, place) for each in (*others, last))
+
+  def _Picked(self, cells: dict[str, Json], place: str) -> list[Json]:
+    values = list(cells.values())
+    return [values[i] for i in self._Pick(list(cells), place)]
 
   def _Constant(self, name: str) -> float | None:
     """Python writes NaN for a value that pandas lacks, where JSON has null."""

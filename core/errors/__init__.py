@@ -25,6 +25,10 @@ class BadValueError(UserError, ValueError):
   """A value, or the content of a file, that cannot be used."""
 
 
+class TooLongError(BadValueError):
+  """An input with more tokens than the model reads."""
+
+
 class UnknownParamError(UserError, AttributeError):
   """An assignment to a param that was never defined."""
 

@@ -148,7 +148,7 @@ class Engine:
   def FormatLine(self, predictions: list[Prediction]) -> str:
     return self.readout.FormatLine(predictions)
 
-  def Streaming(self, listener: Callable[[str], None]) -> None:
+  def Streaming(self, listener: Callable[[str], bool | None]) -> None:
     return None
 
   def Identity(self) -> str:

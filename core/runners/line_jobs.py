@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from zoo.core import data, errors
 from zoo.core.codec_task.answering import Answerer
-from zoo.core.data import lines
+from zoo.core.data import lines, notes
 from zoo.core.system import files, progress
 from zoo.core.system.output import Output
 
@@ -32,14 +32,19 @@ def Run(engine: Answerer, purpose: data.Purpose, path: pathlib.Path | None, outp
   params are the same.
   """
   name = str(path or 'Standard input')
-  if not path and sys.stdin.isatty():
+  is_typed = not path and sys.stdin.isatty()
+  if is_typed:
     _log.info('Type a line and press Enter. Ctrl-D ends.')
   numbered = enumerate(lines.Read(path) if path else _StandardInput(), 1)
   key = _Identity(engine, purpose, path) if path and path.is_file() and output.path else ''
   with output.Open(key) as (stream, done):
     terminal = _Terminal(stream)
     streams = stream.isatty() and purpose is data.Purpose.PREDICT
-    if streams and (streaming := engine.Streaming(terminal.Show)):
+    streaming = engine.Streaming(terminal.Show) if streams else None
+    if streams and is_typed and engine.codec._is_chat:
+      with streaming or contextlib.nullcontext():
+        _Chat(engine, name, numbered, terminal)
+    elif streaming:
       with streaming:
         for each in numbered:
           terminal.Finish(*_Answer(engine, purpose, name, [each]))
@@ -87,6 +92,33 @@ class _Terminal:
   def Finish(self, text: str) -> None:
     self.Show(text + '\n')
     self._shown = 0
+
+
+def _Chat(engine: Answerer, name: str, numbered: Iterator[_Line], terminal: _Terminal) -> None:
+  """Answers each line as the next turn of one conversation."""
+  _log.info('The model remembers the conversation. An empty line starts a new one.')
+  turns: tuple[str, ...] = ()
+  for number, line in numbered:
+    if not line.strip():
+      turns = ()
+      continue
+    record = _Fitting(engine.codec, data.Record((*turns, line), name, number))
+    (predictions,) = engine.Predict([record])
+    terminal.Finish(engine.FormatLine(predictions))
+    turns = (*record.fields, predictions[0].text)
+
+
+def _Fitting(codec: data.Codec, chat: data.Record) -> data.Record:
+  """The chat without as many of its first exchanges as the model has no room for."""
+  while len(chat.fields) > 1:
+    try:
+      with notes.Collecting({}):
+        codec.Encode([chat], data.Purpose.PREDICT)
+      break
+    except errors.TooLongError:
+      _log.info('The conversation is too long for the model, which forgets its first exchange.')
+      chat = chat._replace(fields=chat.fields[2:])
+  return chat
 
 
 def _Answer(engine: Answerer, purpose: data.Purpose, name: str, chunk: list[_Line]) -> list[str]:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from zoo.core import errors
+from zoo.core.data import messages
 from zoo.core.importing.source import Json
 
 if TYPE_CHECKING:
   import jinja2.ext
 
-_ROLES = ('user', 'assistant')
+_ALTERNATING = (messages.USER, messages.ASSISTANT)
 
 
 class ChatTemplate:
@@ -36,11 +37,20 @@ class ChatTemplate:
     self._opening = [{'role': 'system', 'content': system_prompt}] if system_prompt else []
 
   def Render(self, turns: Sequence[str], place: str, **variables: Json) -> str:
-    """`turns` alternate, from the user's. `variables` are such as `bos_token`."""
-    messages = [{'role': _ROLES[i % 2], 'content': text} for i, text in enumerate(turns)]
+    """The chat so far and, unless the assistant has the last turn, the start of its next one.
+
+    Args:
+      turns: Messages, or plain texts that alternate, from the user's.
+      place: What to call the chat in an error.
+      **variables: Such as `bos_token`.
+    """
+    roles = [messages.Role(text) or _ALTERNATING[i % 2] for i, text in enumerate(turns)]
+    chat = [{'role': role, 'content': str(x)} for role, x in zip(roles, turns, strict=True)]
     try:
       return self._template.render(
-        variables, messages=self._opening + messages, add_generation_prompt=True
+        variables,
+        messages=chat if roles[0] == messages.SYSTEM else self._opening + chat,
+        add_generation_prompt=roles[-1] != messages.ASSISTANT,
       )
     except Exception as error:  # A template can raise whatever its expressions do.
       raise errors.BadValueError(

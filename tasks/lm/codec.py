@@ -9,6 +9,7 @@ import numpy.typing as npt
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.data import messages
 from zoo.core.data.special_tokens import Templated
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
@@ -19,16 +20,29 @@ _SAMPLE_PROMPT = 12
 
 
 class _Sequence(NamedTuple):
-  """A record's tokens: the `context` is given, and the `targets`, which spell `text`, learned."""
+  """A record's tokens: the `context` is given, and the `targets`, which spell `text`, learned.
+
+  In a chat, the context may start with an `earlier` sequence, whose targets are learned too.
+  """
 
   context: list[int]
   targets: list[int]
   text: str
   is_pair: bool
+  earlier: '_Sequence | None' = None
+
+  @property
+  def turns(self) -> list['_Sequence']:
+    turns = [self]
+    while (earlier := turns[-1].earlier) is not None:
+      turns.append(earlier)
+    return turns
 
 
 class TextCodec(data.Codec):
   """A record is a document, or a prompt and its answer. In a chat, a prompt may be several turns.
+
+  Of turns that are plain texts, only the last is an answer. Of messages, all the assistant's are.
 
   A batch to learn from or score has [B, T] `ids`, `labels`, `weights`, `paddings`, `segment_ids`
   and `segment_pos`, and [B] `num_bytes`. Only training packs several examples into a row. A batch
@@ -79,6 +93,10 @@ class TextCodec(data.Codec):
   def eos_ids(self) -> list[int]:
     return [self.tokenizer.special.eos, *self.params.other_eos_ids]
 
+  @property
+  def _is_chat(self) -> bool:
+    return self._chat is not None
+
   def BatchSchema(self) -> schema.Schema:
     ids = data.Field(np.int32, [None])
     return {
@@ -109,12 +127,12 @@ class TextCodec(data.Codec):
       return [[self._ToPredict(*each)] for each in zip(records, prompts, strict=True)]
     sequences = self._Sequences(records)
     if purpose is data.Purpose.TRAIN:
-      return [self._ToTrain(each) for each in sequences]
-    for record, each in zip(records, sequences, strict=True):
-      if each.is_pair and _Length(each) > self.max_positions:
+      return list(map(self._ToTrain, sequences))
+    for record, own in zip(records, sequences, strict=True):
+      if any(each.is_pair and _Length(each) > self.max_positions for each in own):
         what = f"Pairs longer than the model's {self.max_positions:,} positions, scored in pieces"
         data.Note(what, record.place, warn=True)
-    return [self._ToEvaluate(each) for each in sequences]
+    return [[x for each in own for x in self._ToEvaluate(each)] for own in sequences]
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     pad = self.tokenizer.special.pad
@@ -143,7 +161,7 @@ class TextCodec(data.Codec):
   @classmethod
   def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
     if is_table:
-      return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
+      return corpus.Chats.Params()
     return corpus.PlainText.Params()
 
   def SampleRecords(self) -> list[data.Record]:
@@ -161,15 +179,27 @@ class TextCodec(data.Codec):
 
   def _Filled(self, record: data.Record, texts: Sequence[str]) -> str:
     """The prompt, with `texts` in the places of the record's fields."""
-    count = len(texts)
-    if count % 2 == 0 or (count > 1 and not self._chat):
+    count, role = len(texts), messages.Role(texts[-1]) if texts else None
+    if role and role != messages.USER:
+      raise errors.BadValueError(
+        f"{record.place}, needs a message of the user's to answer, not one of the {role}'s."
+      )
+    if not role and (count % 2 == 0 or (count > 1 and not self._chat)):
       allowed = "an odd number, the user's turn last" if self._chat else 'one, outside a chat'
       raise errors.BadValueError(
         f'{record.place}, has {count} texts as its prompt, but needs {allowed}. On one line, a tab '
         'separates a prompt from its answer.'
       )
-    if not self._chat:
+    if not (self._chat or role):
       return texts[0] + self.params.separator
+    return self._Rendered(record, texts)
+
+  def _Rendered(self, record: data.Record, texts: Sequence[str]) -> str:
+    if not self._chat:
+      raise errors.BadValueError(
+        f'{record.place}, holds messages, which need a task.codec.chat_template. Use a chat model, '
+        'or set one.'
+      )
     pieces, special = self.tokenizer.pieces, self.tokenizer.special
     variables = {'bos_token': pieces[special.bos], 'eos_token': pieces[special.eos]}
     return self._chat.Render(texts, record.place, **variables | self.params.chat_variables)
@@ -194,14 +224,53 @@ class TextCodec(data.Codec):
     """With `must_fit`, a huge prompt is refused before all of it is encoded."""
     start, texts = [self.tokenizer.special.bos], []
     for record in records:
-      quoted = [self.tokenizer.Quote(text, bool(self._chat)) for text in record.fields]
-      texts.append(Templated(self._Filled(record, quoted)))
+      texts.append(Templated(self._Filled(record, self._Quoted(record))))
       if must_fit and self.tokenizer.IsFarLonger(texts[-1], self.max_positions):
         raise self._TooLong(record, f'over {2 * self.max_positions:,}')
     encoded = self.tokenizer.Encode(texts)
     return [start + ids if self.starts_prompts or not ids else ids for ids in encoded]
 
-  def _Sequences(self, records: Sequence[data.Record]) -> list[_Sequence]:
+  def _Quoted(self, record: data.Record) -> list[str]:
+    """The fields of a prompt or a chat, in the form that may go into a template."""
+    quoted = []
+    for text in record.fields:
+      role, safe = messages.Role(text), self.tokenizer.Quote(text, self._is_chat)
+      quoted.append(messages.New(role, safe) if role else safe)
+    return quoted
+
+  def _Sequences(self, records: Sequence[data.Record]) -> list[list[_Sequence]]:
+    """Those of each record. Only a chat of messages may have several."""
+    plain = iter(self._OfTexts([x for x in records if not messages.Role(x.fields[0])]))
+    return [self._OfChat(x) if messages.Role(x.fields[0]) else [next(plain)] for x in records]
+
+  def _OfChat(self, record: data.Record) -> list[_Sequence]:
+    """Each of the assistant's turns, after the very tokens that would prompt it.
+
+    Turns share a sequence unless the template rewrites earlier ones, as some do with reasoning.
+    """
+    turns = self._Quoted(record)
+    answers = [i for i, x in enumerate(turns) if i and messages.Role(x) == messages.ASSISTANT]
+    if not answers:
+      raise errors.BadValueError(f"{record.place}, has no answer: a message of the assistant's.")
+    sequences: list[_Sequence] = []
+    for i in answers:
+      context, targets = self._Turn(record, turns[: i + 1])
+      before = sequences[-1].context + sequences[-1].targets if sequences else None
+      earlier = sequences.pop() if before and context[: len(before)] == before else None
+      sequences.append(_Sequence(context, targets, str(record.fields[i]), True, earlier))
+    return sequences
+
+  def _Turn(self, record: data.Record, turns: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The tokens that prompt the last turn, and its own up to the one that ends an output."""
+    prompt, whole = self._Filled(record, turns[:-1]), self._Rendered(record, turns)
+    answer = whole.removeprefix(prompt) if whole.startswith(prompt) else turns[-1]
+    context, joined, apart = self.tokenizer.Encode(list(map(Templated, (prompt, whole, answer))))
+    targets = joined[len(context) :] if joined[: len(context)] == context else apart
+    end = next((i for i, token in enumerate(targets) if token in self.eos_ids), None)
+    special = self.tokenizer.special
+    return context or [special.bos], [*targets, special.eos] if end is None else targets[: end + 1]
+
+  def _OfTexts(self, records: Sequence[data.Record]) -> list[_Sequence]:
     special, texts = self.tokenizer.special, [record.fields[-1] for record in records]
     asked = [each._replace(fields=each.fields[:-1]) for each in records if len(each.fields) > 1]
     prompts = iter(self._Prompts(asked))
@@ -223,18 +292,19 @@ class TextCodec(data.Codec):
       raise self._TooLong(record, f'{len(ids):,}')
     return {'ids': ids}
 
-  def _TooLong(self, record: data.Record, count: str) -> errors.BadValueError:
-    return errors.BadValueError(
+  def _TooLong(self, record: data.Record, count: str) -> errors.TooLongError:
+    return errors.TooLongError(
       f'{record.place}, makes a prompt of {count} tokens, but the model reads at most '
       f'{self.max_positions:,}. Shorten it.'
     )
 
-  def _ToTrain(self, sequence: _Sequence) -> list[data.Example] | data.Dropped:
-    if sequence.is_pair and not sequence.text.strip():
+  def _ToTrain(self, sequences: Sequence[_Sequence]) -> list[data.Example] | data.Dropped:
+    pairs = [each for each in sequences if each.is_pair]
+    if not all(turn.text.strip() for each in pairs for turn in each.turns):
       return data.Dropped('with an empty answer')
-    if sequence.is_pair and _Length(sequence) > self.row_length:
+    if any(_Length(each) > self.row_length for each in pairs):
       return data.Dropped(f'pairs longer than task.codec.row_length ({self.row_length} tokens)')
-    return _Windows(sequence, self.row_length)
+    return [window for each in sequences for window in _Windows(each, self.row_length)]
 
   def _ToEvaluate(self, sequence: _Sequence) -> list[data.Example]:
     if sequence.is_pair and _Length(sequence) <= self.max_positions:
@@ -265,8 +335,10 @@ def _Length(sequence: _Sequence) -> int:
 def _Windows(sequence: _Sequence, width: int) -> list[data.Example]:
   """Consecutive pieces, which between them predict each target once and share out its bytes."""
   tokens = sequence.context + sequence.targets
-  weights = [0] * (len(sequence.context) - 1) + [1] * len(sequence.targets)
-  bytes_per_target = len(sequence.text.encode()) / max(len(sequence.targets), 1)
+  weights, turns = [0] * _Length(sequence), sequence.turns
+  for turn in turns:
+    weights[len(turn.context) - 1 : _Length(turn)] = [1] * len(turn.targets)
+  bytes_per_target = sum(len(turn.text.encode()) for turn in turns) / max(sum(weights), 1)
   spans = [(i, min(i + width, len(weights))) for i in range(0, len(weights), width)]
   return [
     {

@@ -1,13 +1,15 @@
-"""Plain text files as records."""
+"""Plain text files and chats as records."""
 
 import itertools
 import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-from zoo.core import data, hyperparams
+from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.data import messages
 from zoo.core.data.corpus import FilePattern
+from zoo.core.system.json_value import Json
 
 _Numbered = Iterable[tuple[int, str]]
 
@@ -81,6 +83,40 @@ class PlainText(data.Corpus):
       case 'file':
         return filter(None, [list(numbered)])
     return _Passages(numbered, self.params.passage_length)
+
+
+class Chats(data.JsonLines):
+  """JSON Lines whose rows have `messages`, or else `columns`, each a text or a list of messages.
+
+  A row's record has a field for each message. If only the prompt's column is read, as it is to
+  predict, a last message by the assistant is left out, like any other answer.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params().Set(columns=['prompt', 'answer'])
+    p.Define('messages_column', 'messages', 'It holds a whole chat, and wins over `columns`.')
+    return p
+
+  def _Fields(self, cells: dict[str, Json], place: str) -> tuple[str, ...]:
+    p = self.params
+    if cells.get(p.messages_column) is None:
+      values = self._Picked(cells, place)
+      if not any(isinstance(each, list) for each in values):
+        return super()._Fields(cells, place)
+      prompt, *answers = values
+      turns = self._Turns(prompt, messages.USER, place)
+      return sum((self._Turns(each, messages.ASSISTANT, place) for each in answers), turns)
+    turns = self._Turns(cells[p.messages_column], None, place)
+    is_prompt = len(p.columns) == 1 and p.columns[0] != p.messages_column
+    return turns[:-1] if is_prompt and turns[-1].role == messages.ASSISTANT else turns
+
+  def _Turns(self, value: Json, role: str | None, place: str) -> tuple[messages.Message, ...]:
+    """A list of messages or, if there is a `role` to give it, a text."""
+    if self.params.tag:
+      raise errors.NotSupportedError(f'{place} holds messages, which take no {self._Param("tag")}.')
+    is_text = role and isinstance(value, str)
+    return messages.Parse([{'role': role, 'content': value}] if is_text else value, place)
 
 
 def _Passages(numbered: _Numbered, length: int) -> Iterator[list[tuple[int, str]]]:

@@ -79,7 +79,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
     self.stops = stopping.StopStrings(
       [p.decode.stop] if isinstance(p.decode.stop, str) else p.decode.stop
     )
-    self._listener: Callable[[str], None] | None = None
+    self._listener: Callable[[str], bool | None] | None = None
     self._watch = stored.Callback(self._Watch, tf.int32, tf.bool)
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
@@ -158,7 +158,7 @@ class LanguageModelTask(codec_task.GeneratingTask):
     return out
 
   @contextlib.contextmanager
-  def Streaming(self, listener: Callable[[str], None]) -> Iterator[None]:
+  def Streaming(self, listener: Callable[[str], bool | None]) -> Iterator[None]:
     self._listener = listener
     try:
       yield
@@ -214,12 +214,12 @@ class LanguageModelTask(codec_task.GeneratingTask):
     return self.children[self._table].EmbLookup(theta[self._table], ids)
 
   def _Watch(self, tokens: np.ndarray) -> np.ndarray:
-    """Maps the [R, t] tokens so far to whether each row has met a stop string."""
+    """Maps the [R, t] tokens so far to whether each row should end, as at a stop string."""
     if not (self.stops.strings or self._listener):
       return np.zeros(len(tokens), bool)
     texts = [self.codec.OutputText(row) for row in tokens.tolist()]
-    if self._listener:
-      self._listener(self.stops.Settled(texts[0]))
+    if self._listener and self._listener(self.stops.Settled(texts[0])):
+      return np.ones(len(tokens), bool)
     return np.array([self.stops.AreIn(text) for text in texts])
 
 

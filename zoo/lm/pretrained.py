@@ -4,7 +4,7 @@ from zoo import model_registry
 from zoo.core import data, hyperparams
 from zoo.core.nn import lora
 from zoo.lm import text
-from zoo.tasks.lm import importer, recipes
+from zoo.tasks.lm import corpus, importer, recipes
 
 
 class _Pretrained(text.LlamaTiny):
@@ -39,13 +39,13 @@ class Gpt2(_Pretrained, text.Gpt2Small):
 
 @model_registry.RegisterSingleTaskModel
 class SmolLm2(_Pretrained, text.LlamaSmall):
-  """SmolLM2 135M Instruct, a chat model. It fine-tunes on `train.jsonl`: `prompt` and `answer`."""
+  """SmolLM2 135M Instruct, a chat model. It fine-tunes on the pairs or chats in `train.jsonl`."""
 
   SOURCE = 'HuggingFaceTB/SmolLM2-135M-Instruct'
   VOCAB_SIZE = 49152
 
   def _Corpus(self, split: str) -> hyperparams.Params:
-    return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
+    return corpus.Chats.Params()
 
 
 @model_registry.RegisterSingleTaskModel

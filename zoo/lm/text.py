@@ -80,7 +80,7 @@ class PairsTiny(LlamaTiny):
     return p
 
   def _Corpus(self, split: str) -> hyperparams.Params:
-    return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
+    return corpus.Chats.Params()
 
 
 @model_registry.RegisterSingleTaskModel
