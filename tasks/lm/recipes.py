@@ -6,8 +6,10 @@ from typing import Any
 from zoo.core import hyperparams, layers, optimizer
 from zoo.core.config import tree
 from zoo.core.graph import weights
+from zoo.core.nn import lora
 from zoo.core.training import options
 from zoo.core.transformer import attention, stack, windowed
+from zoo.tasks.lm import preference
 from zoo.tasks.lm.model import LanguageModelTask
 
 _INIT_STDDEV = 0.02
@@ -135,6 +137,18 @@ def SlideWindow(
     pattern = list(map(int, slides))
     p.decoder.stack.Set(transformer_layer_params_tpl=[full, local], layer_pattern=pattern)
   return p
+
+
+def Dpo(p: hyperparams.Params, beta: float = 0.1) -> hyperparams.Params:
+  """The params of a task that trains the same model on preferences, through LoRA.
+
+  Args:
+    p: Those of a language model. If it has no `lora`, it gets the default one.
+    beta: A larger one keeps the model nearer to what it was.
+  """
+  dpo = preference.DpoTask.Params().MergeCommonKeysFrom(p).Set(beta=beta)
+  dpo.codec = preference.PreferenceCodec.Params().MergeCommonKeysFrom(p.codec)
+  return lora.Apply(dpo) if dpo.lora is None else dpo
 
 
 def Pretrain(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:

@@ -4,7 +4,7 @@ from zoo import model_registry
 from zoo.core import data, hyperparams
 from zoo.core.nn import lora
 from zoo.lm import text
-from zoo.tasks.lm import corpus, importer, recipes
+from zoo.tasks.lm import corpus, importer, preference, recipes
 
 
 class _Pretrained(text.LlamaTiny):
@@ -56,3 +56,21 @@ class SmolLm2Lora(SmolLm2):
 
   def Task(self) -> hyperparams.Params:
     return lora.Apply(super().Task())
+
+
+@model_registry.RegisterSingleTaskModel
+class SmolLm2Dpo(SmolLm2Lora):
+  """SmolLm2, tuned by DPO and LoRA on `train.jsonl`: `prompt`, `chosen` and `rejected`."""
+
+  LEARNING_RATE = 2e-4
+
+  def Train(self) -> hyperparams.Params:
+    p = self._Input(data.ExampleInput.Params(), 'train')
+    p.batching.max_length = 2 * self.ROW_LENGTH  # A row holds the prompt with each answer.
+    return p
+
+  def Task(self) -> hyperparams.Params:
+    return recipes.Dpo(super().Task())
+
+  def _Corpus(self, split: str) -> hyperparams.Params:
+    return preference.Preferences.Params()
