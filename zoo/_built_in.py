@@ -56,7 +56,8 @@ def IsPretrainedName(name: str) -> bool:
   if name in Docstrings() or IsUsersKey(name):
     return False
   folder = os.path.expanduser(name)
-  if '/' in name or os.path.isfile(os.path.join(folder, 'config.json')):
+  configs = (os.path.join(folder, each) for each in ('config.json', 'adapter_config.json'))
+  if '/' in name or any(map(os.path.isfile, configs)):
     return True
   return '.' not in name and (name == name.lower() or os.path.isdir(folder))
 

@@ -10,7 +10,7 @@ from zoo.core import errors
 from zoo.core.config import code_digest, json_form, tree
 from zoo.core.config.overrides import Override
 from zoo.core.exporting.ctranslate2_engine import Engine, Plan
-from zoo.core.importing.source import Source
+from zoo.core.importing.source import ADAPTER_CONFIG, Source
 from zoo.core.system import cache, files, progress
 
 if TYPE_CHECKING:
@@ -74,9 +74,10 @@ def _Stamps(folder: pathlib.Path) -> list[str]:
 
 def _SourceStamps(name: str) -> list[str]:
   source = Source(name)
-  if source.path is None:
-    return [str(source.Require('config.json'))]  # Its path holds the commit.
-  return _Stamps(source.path if source.path.is_dir() else source.path.parent)
+  of_base = [] if source.base is None else _SourceStamps(source.base.name)
+  if source.path is None:  # A file's path holds the commit.
+    return [str(source.Require(ADAPTER_CONFIG if of_base else 'config.json')), *of_base]
+  return _Stamps(source.path if source.path.is_dir() else source.path.parent) + of_base
 
 
 def _Sources(task: 'BaseTask', logdir: pathlib.Path) -> bytes:

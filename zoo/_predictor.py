@@ -16,12 +16,12 @@ from zoo.core.codec_task.answering import Answerer
 from zoo.core.codec_task.streaming import Streamer
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.data import given
+from zoo.core.data.messages import Chat, IsChat
 
 if TYPE_CHECKING:
   from zoo.core.codec_task import CodecTask
   from zoo.core.codec_task.engine import Engine
 
-Chat = Sequence[Mapping[str, str]]
 Input = str | Sequence[str] | Chat
 # So many combinations of options keep their traced graphs.
 _VARIANTS = 8
@@ -90,14 +90,14 @@ class Predictor:
     self, inputs: str | Chat | Iterable[Input], **options: _options.Option
   ) -> str | list[str]:
     """The best output for each input, as text; or, given one string or one chat, for that one."""
-    is_one = isinstance(inputs, str) or (self._engine.codec._is_chat and _IsChat(inputs))
-    records = given.Records([inputs] if is_one else inputs, self._engine.codec)  # type: ignore[arg-type]
+    is_one = isinstance(inputs, str) or (self._engine.codec._is_chat and IsChat(inputs))
+    records = given.Records([inputs] if is_one else inputs, self._engine.codec)  # type: ignore[arg-type, list-item]
     texts = [predictions[0].text for predictions in self._Predict(records, options)]
     return texts[0] if is_one else texts
 
   def Predict(self, inputs: Iterable[Input], **options: _options.Option) -> list[list[Prediction]]:
     """For each input, its predictions with their scores, best first."""
-    return list(map(list, self._Predict(given.Records(inputs, self._engine.codec), options)))  # type: ignore[arg-type]
+    return list(map(list, self._Predict(given.Records(inputs, self._engine.codec), options)))
 
   def Stream(self, prompt: Input, **options: _options.Option) -> Generator[str, None, None]:
     """Yields the best output for one input in pieces, as it is made.
@@ -105,7 +105,8 @@ class Predictor:
     Closing the generator ends the search. Beam search, and a model that is not a language model,
     yield the whole output at once.
     """
-    records, (changes, seed) = given.Records([prompt], self._engine.codec), _Split(options)  # type: ignore[list-item]
+    records = given.Records([prompt], self._engine.codec)
+    changes, seed = _Split(options)
     streamer = self._streamer(changes)
     engine = cast('Engine', streamer.engine)
     return streamer.Pieces(lambda: engine.Predict(records, seed)[0][0].text)
@@ -143,10 +144,6 @@ class Predictor:
         "Streams, and options for one call, need engine='tensorflow'. Give options to Predictor()."
       )
     return cast('Engine', self._engine).With(changes)
-
-
-def _IsChat(inputs: Chat | Iterable[Input]) -> bool:
-  return isinstance(inputs, list | tuple) and bool(inputs) and isinstance(inputs[0], Mapping)
 
 
 def _Split(options: Mapping[str, _options.Option]) -> tuple[_Changes, int | None]:

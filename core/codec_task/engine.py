@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+import tensorflow as tf
 
 from zoo.core import base_model, data, errors
 from zoo.core.codec_task import answering
@@ -14,7 +15,7 @@ from zoo.core.codec_task.readout import Prediction
 from zoo.core.codec_task.task import CodecTask
 from zoo.core.config import overrides
 from zoo.core.data.codec import TimeAxes
-from zoo.core.graph import specs, weights
+from zoo.core.graph import specs, step_context, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import files, process
 from zoo.core.training import inference, shards
@@ -60,7 +61,7 @@ class Engine:
 
     A `seed` takes the place of that of sampling, and another one needs no new trace.
     """
-    results = self._Run(records, data.Purpose.PREDICT, self.task.Decode, self.task.ReadOut, seed)
+    results = self._Run(records, data.Purpose.PREDICT, self._Decode, self.task.ReadOut, seed)
     found = [self.task.Combine(each) if each else [Prediction('')] for each in results]
     answering.RequireFinite(records, [each[0].score if each else None for each in found])
     return found
@@ -86,6 +87,11 @@ class Engine:
     task = self.task
     model = weights.Digest(task.vars.Flatten()), task.params.ToText(), self.codec.Fingerprint()
     return files.Digest(str(task.clock.step), *model)
+
+  def _Decode(self, batch: NestedMap) -> dict[str, tf.Tensor]:
+    seeds = batch.pop('sampling_seed', None)
+    with step_context.Open(sampling_seed=None if seeds is None else seeds[0]):
+      return self.task.Decode(batch)
 
   def _Run(
     self,

@@ -84,7 +84,6 @@ class GeneratingTask(CodecTask):
     return TextReadout(self.IdsToText, self.params.decode.n_best)
 
   def _RuledProblem(self, theta: NestedMap, input_batch: NestedMap) -> search.Problem:
-    """`SearchProblem` under the rules of `decode.rules`, and with any seeds of the batch."""
+    """`SearchProblem` under the rules of `decode.rules`."""
     problem = self.SearchProblem(theta, input_batch)
-    problem = attrs.evolve(problem, row_seeds=input_batch.get('sampling_seed', problem.row_seeds))
     return attrs.evolve(problem, rules=self._rules) if self._rules.has_any else problem

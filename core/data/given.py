@@ -17,7 +17,7 @@ from zoo.core.system import deferred
 _SURROGATE = re.compile('[\ud800-\udfff]')
 
 
-def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
+def Records(inputs: Iterable[npt.ArrayLike | messages.Chat], codec: Codec) -> list[Record]:
   """Each input is one field, or a list or a tuple of them, or the messages of a chat."""
   if isinstance(inputs, str):
     raise TypeError('Expected a list of inputs, not one string.')
@@ -32,12 +32,12 @@ def Records(inputs: Iterable[npt.ArrayLike], codec: Codec) -> list[Record]:
   records = []
   for number, item in enumerate(inputs, 1):
     item = np.asarray(item)[()] if deferred.IsTensor(item) else item
+    place = f'The input, line {number}'
+    if codec._is_chat and messages.IsChat(item):
+      records.append(Record(messages.Parse(item, f'{place},'), 'The input', number))
+      continue
     is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
     fields = item if is_row or isinstance(item, list | tuple) else [item]
-    place = f'The input, line {number}'
-    if codec._is_chat and any(isinstance(field, Mapping) for field in fields):  # type: ignore[union-attr]
-      records.append(Record(messages.Parse(list(fields), f'{place},'), 'The input', number))  # type: ignore[arg-type]
-      continue
     checked = (_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]
     records.append(Record(tuple(checked), 'The input', number))
   return records

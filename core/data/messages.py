@@ -1,12 +1,14 @@
 """The messages of a chat, as the fields of a record."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 from zoo.core import errors
 from zoo.core.system.json_value import Json
 
 SYSTEM, USER, ASSISTANT = ROLES = 'system', 'user', 'assistant'
+Chat = Sequence[Mapping[str, str]]
 _SURROGATE = re.compile('[\ud800-\udfff]')
 
 
@@ -28,6 +30,11 @@ def New(role: str, content: str) -> Message:
 def Role(field: str) -> str | None:
   """None for a plain text."""
   return field.role if isinstance(field, Message) else None
+
+
+def IsChat(value: object) -> TypeGuard[Chat]:
+  """Whether a value is meant as a list of messages, rather than of texts or of chats."""
+  return isinstance(value, list | tuple) and any(isinstance(each, Mapping) for each in value)
 
 
 def Parse(value: Json, place: str) -> tuple[Message, ...]:

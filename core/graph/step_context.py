@@ -55,6 +55,7 @@ class StepContext:
     figures: Where histograms and pictures go; None to drop them.
     updates: Where changes to variables wait; None to apply them at once.
     before_search: Within a search's loop, the graph that runs once before it.
+    sampling_seed: An int64 scalar that takes the place of the seed in `Sampling`'s params.
   """
 
   do_eval: bool = False
@@ -67,6 +68,7 @@ class StepContext:
   figures: Figures | None = None
   updates: list[tuple[tf.Variable, tf.Tensor]] | None = None
   before_search: tf.Graph | None = None
+  sampling_seed: tf.Tensor | None = None
 
 
 Scope = contextlib.AbstractContextManager[StepContext]

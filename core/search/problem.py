@@ -35,7 +35,6 @@ class Problem:
     rules: On what may be written; None for none.
     context: The [B, P] tokens before the output, padded on the left with -1, which the rules count
       as seen. None for `first_ids`.
-    row_seeds: [B] int64, which take the place of the search's own seed; None to keep that.
   """
 
   step: Callable[[tf.Tensor, tf.Tensor, NestedMap, NestedMap], tuple[tf.Tensor, NestedMap]]
@@ -48,7 +47,6 @@ class Problem:
   should_stop: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
   rules: Rules | None = None
   context: tf.Tensor | None = None
-  row_seeds: tf.Tensor | None = None
 
   def UnderRules(self, scores: tf.Tensor, rows: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
     """The [N, V] scores after the rules, given each hypothesis's [N] row and [N, t] tokens."""

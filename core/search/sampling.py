@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from zoo.core import hyperparams
 from zoo.core.config import checks
-from zoo.core.graph import kernels
+from zoo.core.graph import kernels, step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.search.problem import Hypotheses, KeepRows, Loop, Problem, Search
 
@@ -48,14 +48,9 @@ class Sampling(Search):
     if not self.params.temperature:
       return Greedy(problem)
     keys = tf.range(tf.size(problem.first_ids)) if problem.row_keys is None else problem.row_keys
+    return _Follow(problem, lambda logits, rows, t: self._Draw(logits, tf.gather(keys, rows), t))
 
-    def Choose(logits: tf.Tensor, rows: tf.Tensor, t: tf.Tensor) -> tf.Tensor:
-      seed = self.params.seed if problem.row_seeds is None else tf.gather(problem.row_seeds, rows)
-      return self._Draw(logits, _Uniform(tf.gather(keys, rows), seed, t))
-
-    return _Follow(problem, Choose)
-
-  def _Draw(self, logits: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+  def _Draw(self, logits: tf.Tensor, keys: tf.Tensor, t: tf.Tensor) -> tf.Tensor:
     p, ids = self.params, None
     if p.top_k or p.top_p < 1:
       logits, ids = tf.math.top_k(logits, min(p.top_k or logits.shape[-1], logits.shape[-1]))
@@ -63,7 +58,8 @@ class Sampling(Search):
     if p.top_p < 1:
       probs *= tf.cast(tf.cumsum(probs, axis=-1, exclusive=True) < p.top_p, probs.dtype)
     cumulative = tf.cumsum(probs, axis=-1)
-    point = uniform[:, None] * cumulative[:, -1:]
+    seed = step_context.Current().sampling_seed
+    point = _Uniform(keys, p.seed if seed is None else seed, t)[:, None] * cumulative[:, -1:]
     chosen = tf.searchsorted(cumulative, point, side='right')[:, 0]
     return chosen if ids is None else tf.gather(ids, chosen, batch_dims=1)
 
