@@ -106,7 +106,7 @@ def TrainWithMuon(
   """A warm-up, a plateau and a linear decay, with Muon for the hidden matrices."""
   # A filter's first axis is its length, so it is no matrix to Muon.
   matrices = r'^(?!.*/(subsampling_\d+|depthwise_conv|ctc_proj)/).*/w/var$'
-  update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=matrices, weight_decay=0.01)
+  update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=matrices, weight_decay=0.05)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 

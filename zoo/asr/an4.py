@@ -10,5 +10,7 @@ from zoo.tasks.asr import corpora
 class ConformerTiny(manifest.ConformerTiny):
   """A Conformer of 4 layers of width 96 on AN4. Dev is every tenth speaker of Train."""
 
+  EPOCHS = 120
+
   def _Corpus(self) -> hyperparams.Params:
     return corpora.An4.Params()

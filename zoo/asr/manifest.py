@@ -2,7 +2,10 @@
 
 from zoo import model_registry
 from zoo.core import base_model_params, data, hyperparams
+from zoo.core.runners import small_data
 from zoo.tasks.asr import batching, corpora, recipes
+
+_SMALL_DATA = small_data.Settings(min_steps=7800, warmup_fraction=0.2)
 
 
 @model_registry.RegisterSingleTaskModel
@@ -45,12 +48,14 @@ class ConformerTiny(base_model_params.SingleTaskModelParams):
     )
     recipes.WithWindow(encoder, self.CONTEXT, self.CHUNK_SIZE)
     p = recipes.Recognizer(encoder, self.VOCAB_SIZE, self.DECODER_LAYERS)
-    p.codec.speeds = [0.9, 0.95, 1.0, 1.05, 1.1]
+    p.codec.speeds = [0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15]
     p.frontend.Set(num_bins=48, lower_edge_hertz=60.0)
-    p.specaugment.Set(freq_mask_count=2, freq_mask_max_bins=10, freq_warp_max_bins=2)
-    p.specaugment.Set(time_mask_count=30, time_masks_per_frame=0.01, time_mask_max_frames=16)
-    p.train.Set(max_steps=None, max_epochs=self.EPOCHS, eval_interval_steps=500)
-    return recipes.TrainWithMuon(p, self.LEARNING_RATE, self.WARMUP_STEPS)
+    p.specaugment.Set(freq_mask_count=2, freq_mask_max_bins=10, freq_warp_max_bins=4)
+    p.specaugment.Set(time_mask_count=30, time_masks_per_frame=0.015, time_mask_max_frames=14)
+    p.specaugment.Set(time_warp_max_frames=20, time_warp_max_ratio=0.1)
+    p.train.Set(max_steps=None, max_epochs=self.EPOCHS, eval_interval_steps=650)
+    recipes.TrainWithMuon(p, self.LEARNING_RATE, self.WARMUP_STEPS)
+    return _SMALL_DATA.ForTask(p, self, 'EPOCHS')
 
   def _Corpus(self) -> hyperparams.Params:
     return corpora.Manifest.Params()

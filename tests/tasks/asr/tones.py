@@ -10,8 +10,8 @@ HERTZ = {'low': 300, 'mid': 1000, 'high': 3000}
 SMALL = (
   'task.encoder.num_layers:1;task.encoder.subsampling_channels:[4,4];task.frontend.num_bins:16;'
   'task.specaugment.freq_mask_count:0;task.specaugment.time_mask_max_frames:3;'
-  'task.specaugment.freq_warp_max_bins:1;train.lr_schedule.warmup_steps:10;'
-  'train.learning_rate:0.005;input.batching.batch_size:8.0'
+  'task.specaugment.freq_warp_max_bins:1;task.specaugment.time_warp_max_frames:2;'
+  'train.lr_schedule.warmup_steps:10;train.learning_rate:0.005;input.batching.batch_size:8.0'
 )
 
 
