@@ -1,36 +1,49 @@
 """Times a training step of `CharSmall` with 2 and with 16 experts, at top-2, under Adam.
 
-python benchmarks/experts.py DATA_DIR    # It holds Shakespeare's input.txt.
+python benchmarks/experts.py
+
+A batch is 2,048 random characters. The two models take turns, so both meet the same load.
 """
 
-import itertools
-import json
-import statistics
-import sys
-import tempfile
+import time
 
-import zoo
+import numpy as np
 
-STEPS, WARM_UP = 40, 10
+from zoo import model_registry
+from zoo.core import base_model, py_utils
+
+STEPS, WARM_UP = 14, 2
+COUNTS = (2, 16)
 
 
-def SecondsAStep(num_experts: int, data_dir: str) -> float:
+def Task(num_experts: int) -> base_model.BaseTask:
   overrides = {
-    'task.decoder.*.experts_tpl': 'MixtureOfExperts',
-    'task.decoder.*.experts_tpl.num_experts': num_experts,
+    'task.*.experts_tpl': 'MixtureOfExperts',
+    'task.*.experts_tpl.num_experts': num_experts,
     'train.optimizer': 'Adam',
     'train.max_steps': STEPS,
-    'train.summary_interval_steps': 1,
-    'task.eval.samples_per_summary': 4,
-    'task.eval.start_decoder_after': 2 * STEPS,
   }
-  with tempfile.TemporaryDirectory() as logdir:
-    zoo.Train('lm.shakespeare.CharSmall', logdir, overrides=overrides, data_dir=data_dir)
-    with open(f'{logdir}/train/metrics.jsonl') as rows:
-      times = [json.loads(row)['seconds'] for row in rows][WARM_UP:]
-  return statistics.median(end - start for start, end in itertools.pairwise(times))
+  return model_registry.GetParams('lm.shakespeare.CharSmall', 'Train', overrides).task.Instantiate()
+
+
+def Seconds(task: base_model.BaseTask, batch: py_utils.NestedMap) -> tuple[float, float]:
+  """Of one step: on the clock, and of the processor."""
+  clock, processor = time.perf_counter(), time.process_time()
+  task.TrainStep(batch)
+  return time.perf_counter() - clock, time.process_time() - processor
+
+
+def Main() -> None:
+  tasks = list(map(Task, COUNTS))
+  ids = np.random.default_rng(0).integers(4, 69, [8, 257], np.int32)
+  ones = np.ones([8, 256], np.float32)
+  batch = py_utils.NestedMap(ids=ids[:, :-1], labels=ids[:, 1:], weights=ones, paddings=0 * ones)
+  times = [[Seconds(task, batch) for task in tasks] for _ in range(STEPS)]
+  for name, (few, many) in zip(
+    ('Clock', 'Processor'), np.median(times[WARM_UP:], 0).T, strict=True
+  ):
+    print(f'{name}: {few:.3f} s with 2 experts, {many:.3f} s with 16: {many / few:.2f} times.')
 
 
 if __name__ == '__main__':
-  few, many = (SecondsAStep(count, sys.argv[1]) for count in (2, 16))
-  print(f'2 experts: {few:.3f} s a step. 16 experts: {many:.3f} s, or {many / few:.2f} times that.')
+  Main()

@@ -134,9 +134,9 @@ class Predictor:
     self, records: Sequence[data.Record], options: Mapping[str, _options.Option]
   ) -> list[list[Prediction]]:
     changes, seed = _Split(options)
-    return (
-      self._variant(changes).Predict(records, seed) if changes else self._engine.Predict(records)
-    )
+    if not changes:
+      return self._engine.Predict(records)
+    return self._variant(changes).Predict(records, seed)
 
   def _NewEngine(self, changes: _Changes) -> 'Engine':
     if not self._in_tensorflow:

@@ -283,11 +283,9 @@ class _Loop:
       raise
     state.owes_evaluation, state.evaluated_step = False, state.step
     if jobs:
-      _log.info(
-        'Dev at step %s: %s',
-        f'{state.step:,}',
-        evaluation.Describe({name: x for each in scores.values() for name, x in each.items()}),
-      )
+      # What each layer of a stack reports would fill the screen. The logdir has it.
+      shown = {name: x for each in scores.values() for name, x in each.items() if '].' not in name}
+      _log.info('Dev at step %s: %s', f'{state.step:,}', evaluation.Describe(shown))
       job_name, metric = self._RankingMetric()
       score = self._cluster.FromChief(scores.get(job_name, {}).get(metric, math.nan))
       keep, minimize = self._p.save_best_to_keep, self._Minimizes(metric)

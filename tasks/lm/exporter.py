@@ -116,18 +116,15 @@ def _Rotary(p: hyperparams.Params, positions: int) -> dict[str, Json]:
   kinds = [configs.SLIDING if size else configs.FULL for size in windows]
   mixed: dict[str, Json] = {'sliding_window': window, 'layer_types': kinds}
   if feed_forward.primer_hybrid_norm:
-    return (
-      shape
-      | _Given(mixed)
-      | {
-        'model_type': 'gemma3_text',
-        'hidden_activation': activation.replace('gelu_new', 'gelu_pytorch_tanh'),
-        'attention_bias': full.use_bias,
-        'query_pre_attn_scalar': round(full.query_scale**-2) if full.query_scale else head_dim,
-        'rope_local_base_freq': _Rotation(local.rope_tpl).get('rope_theta'),
-        'final_logit_softcapping': p.softmax.logits_soft_max or None,
-      }
-    )
+    own: dict[str, Json] = {
+      'model_type': 'gemma3_text',
+      'hidden_activation': activation.replace('gelu_new', 'gelu_pytorch_tanh'),
+      'attention_bias': full.use_bias,
+      'query_pre_attn_scalar': round(full.query_scale**-2) if full.query_scale else head_dim,
+      'rope_local_base_freq': _Rotation(local.rope_tpl).get('rope_theta'),
+      'final_logit_softcapping': p.softmax.logits_soft_max or None,
+    }
+    return shape | _Given(mixed | own)
   shape['hidden_act'] = activation
   mixed['use_sliding_window'] = bool(window)
   if (experts := feed_forward.experts_tpl) is not None:
