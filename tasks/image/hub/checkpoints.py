@@ -67,7 +67,13 @@ def Describe(task: ImageTask) -> engine.HubModel | None:
   }
   nearest = ImageClassifier.Params().Set(encoder=design.Encoder(Config(config, ''), has_head))
   rules = list(design.Rules(task.encoder, f'{design.TYPE}.' if has_head else ''))
-  constants, notes = {}, []
+  # Without the counters of its batch norms, Transformers warns of missing weights.
+  constants = {
+    name.replace('running_mean', 'num_batches_tracked'): np.array(0, np.int64)
+    for rule in rules
+    if (name := rule.sources[0]).endswith('running_mean')
+  }
+  notes = []
   if design.TYPE == 'vit':  # Its table of positions must have the size of the pictures.
     [table] = [rule for rule in rules if rule.target == 'encoder.positions']
     rules.remove(table)

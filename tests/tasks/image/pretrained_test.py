@@ -60,7 +60,8 @@ def test_an_export_has_the_same_tensors_and_preprocessing(model, pictures, tmp_p
     safetensors.numpy.load_file(tmp_path / each / 'model.safetensors') for each in (name, 'out')
   )
   used = {key: x for key, x in before.items() if key not in task.import_report.ignored}
-  np.testing.assert_equal(after, used)
+  counters = {key: 0 for key in before if key.endswith('num_batches_tracked')}
+  np.testing.assert_equal(after, used | counters)
   AssertAsRecorded(pretrained.Load(tmp_path / 'out'), name, pictures)
 
 
@@ -195,4 +196,5 @@ def test_fine_tuning_starts_from_a_probe_and_exports(model, colours, tmp_path, n
   before = {key.removeprefix('resnet.'): x for key, x in before.items()}
   after = {key.partition('.')[2]: x for key, x in after.items() if 'classifier' not in key}
   moved = [key for key, x in after.items() if (x != before[key]).any()]
-  assert moved and not any('running' in key for key in moved)
+  moved = [key for key in moved if not key.endswith('num_batches_tracked')]
+  assert moved and not any('running_' in key for key in moved)
