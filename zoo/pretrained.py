@@ -51,7 +51,7 @@ __all__ = [
 
 _ImporterClass = TypeVar('_ImporterClass', bound=type[Importer])
 _ENTRY_POINTS = 'paramzoo.importers'
-_FAMILIES = ('bart', 't5', 'bert', 'lm', 'image', 'asr.whisper')
+_FAMILIES = ('bart', 't5', 'bert', 'lm', 'image', 'asr.whisper', 'asr.wav2vec2')
 _REGISTERED: list[type[Importer]] = []
 
 

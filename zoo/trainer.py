@@ -107,6 +107,13 @@ flags.DEFINE_enum(
 )
 flags.DEFINE_bool('probabilities', False, "Adds each class's probability to a table.", _OWN)
 flags.DEFINE_enum('engine', 'tensorflow', ('tensorflow', 'ctranslate2'), 'What predicts.', _OWN)
+_SHORT_FORMS += [
+  flags.DEFINE_string(
+    'language', None, 'What Whisper hears, such as de; by default detected.', _OWN
+  ),
+  flags.DEFINE_bool('translate', None, 'Has Whisper write English, whatever is spoken.', _OWN),
+  flags.DEFINE_bool('timestamps', None, 'Has Whisper time each segment, as subtitles need.', _OWN),
+]
 
 
 def Main(argv: Sequence[str] | None = None) -> int:

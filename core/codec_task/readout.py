@@ -47,6 +47,10 @@ class Readout:
     best = predictions[0]
     return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
 
+  def _FileFormat(self, suffix: str) -> Callable[[Prediction], str] | None:
+    """What writes one answer as a whole file with that suffix, such as `.srt`; None for lines."""
+    return None
+
   def _ClassNames(self) -> Sequence[str]:
     """The classes whose probabilities `_Numbers` gives, if that is what it gives."""
     return ()

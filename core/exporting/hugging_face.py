@@ -109,9 +109,13 @@ def _InputAgreement(
     pairs = zip(uncached.Batches(ours, samples), uncached.Batches(theirs, samples), strict=True)
     distances = [x for a, b in pairs for x in map(checking.Distance, a.Flatten(), b.Flatten())]
     return checking.Closeness('The preprocessing, loaded again, is', distances)
-  texts = [field for record in samples for field in record.fields]
+  texts = _Texts(samples) or _Texts(ours.SampleRecords())  # An input may be audio.
   ids = (next(iter(each.TokenFields().values())).Encode(texts) for each in (ours, theirs))
   return checking.Agreement('The tokenizer, loaded again', *ids)
+
+
+def _Texts(records: Sequence[data.Record]) -> list[str]:
+  return [field for record in records for field in record.fields if isinstance(field, str)]
 
 
 def Distances(task: CodecTask, twin: CodecTask, samples: Sequence[data.Record]) -> Iterator[float]:

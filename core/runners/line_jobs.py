@@ -8,11 +8,12 @@ import queue
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from zoo.core import data, errors
 from zoo.core.codec_task.answering import Answerer
+from zoo.core.codec_task.readout import Prediction
 from zoo.core.data import lines, notes
 from zoo.core.system import files, progress
 from zoo.core.system.output import Output
@@ -51,6 +52,21 @@ def Run(engine: Answerer, purpose: data.Purpose, path: pathlib.Path | None, outp
     else:
       chunks = _Chunks(itertools.islice(numbered, done, None))
       _Write((_Answer(engine, purpose, name, chunk) for chunk in chunks), stream, done)
+
+
+def RunOne(
+  engine: Answerer, write: Callable[[Prediction], str], path: pathlib.Path | None, output: Output
+) -> None:
+  """Predicts a lone line, whose answer `write` turns into the whole output."""
+  name = str(path or 'Standard input')
+  numbered = enumerate(lines.Read(path) if path else _StandardInput(), 1)
+  filled = list(itertools.islice((each for each in numbered if each[1].strip()), 2))
+  if len(filled) != 1:
+    raise errors.BadValueError(
+      f'{output.path} holds the answer to one input, so {name} must have exactly one line.'
+    )
+  [predictions] = engine.Predict(_Records(engine, data.Purpose.PREDICT, name, filled))
+  output.Write(write(predictions[0]).encode())
 
 
 def _Identity(engine: Answerer, purpose: data.Purpose, path: pathlib.Path) -> str:
@@ -121,10 +137,16 @@ def _Fitting(codec: data.Codec, chat: data.Record) -> data.Record:
   return chat
 
 
-def _Answer(engine: Answerer, purpose: data.Purpose, name: str, chunk: list[_Line]) -> list[str]:
-  records = [
+def _Records(
+  engine: Answerer, purpose: data.Purpose, name: str, chunk: list[_Line]
+) -> list[data.Record]:
+  return [
     data.Record(engine.codec.ParseLine(line, purpose), name, number) for number, line in chunk
   ]
+
+
+def _Answer(engine: Answerer, purpose: data.Purpose, name: str, chunk: list[_Line]) -> list[str]:
+  records = _Records(engine, purpose, name, chunk)
   if purpose is data.Purpose.PREDICT:
     found = zip(records, engine.Predict(records), strict=True)
     return ['' if record.is_blank else engine.FormatLine(each) for record, each in found]

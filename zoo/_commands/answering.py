@@ -21,6 +21,9 @@ def Predict(
   output: Output,
 ) -> None:
   """`corpus` is that by which the model reads tables, if it has one."""
+  if output.path and (write := engine.readout._FileFormat(output.path.suffix.lower())):
+    line_jobs.RunOne(engine, write, path, output)
+    return
   options = table_jobs.Options(request.input_format or '', request.columns)
   with table_jobs.Opened(path, corpus, engine, options) as table:
     if table:

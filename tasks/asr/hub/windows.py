@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.tasks.asr import audio
+from zoo.tasks.asr import audio, codec
 
 _FRAMES_A_SECOND = 50
 _PAUSE_FRAMES = 15  # Longer than the silence within a word.
@@ -28,12 +28,11 @@ def Cut(recording: audio.Recording, rate: int, max_seconds: float, place: str) -
 
   A file is never in memory as a whole. An empty recording has no windows.
   """
-  seconds = audio.Seconds(recording, place)
+  energies, seconds = _Energies(recording, rate, place)
   if seconds <= max_seconds:
     return [Window(recording, place, 0.0, seconds)] if seconds else []
   if isinstance(recording, bytes):
     recording = audio.Samples(audio.Read(recording, rate, place), rate)
-  energies, seconds = _Energies(recording, rate, place)
   cuts = [frame / _FRAMES_A_SECOND for frame in _Pauses(energies, max_seconds)]
   return [
     Window(_Part(recording, start, end), place, start, end)
@@ -44,10 +43,10 @@ def Cut(recording: audio.Recording, rate: int, max_seconds: float, place: str) -
 def _Energies(recording: audio.Recording, rate: int, place: str) -> tuple[np.ndarray, float]:
   """The variance of each frame, the last of which may be short, and the length in seconds."""
   size, count = rate // _FRAMES_A_SECOND, 0
-  energies, rest = [np.zeros(0, np.float32)], np.zeros(0, np.float32)
+  energies, rest = [np.zeros(0)], np.zeros(0, np.int16)
   for block in audio.Blocks(recording, rate, place):
     count += len(block)
-    joined = np.concatenate([rest, block])
+    joined = np.concatenate([rest, codec.AsInt16(block, place)])
     whole, rest = np.split(joined, [len(joined) // size * size])
     energies.append(whole.reshape(-1, size).var(axis=1))
   if len(rest):

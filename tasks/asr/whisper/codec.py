@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Self
 
-from zoo.core import hyperparams
+import numpy as np
+
+from zoo.core import data, hyperparams
 from zoo.core.config import checks
+from zoo.core.nested_map import NestedMap
 from zoo.tasks.asr.hub.codec import WindowCodec
 from zoo.tasks.asr.whisper.tokenizer import WhisperTokenizer
 
@@ -15,9 +18,12 @@ _LONGEST_PROMPT = 4
 class WhisperCodec(WindowCodec):
   """Every window costs the encoder the same, so only the transcripts' lengths decide batching."""
 
+  _EVAL_ALLOWANCE = 1
+
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
-    p = super().Params().Set(tokenizer=WhisperTokenizer.Params())
+    p = super().Params().Set(tokenizer=WhisperTokenizer.Params(), normalization='none')
+    p.Delete('frame_ms')
     p.Define(
       'max_tokens',
       448,
@@ -30,5 +36,20 @@ class WhisperCodec(WindowCodec):
   def length_fields(self) -> tuple[str, ...]:
     return ('labels',)
 
-  def _Fits(self, labels: Sequence[int], num_samples: int) -> bool:
-    return _LONGEST_PROMPT + len(labels) <= self.params.max_tokens
+  @property
+  def _most_labels(self) -> int:
+    return self.params.max_tokens - _LONGEST_PROMPT
+
+  def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
+    """Cuts to the window what is played slower, and to the decoder what evaluation cannot drop."""
+    p, batch = self.params, super().Collate(examples, rng)
+    most = round(p.max_seconds * p.sample_rate)
+    batch.waveforms, batch.lengths = batch.waveforms[:, :most], np.minimum(batch.lengths, most)
+    if 'tgt' in batch:
+      batch.tgt = batch.tgt.Transform(lambda x: x[:, : self._most_labels + 1])
+    return batch
+
+  def _Fault(self, samples: np.ndarray, labels: list[int], is_training: bool) -> str:
+    if is_training and len(labels) > self._most_labels:
+      return f'transcribed in more than {self._most_labels} tokens'
+    return '' if len(samples) else 'empty'

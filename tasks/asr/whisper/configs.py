@@ -41,15 +41,14 @@ _FIXED = {
   'is_encoder_decoder': True,
   'tie_word_embeddings': True,
   'scale_embedding': False,
-  'apply_spec_augment': False,
-  'encoder_layerdrop': 0,
-  'decoder_layerdrop': 0,
 }
-# These are for other heads, for the times of words or for SpecAugment, or change no output.
-_HARMLESS = """_attn_implementation_autoset _name_or_path bos_token_id classifier_proj_size dtype
-gradient_checkpointing init_std mask_feature_length mask_feature_min_masks mask_feature_prob
-mask_time_length mask_time_min_masks mask_time_prob median_filter_width num_hidden_layers
-pad_token_id torch_dtype transformers_version use_cache use_weighted_layer_sum"""
+# These are for other heads, for the times of words, or for SpecAugment and LayerDrop in training, or
+# change no output.
+_HARMLESS = """_attn_implementation_autoset _name_or_path apply_spec_augment bos_token_id
+classifier_proj_size decoder_layerdrop dtype encoder_layerdrop gradient_checkpointing init_std
+mask_feature_length mask_feature_min_masks mask_feature_prob mask_time_length mask_time_min_masks
+mask_time_prob median_filter_width num_hidden_layers pad_token_id torch_dtype transformers_version
+use_cache use_weighted_layer_sum"""
 
 _FEATURE_DEFAULTS = {
   'feature_size': 80,

@@ -9,11 +9,12 @@ import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, hyperparams, layers, metrics, nn, search
 from zoo.core.config import checks
+from zoo.core.graph.paddings import PaddingsFromLengths
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
+from zoo.core.serving import signatures
 from zoo.core.transformer.trunk import TransformerTrunk
 from zoo.tasks.asr import scoring
-from zoo.tasks.asr.hub import transcripts
 from zoo.tasks.asr.whisper import passes
 from zoo.tasks.asr.whisper.codec import WhisperCodec
 from zoo.tasks.asr.whisper.encoder import WhisperEncoder
@@ -50,6 +51,7 @@ class WhisperTask(codec_task.GeneratingTask):
     scoring.DefineNormalization(p.decode)
     p.decode.Set(max_new_tokens=447, batching=data.FixedBatches.Params().Set(batch_size=6))
     p.decode.search.beam_size = 1
+    p.train.early_stop.metric_history.Set(metric='wer', jobname='decoder_dev', minimize=True)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -66,7 +68,7 @@ class WhisperTask(codec_task.GeneratingTask):
 
   def _CheckSizes(self) -> None:
     codec, rate = self.params.codec, self.params.encoder.frontend.sample_rate
-    if codec.sample_rate != rate or self.codec.max_samples > self.encoder.num_samples:
+    if codec.sample_rate != rate or codec.max_seconds * rate > self.encoder.num_samples:
       raise errors.BadValueError(
         f'The encoder takes at most {self.encoder.num_samples / rate:g} s at {rate:,} samples a '
         'second. Check task.codec.max_seconds and task.codec.sample_rate.'
@@ -93,11 +95,10 @@ class WhisperTask(codec_task.GeneratingTask):
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
     """The [B, L + 1, V] `logits` of each token of the transcript, and of its end."""
-    encoded = self.encoder.Encode(theta.encoder, input_batch.samples, input_batch.samples_paddings)
-    languages = self._Languages(self._Unprompted(theta, encoded))
-    prompt = self._Prompt(languages, timestamps=False)
-    ids = tf.concat([prompt, input_batch.labels], axis=1)
-    paddings = tf.pad(input_batch.labels_paddings, [[0, 0], [prompt.shape[1], 0]])
+    encoded, target = self._Encode(theta, input_batch), input_batch.tgt
+    prompt = self._Prompt(self._Languages(self._Unprompted(theta, encoded)), timestamps=False)
+    ids = tf.concat([prompt, target.ids[:, 1:]], axis=1)
+    paddings = tf.pad(target.paddings, [[0, 0], [prompt.shape[1] - 1, 0]])
     inputs = self.softmax.EmbLookup(theta.softmax, ids)
     hidden = self.decoder.Decode(theta.decoder, inputs, paddings, [encoded]).hidden
     return NestedMap(logits=self.softmax.Logits(theta.softmax, hidden[:, prompt.shape[1] - 1 :]))
@@ -105,20 +106,20 @@ class WhisperTask(codec_task.GeneratingTask):
   def ComputeLoss(
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
-    labels, weights = self._Targets(input_batch)
-    logits = predictions.logits
-    return token_metrics.TokenMetrics(self.softmax, theta.softmax, logits, labels, weights)
+    logits, target = predictions.logits, input_batch.tgt
+    return token_metrics.TokenMetrics(
+      self.softmax, theta.softmax, logits, target.labels, 1 - target.paddings
+    )
 
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
-    labels, weights = self._Targets(input_batch)
-    logits = self.ComputePredictions(theta, input_batch).logits
-    return tf.reduce_sum(token_metrics.LabelLogProbs(logits, labels) * weights, axis=1)
+    logits, target = self.ComputePredictions(theta, input_batch).logits, input_batch.tgt
+    log_probs = token_metrics.LabelLogProbs(logits, target.labels)
+    return tf.reduce_sum(log_probs * (1 - target.paddings), axis=1)
 
   def SearchProblem(self, theta: NestedMap, input_batch: NestedMap) -> search.Problem:
     """What follows the prompt. A batch may give [B] `languages` as ids, with -1 for unknown."""
     p = self.params
-    encoded = self.encoder.Encode(theta.encoder, input_batch.samples, input_batch.samples_paddings)
-    problem = self._Unprompted(theta, encoded)
+    problem = self._Unprompted(theta, self._Encode(theta, input_batch))
     languages = self._Languages(problem)
     if 'languages' in input_batch:
       languages = tf.where(input_batch.languages < 0, languages, input_batch.languages)
@@ -146,6 +147,18 @@ class WhisperTask(codec_task.GeneratingTask):
     out = {name: input_batch[name] for name in carried if name in input_batch}
     return out | self._Transcribe(theta, input_batch)
 
+  def Inference(self) -> dict[str, signatures.Function]:
+    """`serving_default` maps `waveforms` and their `lengths` to what `Serve` gives."""
+    p, made = (
+      self.params.codec,
+      signatures.Signatures({signatures.DEFAULT: signatures.OnArrays(self)}),
+    )
+    made.notes.append(
+      f'{signatures.DEFAULT} takes mono waveforms from -1 to 1, at {p.sample_rate:,} samples a '
+      f'second and of up to {p.max_seconds:g} seconds, and their lengths.'
+    )
+    return made
+
   def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     """The [B] `text`, `language` and `score` of waveforms that fit in a window."""
     found, tokenizer = self._Transcribe(theta, input_batch), self.codec.tokenizer
@@ -161,8 +174,12 @@ class WhisperTask(codec_task.GeneratingTask):
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> list[tuple[int, str]]:
-    rows = self.ReadOut(decode_out_dict)
-    return transcripts.UpdateMetrics(decode_metrics_dict, decode_out_dict, rows)
+    out, measured, best = decode_out_dict, decode_metrics_dict, self.ReadOut(decode_out_dict)
+    measured['num_samples_in_batch'].Update(len(best))
+    rows = list(zip(out['example_id'].tolist(), out['reference'], best, strict=True))
+    for example_id, reference, each in rows:
+      scoring.Update(measured, example_id, reference.decode(), each.text.strip(), each.score)
+    return [(example_id + 1, each.text.strip()) for example_id, _, each in rows]
 
   def _CreateReadout(self) -> codec_task.Readout:
     seconds = self.encoder.samples_per_frame / self.params.codec.sample_rate
@@ -185,22 +202,21 @@ class WhisperTask(codec_task.GeneratingTask):
     if not self.params.decode.timestamps:
       return self._Pass(theta, batch)
     tokenizer, size = self.codec.tokenizer, self.encoder.samples_per_frame
-    lengths = tf.reduce_sum(tf.cast(batch.samples_paddings == 0, tf.int32), axis=1)
-    keys = batch.get('example_id', tf.range(tf.size(lengths)))
+    keys = batch.get('example_id', tf.range(tf.size(batch.lengths)))
 
     def Rest(rows: tf.Tensor, skipped: tf.Tensor, languages: tf.Tensor) -> NestedMap:
-      width = tf.shape(batch.samples)[1]
-      positions = size * skipped[:, None] + tf.range(width)
-      samples = tf.gather(batch.samples, rows)
+      width = tf.shape(batch.waveforms)[1]
+      positions = tf.minimum(size * skipped[:, None] + tf.range(width), width - 1)
       rest = NestedMap(
-        samples=tf.gather(samples, tf.minimum(positions, width - 1), batch_dims=1),
-        samples_paddings=tf.cast(positions >= tf.gather(lengths, rows)[:, None], tf.float32),
+        waveforms=tf.gather(tf.gather(batch.waveforms, rows), positions, batch_dims=1),
+        lengths=tf.gather(batch.lengths, rows) - size * skipped,
         example_id=tf.gather(keys, rows),
         languages=languages,
       )
       return self._Pass(theta, rest)
 
-    return passes.Run(Rest, lengths // size, tokenizer.first_timestamp, tokenizer.special.eos)
+    frames = batch.lengths // size
+    return passes.Run(Rest, frames, tokenizer.first_timestamp, tokenizer.special.eos)
 
   def _Pass(self, theta: NestedMap, batch: NestedMap) -> NestedMap:
     problem = attrs.evolve(self._RuledProblem(theta, batch), row_keys=batch.get('example_id'))
@@ -208,6 +224,10 @@ class WhisperTask(codec_task.GeneratingTask):
     if self.params.multilingual:
       return NestedMap(best, languages=tf.convert_to_tensor(problem.context)[:, 1])
     return NestedMap(best, languages=self._Languages(problem))
+
+  def _Encode(self, theta: NestedMap, batch: NestedMap) -> nn.Encoded:
+    paddings = PaddingsFromLengths(batch.lengths, tf.shape(batch.waveforms)[1])
+    return self.encoder.Encode(theta.encoder, batch.waveforms, paddings)
 
   def _Unprompted(self, theta: NestedMap, encoded: nn.Encoded) -> search.Problem:
     """The search for the one token after the start."""
@@ -242,10 +262,3 @@ class WhisperTask(codec_task.GeneratingTask):
     if not timestamps:
       columns.append(tokenizer.TokenId(NO_TIMESTAMPS))
     return tf.stack([each + tf.zeros_like(languages) for each in columns], axis=1)
-
-  def _Targets(self, batch: NestedMap) -> tuple[tf.Tensor, tf.Tensor]:
-    """The [B, L + 1] labels, which end in EOS, and their weights."""
-    is_past = tf.pad(batch.labels_paddings, [[0, 0], [0, 1]], constant_values=1) > 0
-    labels = tf.pad(batch.labels, [[0, 0], [0, 1]])
-    weights = 1 - tf.pad(batch.labels_paddings, [[0, 0], [1, 0]])
-    return tf.where(is_past, self.codec.tokenizer.special.eos, labels), weights

@@ -1,43 +1,60 @@
-"""From Whisper's tokens to text and segments."""
+"""From Whisper's tokens to text, segments and subtitles."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 import numpy as np
 
-from zoo.core.codec_task import Prediction
+from zoo.core import errors
+from zoo.core.codec_task import Prediction, Readout
 from zoo.core.data.corpus import OneLine
-from zoo.tasks.asr.hub.transcripts import Segment, WindowReadout
+from zoo.tasks.asr.whisper import subtitles
+from zoo.tasks.asr.whisper.subtitles import Segment
 from zoo.tasks.asr.whisper.tokenizer import WhisperTokenizer
 
 
 @attrs.frozen
-class WhisperReadout(WindowReadout):
-  """Without timestamps, each window is one segment. With them, a line lists the segments."""
+class WhisperReadout(Readout):
+  """The `value` of a prediction is a list of `Segment`s: without timestamps, one for each window.
+
+  With timestamps, a line lists the segments.
+  """
 
   tokenizer: WhisperTokenizer
   seconds_per_frame: float
   timestamps: bool
 
   def Rows(self, decode_out: dict[str, np.ndarray]) -> list[Prediction]:
+    """A prediction for each window, whose text starts with any space after the one before."""
     columns = (decode_out[name] for name in ('ids', 'lengths', 'scores', 'languages', 'span'))
     codes = {i: code for code, i in self.tokenizer.languages.items()}
     rows = []
     for padded, length, score, language, span in zip(*columns, strict=True):
       ids = padded[:length].tolist()
-      segments = [
-        Segment(start, end, text, codes[language])
-        for start, end, text in self._Timed(ids, *span.tolist())
-      ]
+      segments = [Segment(*each, codes[language]) for each in self._Timed(ids, *span.tolist())]
       rows.append(Prediction(self.tokenizer.Spell(ids), float(score), segments))
     return rows
 
+  def Combine(self, results: list[Prediction]) -> list[Prediction]:
+    text = ''.join(each.text for each in results).strip()
+    score = statistics.fmean(each.score or 0.0 for each in results)
+    return [Prediction(text, score, [segment for each in results for segment in each.value])]
+
   def FormatLine(self, predictions: list[Prediction]) -> str:
     if not self.timestamps:
-      return super().FormatLine(predictions)
+      return predictions[0].text
     segments = predictions[0].value or ()
     return '\t'.join(f'[{x.start:.2f}-{x.end:.2f}] {OneLine(x.text)}' for x in segments)
+
+  def _FileFormat(self, suffix: str) -> Callable[[Prediction], str] | None:
+    write = {'.srt': subtitles.Srt, '.vtt': subtitles.Vtt}.get(suffix)
+    if write is None:
+      return None
+    if not self.timestamps:
+      raise errors.BadValueError('Subtitles need the times of the segments: add --timestamps.')
+    return lambda best: write(best.value or ())
 
   def _Timed(
     self, ids: Sequence[int], start: float, end: float

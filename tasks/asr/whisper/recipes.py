@@ -93,7 +93,8 @@ def Whisper(shape: Shape) -> hyperparams.Params:
 
 
 def FineTune(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:
-  """Adam at a rate that rises, holds and falls."""
+  """Adam at a rate that rises, holds and falls. The encoder's sinusoid positions stay fixed."""
+  p.train.bprop_variable_exclusion = r'/encoder/trunk/position/'
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, optimizer.Adam.ParamsB())
 
 

@@ -2,14 +2,23 @@
 
 import html
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from zoo.core.data.corpus import OneLine
-from zoo.tasks.asr.hub.transcripts import Segment
 
 # SubRip has no escapes. An invisible word joiner breaks up what a player would interpret.
 _SUBRIP_MARKUP = re.compile(r'[<{\\]|&(?=[#\w]+;)|--(?=>)')
 _WORD_JOINER = '\u2060'
+
+
+class Segment(NamedTuple):
+  """What was said between two times, in seconds, and the code of the language that was spoken."""
+
+  start: float
+  end: float
+  text: str
+  language: str = ''
 
 
 def Srt(segments: Iterable[Segment]) -> str:
@@ -25,9 +34,6 @@ def Vtt(segments: Iterable[Segment]) -> str:
   """The content of a WebVTT file."""
   cues = (f'{times}\n{html.escape(text, quote=False)}\n\n' for times, text in _Cues(segments, '.'))
   return ''.join(['WEBVTT\n\n', *cues])
-
-
-FORMATS: Mapping[str, Callable[[Iterable[Segment]], str]] = {'srt': Srt, 'vtt': Vtt}
 
 
 def _Cues(segments: Iterable[Segment], point: str) -> Iterator[tuple[str, str]]:

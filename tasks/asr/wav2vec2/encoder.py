@@ -1,0 +1,94 @@
+"""The encoder of wav2vec 2.0."""
+
+from typing import Self
+
+import tensorflow as tf
+
+from zoo.core import activations, base_layer, errors, hyperparams, layers, nn
+from zoo.core.config import checks
+from zoo.core.graph import kernels, products, weights
+from zoo.core.graph.paddings import ApplyPadding
+from zoo.core.nested_map import NestedMap
+from zoo.core.transformer.trunk import TransformerTrunk
+from zoo.tasks.asr.wav2vec2.features import FeatureEncoder
+
+
+class PositionalConvolution(base_layer.BaseLayer):
+  """A wide convolution in groups, whose output tells a Transformer the order of the frames.
+
+  Its filter is weight-normalized: each tap is a `direction`, scaled to the length `magnitude`.
+  """
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
+    p.Define('kernel_size', 128, 'The frames that an output sees.', validator=checks.POSITIVE_INT)
+    p.Define('num_groups', 16, 'Groups of channels.', validator=checks.POSITIVE_INT)
+    p.Define('activation', 'GELU', 'Of the output.', validator=activations.KNOWN)
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, constant = self.params, weights.WeightInit.Constant
+    if p.dim % p.num_groups:
+      raise errors.BadValueError(f'{self.path}: num_groups ({p.num_groups}) must divide {p.dim}.')
+    shape = [p.kernel_size, p.dim // p.num_groups, p.dim]
+    self.CreateVariable('direction', weights.WeightParams(shape, p.params_init, p.dtype))
+    self.CreateVariable('magnitude', weights.WeightParams(shape[:1], constant(1.0), p.dtype))
+    self.CreateVariable('b', weights.WeightParams([p.dim], constant(0.0), p.dtype))
+
+  def FProp(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor) -> tf.Tensor:
+    """Maps [B, T, D] and [B, T] paddings to [B, T, D]."""
+    p, direction = self.params, kernels.Widen(theta.direction)
+    norms = tf.sqrt(tf.reduce_sum(tf.square(direction), axis=[1, 2]))
+    scales = kernels.Widen(theta.magnitude) / norms
+    filters = self._CastToFPropDtype(direction * scales[:, None, None])
+    margins = [[0, 0], [p.kernel_size // 2, (p.kernel_size - 1) // 2], [0, 0]]
+    padded = tf.pad(ApplyPadding(paddings[..., None], self._CastToFPropDtype(inputs)), margins)
+    # On a CPU, TensorFlow has no gradient for a convolution in groups.
+    groups = zip(*(tf.split(x, p.num_groups, axis=2) for x in (padded, filters)), strict=True)
+    outputs = [products.Natively(_Convolve, x, w) for x, w in groups]
+    return activations.Apply(p.activation, kernels.AddBias(tf.concat(outputs, axis=2), theta.b))
+
+
+def _Convolve(x: tf.Tensor, filters: tf.Tensor) -> tf.Tensor:
+  return tf.nn.conv1d(x, filters, 1, 'VALID')
+
+
+class Wav2Vec2Encoder(nn.Encoder):
+  """Convolutions over the waveform, a projection, convolutional positions and a Transformer."""
+
+  @classmethod
+  def Params(cls) -> hyperparams.InstantiableParams[Self]:
+    p = super().Params()
+    p.Define('input_dim', 1, 'Channels of the waveform.', validator=checks.POSITIVE_INT)
+    p.Define('features', FeatureEncoder.Params(), 'From samples to frames.')
+    p.Define('norm_tpl', layers.LayerNorm.Params(), 'Of the frames, before their projection.')
+    p.Define('dropout_prob', 0.0, 'Dropout after that projection.', validator=checks.BELOW_ONE)
+    p.Define('position_tpl', PositionalConvolution.Params(), 'What is then added to the frames.')
+    p.Define('trunk', TransformerTrunk.Params(), 'The Transformer.')
+    return p
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    p, dim = self.params, self.OutputDim()
+    self.CreateChild('features', p.features.Copy().Set(input_dim=p.input_dim))
+    channels = self.features.output_dim
+    self.CreateChild('norm', p.norm_tpl.Copy().Set(input_dim=channels))
+    proj = layers.FCLayer.Params().Set(input_dim=channels, output_dim=dim, activation='NONE')
+    self.CreateChild('proj', proj)
+    self.CreateChild('dropout', layers.DropoutLayer.Params().Set(keep_prob=1 - p.dropout_prob))
+    self.CreateChild('position', p.position_tpl.Copy().Set(dim=dim))
+    self.CreateChild('trunk', p.trunk)
+
+  def OutputDim(self) -> int:
+    return self.params.trunk.stack.mdl_dim
+
+  def Encode(self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor) -> nn.Encoded:
+    """Maps [B, samples, 1] to [B, T, D]. No row's vectors depend on its padding."""
+    x, paddings = self.features.FProp(theta.features, inputs, paddings)
+    x = self.proj.FProp(theta.proj, self.norm.FProp(theta.norm, x))
+    x = self.dropout.FProp(theta.dropout, x)
+    x += self.position.FProp(theta.position, x, paddings)
+    return self.trunk.Encode(theta.trunk, x, paddings)
