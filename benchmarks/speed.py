@@ -2,8 +2,8 @@
 
   python benchmarks/speed.py DATA [--opennmt=PYTHON] [--torch=PYTHON] [--rounds=3] [--only=PART]
 
-DATA holds `multi30k/` and `sst2/`. Each peer runs in an environment of its own, and trains on the
-batches that our input makes. The contestants take turns, and the table gives their medians.
+DATA holds `multi30k/`, `sst2/` and `an4/`. Each peer runs in an environment of its own, and trains
+on the batches that our input makes. The contestants take turns, and the table gives their medians.
 The first round fills our cache, so take three or more.
 """
 
@@ -27,7 +27,17 @@ from zoo.core.system import process
 _STEPS = 24
 _WARM_UP_SHARE = 1 / 6
 _DRIVERS = pathlib.Path(__file__).with_name('drivers')
-_PARTS = ('training', 'start', 'answer', 'decoding', 'engine', 'DistilBERT', 'LoRA', 'rows')
+_PARTS = (
+  'training',
+  'start',
+  'answer',
+  'decoding',
+  'engine',
+  'DistilBERT',
+  'LoRA',
+  'rows',
+  'speech',
+)
 _OURS, _COLD = 'paramzoo', 'paramzoo, no stored graph'
 _EVERY_STEP_AND_NO_DEV = 'train.summary_interval_steps:1;task.eval.start_*_after:9999'
 _ANSWER_TOKENS = 32
@@ -107,6 +117,9 @@ def _Contestants(args: argparse.Namespace, folder: pathlib.Path) -> Iterator[Con
     ('engine', _OURS, [sys.executable], 'paramzoo_engine'),
     ('engine', 'CTranslate2', [args.torch], 'ctranslate2_int8'),
     ('DistilBERT', 'Transformers', [args.torch], 'transformers_distilbert'),
+    ('speech', _OURS, [sys.executable], 'paramzoo_speech'),
+    ('speech', 'Transformers', [args.torch], 'transformers_speech'),
+    ('speech', 'faster-whisper', [args.torch], 'faster_whisper_speech'),
   ]
   for i, (part, name, python, driver) in enumerate(drivers):
     if all(python):
@@ -156,7 +169,7 @@ def _Versions(args: argparse.Namespace) -> Iterator[str]:
   for python, packages in (
     (sys.executable, ['tensorflow']),
     (args.opennmt, ['OpenNMT-tf']),
-    (args.torch, ['torch', 'transformers', 'ctranslate2']),
+    (args.torch, ['torch', 'transformers', 'ctranslate2', 'faster-whisper']),
   ):
     for name in packages if python else ():
       program = f'import importlib.metadata as m; print(m.version({name!r}))'
@@ -182,7 +195,7 @@ def Main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
   parser.add_argument('data', type=pathlib.Path)
   parser.add_argument('--opennmt', help='a Python that has OpenNMT-tf')
-  parser.add_argument('--torch', help='a Python that has PyTorch, Transformers and CTranslate2')
+  parser.add_argument('--torch', help='a Python that has PyTorch, Transformers and faster-whisper')
   parser.add_argument('--rounds', type=int, default=3)
   parser.add_argument('--only', choices=_PARTS, action='append', help='it may be repeated')
   args = parser.parse_args()
@@ -191,11 +204,12 @@ def Main() -> None:
   with tempfile.TemporaryDirectory() as name:
     folder = pathlib.Path(name)
     os.environ['ZOO_CACHE_DIR'] = str(folder / 'cache')
-    inputs = [_DRIVERS / 'paramzoo_inputs.py', folder, args.data, str(_STEPS)]
-    subprocess.run([sys.executable, '-B', *inputs], check=True)
-    contestants = [
-      each for each in _Contestants(args, folder) if each.part in (args.only or _PARTS)
-    ]
+    parts = set(args.only or _PARTS)
+    for writer, served in (('inputs', parts - {'speech'}), ('recordings', parts & {'speech'})):
+      if served:
+        inputs = [_DRIVERS / f'paramzoo_{writer}.py', folder, args.data, str(_STEPS)]
+        subprocess.run([sys.executable, '-B', *inputs], check=True)
+    contestants = [each for each in _Contestants(args, folder) if each.part in parts]
     for _ in range(args.rounds):
       (folder / 'round').mkdir()
       for contestant in sorted(contestants, key=lambda each: _PARTS.index(each.part)):

@@ -23,6 +23,7 @@ T5_BEAMS, PEER_BATCH = {'t5-small, greedy': 1, 't5-small, beam 4': 4}, 32
 GPT2, GPT2_NEW_TOKENS = 'openai-community/gpt2', 128
 GPT2_BATCHES = {'GPT-2, batch of 1': 1, 'GPT-2, batch of 16': 16}
 DISTILBERT = 'distilbert/distilbert-base-uncased'
+WHISPER, WHISPER_RECORDINGS = 'openai/whisper-tiny', 48
 
 
 def Folder() -> pathlib.Path:
@@ -61,6 +62,21 @@ def Generate(generate: Callable[[Sequence[str]], int]) -> None:
   for work, rows in GPT2_BATCHES.items():
     Log(work, 0)
     Log(work, generate(prompts[:rows]))
+
+
+def Transcribe(
+  short: Callable[[Sequence[str]], object], long: Callable[[Sequence[str]], object]
+) -> None:
+  """Counts recordings, which are given by their names. `long` also finds timestamps."""
+  paths = json.loads((Folder() / 'recordings.json').read_bytes())
+  for work, transcribe, given in (
+    ('whisper-tiny, short recordings', short, paths[:WHISPER_RECORDINGS]),
+    ('whisper-tiny, six minutes', long, [str(Folder() / 'long.wav')]),
+  ):
+    transcribe(paths[:1])
+    Log(work, 0)
+    transcribe(given)
+    Log(work, len(given))
 
 
 def _Lines() -> list[str]:

@@ -18,8 +18,8 @@ def Describe(task: CtcRecognizer) -> engine.HubModel:
   hugging_face.RequireLike(p, recipes.Wav2Vec2(shape), parts, 'wav2vec 2.0')
   if not isinstance(tokenizer, CtcCharacters):
     raise errors.NotSupportedError(
-      f"Transformers' wav2vec 2.0 cannot hold a {type(tokenizer).__name__}. A SavedModel can: leave "
-      'out --format.'
+      f"Transformers' wav2vec 2.0 cannot hold a {type(tokenizer).__name__}. A SavedModel can: "
+      'leave out --format.'
     )
   own = tokenizer.params
   # Several classes may stand for the unknown token, but `vocab.json` can list it only once.

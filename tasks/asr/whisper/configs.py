@@ -42,8 +42,8 @@ _FIXED = {
   'tie_word_embeddings': True,
   'scale_embedding': False,
 }
-# These are for other heads, for the times of words, or for SpecAugment and LayerDrop in training, or
-# change no output.
+# These are for other heads, for the times of words, or for SpecAugment and LayerDrop in training,
+# or change no output.
 _HARMLESS = """_attn_implementation_autoset _name_or_path apply_spec_augment bos_token_id
 classifier_proj_size decoder_layerdrop dtype encoder_layerdrop gradient_checkpointing init_std
 mask_feature_length mask_feature_min_masks mask_feature_prob mask_time_length mask_time_min_masks
