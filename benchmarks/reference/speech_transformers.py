@@ -18,7 +18,9 @@ def _Save(model, processor, folder):
   """Gives the model the tests' weights. Returns what the tests need to write its folder again."""
   processor.save_pretrained(folder)
   model.save_pretrained(folder)
-  shapes = {k: x.shape for k, x in safetensors.numpy.load_file(folder / 'model.safetensors').items()}
+  shapes = {
+    k: x.shape for k, x in safetensors.numpy.load_file(folder / 'model.safetensors').items()
+  }
   for name, shape in shapes.items():
     model.state_dict()[name].copy_(torch.tensor(sources.Weight(name, shape)))
   model.eval()
