@@ -28,6 +28,7 @@ nav:
       - language_models.md
       - images.md
       - speech.md
+      - pretrained_speech.md
   - Extending it:
       - models.md
       - layers.md

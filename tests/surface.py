@@ -27,6 +27,7 @@ MODULES = [
   *(f'zoo.tasks.{name}.recipes' for name in ('mt', 't5', 'bert', 'lm', 'image', 'asr')),
   'zoo.tasks.asr.frontend',
   'zoo.tasks.asr.streaming',
+  'zoo.tasks.asr.whisper.subtitles',
   'zoo.tasks.image.codec',
   'zoo.tasks.image.encoders',
   'zoo.tasks.t5.names',

@@ -23,7 +23,7 @@ T5_BEAMS, PEER_BATCH = {'t5-small, greedy': 1, 't5-small, beam 4': 4}, 32
 GPT2, GPT2_NEW_TOKENS = 'openai-community/gpt2', 128
 GPT2_BATCHES = {'GPT-2, batch of 1': 1, 'GPT-2, batch of 16': 16}
 DISTILBERT = 'distilbert/distilbert-base-uncased'
-WHISPER, WHISPER_RECORDINGS = 'openai/whisper-tiny', 48
+WHISPER, WHISPER_RECORDINGS = 'openai/whisper-tiny', 24
 
 
 def Folder() -> pathlib.Path:

@@ -165,7 +165,7 @@ def Describe(decode: hyperparams.Params, eos: int) -> tuple[Settings, list[str]]
     settings['bad_words_ids'] = words
   if eos in rules.banned_ids:
     settings['suppress_tokens'] = [eos]
-  if decode.max_length_ratio is not None:
+  if getattr(decode, 'max_length_ratio', None) is not None:
     left_out.append('max_length_ratio')
   settings = {key: x for key, x in settings.items() if x != _DEFAULTS.get(key)}
   notes = [f'{FILE} cannot hold task.decode.{name}, so that is left out.' for name in left_out]

@@ -123,6 +123,7 @@ def test_subtitles_keep_text_from_becoming_markup_or_another_cue():
   )
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_subtitles_of_one_recording(tmp_path, source, run_trainer):
   path, listed, out = tmp_path / 'talk.wav', tmp_path / 'names.txt', tmp_path / 'talk.SRT'
   soundfile.write(path, _Talk(5, pauses=[1.7, 3.4]), RATE)

@@ -8,8 +8,6 @@ from zoo import _options, pretrained
 from zoo.core import data, errors
 from zoo.core.graph import step_context
 
-SLOW = pytest.mark.slow
-
 
 def _Batch(task, purpose, texts=sources.TEXTS):
   pairs = zip(sources.Sounds(), texts, strict=True)
@@ -39,7 +37,7 @@ def test_a_padded_batch_has_the_logits_of_transformers(tmp_path, design):
   [
     *(('whisper', name) for name in sources.SEARCHES),
     ('whisper_english', 'detected'),
-    pytest.param('whisper_english', 'timestamps', marks=SLOW),
+    pytest.param('whisper_english', 'timestamps', marks=pytest.mark.slow),
   ],
 )
 def test_a_search_has_the_prompt_and_the_tokens_of_transformers(tmp_path, design, search):
