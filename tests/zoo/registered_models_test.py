@@ -23,6 +23,7 @@ SMALL = {
   'num_atten_heads': 6,
   'vocab_size': 400,
   'window': 8,
+  'num_conv_groups': 2,
 }
 
 

@@ -24,16 +24,18 @@ class PositionalConvolution(base_layer.BaseLayer):
     p = super().Params()
     p.Define('dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
     p.Define('kernel_size', 128, 'The frames that an output sees.', validator=checks.POSITIVE_INT)
-    p.Define('num_groups', 16, 'Groups of channels.', validator=checks.POSITIVE_INT)
+    p.Define('num_conv_groups', 16, 'Groups of channels.', validator=checks.POSITIVE_INT)
     p.Define('activation', 'GELU', 'Of the output.', validator=activations.KNOWN)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p, constant = self.params, weights.WeightInit.Constant
-    if p.dim % p.num_groups:
-      raise errors.BadValueError(f'{self.path}: num_groups ({p.num_groups}) must divide {p.dim}.')
-    shape = [p.kernel_size, p.dim // p.num_groups, p.dim]
+    if p.dim % p.num_conv_groups:
+      raise errors.BadValueError(
+        f'{self.path}: num_conv_groups ({p.num_conv_groups}) must divide {p.dim}.'
+      )
+    shape = [p.kernel_size, p.dim // p.num_conv_groups, p.dim]
     self.CreateVariable('direction', weights.WeightParams(shape, p.params_init, p.dtype))
     self.CreateVariable('magnitude', weights.WeightParams(shape[:1], constant(1.0), p.dtype))
     self.CreateVariable('b', weights.WeightParams([p.dim], constant(0.0), p.dtype))
@@ -47,7 +49,7 @@ class PositionalConvolution(base_layer.BaseLayer):
     margins = [[0, 0], [p.kernel_size // 2, (p.kernel_size - 1) // 2], [0, 0]]
     padded = tf.pad(ApplyPadding(paddings[..., None], self._CastToFPropDtype(inputs)), margins)
     # On a CPU, TensorFlow has no gradient for a convolution in groups.
-    groups = zip(*(tf.split(x, p.num_groups, axis=2) for x in (padded, filters)), strict=True)
+    groups = zip(*(tf.split(x, p.num_conv_groups, axis=2) for x in (padded, filters)), strict=True)
     outputs = [products.Natively(_Convolve, x, w) for x, w in groups]
     return activations.Apply(p.activation, kernels.AddBias(tf.concat(outputs, axis=2), theta.b))
 

@@ -81,7 +81,7 @@ def _Shape(p: hyperparams.Params) -> recipes.Shape:
     conv_norm=features.norm,
     conv_activation=conv_activation,
     position_kernel_size=position.kernel_size,
-    position_groups=position.num_groups,
+    position_groups=position.num_conv_groups,
     sample_rate=p.codec.sample_rate,
     dropout=trunk.input_dropout_prob,
     attention_dropout=layer.tr_atten_tpl.atten_dropout_prob,

@@ -75,7 +75,7 @@ class Shape:
     )
     p.encoder.position_tpl.Set(
       kernel_size=self.position_kernel_size,
-      num_groups=self.position_groups,
+      num_conv_groups=self.position_groups,
       activation=self.conv_activation,
     )
     self._WriteTrunk(p.encoder.trunk)
