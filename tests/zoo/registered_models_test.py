@@ -71,7 +71,9 @@ def test_it_trains_decodes_and_reloads_at_a_small_size(key):
       return p
 
     def GetAllDatasetParams(self):
-      inputs = {name: data.ExampleInput.Params() for name in ('Train', 'Dev')}
-      return super().GetAllDatasetParams() or inputs
+      if own := super().GetAllDatasetParams():
+        return own
+      usual = data.ExampleInput.Params().Set(batching=self.Task().decode.batching)
+      return {'Train': usual, 'Dev': usual.Copy()}
 
   assert 0 < test_utils.CheckModel(Small)['loss'] < 100
