@@ -79,6 +79,7 @@ class FeatureEncoder(base_layer.BaseLayer):
       convs.append(conv.Set(kernel_size=size, stride=stride))
       dim = channels
     self.CreateChildren('convs', convs)
+    norms: list[hyperparams.Params]
     if p.norm == 'group':
       norms = [_ChannelNorm.Params().Set(dim=convs[0].output_dim, epsilon=_EPSILON)]
     else:
