@@ -17,6 +17,9 @@ from zoo.core import data, errors
 if TYPE_CHECKING:
   import soundfile
 
+FULL_SCALE = 2**15
+# Lossy formats overshoot a little. Beyond this, the samples are on another scale.
+_LOUDEST = 2.0
 _BLOCK_FRAMES = 1 << 16
 _MOST_CHANNELS = 64
 _RATES = range(1_000, 768_001)
@@ -51,6 +54,15 @@ class _Source(NamedTuple):
 def Part(path: str, start: float, end: float | None) -> str:
   """The name of a part of a file, between two times in seconds."""
   return f'{path}#t={start:.6f}' + ('' if end is None else f',{end:.6f}')
+
+
+def PartOf(recording: Samples | str | os.PathLike[str], start: float, end: float) -> Recording:
+  """What lies between two times of a recording, in seconds. No file is read."""
+  if isinstance(recording, Samples):
+    values, rate = recording
+    return Samples(values[round(start * rate) : round(end * rate)], rate)
+  path, offset, _ = _Parsed(os.fspath(recording))
+  return Part(path, offset + start, offset + end)
 
 
 def FileOf(name: str) -> str:
@@ -101,6 +113,13 @@ def Blocks(recording: Recording, rate: int, place: str = '') -> Iterator[np.ndar
 def Resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
   """Maps [T] float32 samples to those of the same sound at another rate."""
   return samples if rate == new_rate else _Library('soxr').resample(samples, rate, new_rate)
+
+
+def AsInt16(samples: np.ndarray, place: str) -> np.ndarray:
+  """Samples from -1 to 1 as they are stored. `place` is for the warning if they are clipped."""
+  if np.abs(samples).max(initial=0) > _LOUDEST:
+    data.Note('Recordings whose samples go far beyond -1 to 1, and are clipped', place, warn=True)
+  return np.clip(np.rint(samples * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
 
 
 def _Library(name: str) -> types.ModuleType:
@@ -180,7 +199,7 @@ def _OfSamples(samples: Samples, place: str) -> _Source:
     raise _Unreadable(samples, place, f'its shape is {shape}, not [time] or [time, channels]')
   if values.dtype.kind != 'f' and values.dtype != np.int16:
     raise _Unreadable(samples, place, f'it holds {values.dtype}, not floats from -1 to 1 or int16')
-  scale = np.float32(2**-15 if values.dtype == np.int16 else 1)
+  scale = np.float32(1 / FULL_SCALE if values.dtype == np.int16 else 1)
   blocks = (
     values[start : start + _BLOCK_FRAMES].astype(np.float32) * scale
     for start in range(0, len(values), _BLOCK_FRAMES)

@@ -1,7 +1,7 @@
 """Recordings and their transcripts as batches."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -11,12 +11,8 @@ from zoo.core.config import checks
 from zoo.core.data import tokenizer as tokenizer_lib
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.asr import audio, corpora, scoring
+from zoo.tasks.asr import audio, corpora, scoring, windows
 
-FULL_SCALE = 2**15
-# Lossy formats overshoot a little. Beyond this, the samples are on another scale.
-_LOUDEST = 2.0
-_PAUSE_SECONDS = 0.2
 _NO_SAMPLES = np.zeros(0, np.int16)
 
 
@@ -25,6 +21,9 @@ class SpeechCodec(data.Codec):
 
   A batch has float32 [B, samples] `waveforms` from -1 to 1 and their [B] `lengths`, and where there
   are transcripts `tgt.{ids,labels,paddings}` and the `reference` texts.
+
+  A recording to predict gives an example for each window of up to `max_seconds`. That is read only
+  when its batch is made, so memory does not grow with the length.
   """
 
   TARGET_FIELDS = ('labels',)
@@ -97,7 +96,7 @@ class SpeechCodec(data.Codec):
     self, records: Sequence[data.Record], purpose: data.Purpose
   ) -> list[list[data.Example] | data.Dropped]:
     if purpose is data.Purpose.PREDICT:
-      return [[{'samples': piece} for piece in self._Pieces(record)] for record in records]
+      return [self._Windows(record) for record in records]
     recordings = [audio.OfRecord(record, has_text=True) for record in records]
     transcripts = self.tokenizer.Encode([self._Transcript(record) for record in records])
     rows = zip(records, recordings, transcripts, strict=True)
@@ -107,10 +106,8 @@ class SpeechCodec(data.Codec):
     p = self.params
     # One speed for the whole batch keeps its rows about equally long.
     speed = 1.0 if rng is None else float(rng.choice(p.speeds))
-    waveforms = [
-      audio.Resample(each['samples'] / np.float32(FULL_SCALE), p.sample_rate * speed, p.sample_rate)
-      for each in examples
-    ]
+    floats = (self._Samples(each) / np.float32(audio.FULL_SCALE) for each in examples)
+    waveforms = [audio.Resample(each, p.sample_rate * speed, p.sample_rate) for each in floats]
     batch = NestedMap(
       waveforms=schema.Stack(waveforms, self.BatchSchema()['waveforms']),
       lengths=np.array([len(each) for each in waveforms], np.int32),
@@ -149,7 +146,7 @@ class SpeechCodec(data.Codec):
       if audio.Seconds(recording, record.place) > most:
         fault = f'longer than {most:g} seconds'
       else:
-        samples = AsInt16(audio.Read(recording, self.params.sample_rate, record.place), place)
+        samples = audio.AsInt16(audio.Read(recording, self.params.sample_rate, record.place), place)
         fault = self._Fault(samples, labels, is_training)
     except audio.UnreadableError as error:
       fault, place = 'unreadable', str(error)
@@ -174,30 +171,26 @@ class SpeechCodec(data.Codec):
     repeats = sum(a == b for a, b in itertools.pairwise(labels))
     return 'too short for their transcript' if len(labels) + repeats > frames else ''
 
-  def _Pieces(self, record: data.Record) -> Iterator[np.ndarray]:
-    """A recording to predict, cut at its quietest moments into pieces of `max_seconds` at most."""
-    p, rest = self.params, _NO_SAMPLES
-    most, pause = round(p.max_seconds * p.sample_rate), round(_PAUSE_SECONDS * p.sample_rate)
-    for block in audio.Blocks(audio.OfRecord(record, has_text=False), p.sample_rate, record.place):
-      rest = np.concatenate([rest, AsInt16(block, record.place)])
-      while len(rest) > most:
-        sums = np.cumsum(np.square(rest[most // 2 : most], dtype=np.float64))
-        cut = most // 2 + pause // 2 + int(np.argmin(sums[pause:] - sums[:-pause]))
-        yield rest[:cut]
-        rest = rest[cut:]
-    if not len(rest):
+  def _Windows(self, record: data.Record) -> list[data.Example]:
+    p, recording = self.params, audio.OfRecord(record, has_text=False)
+    examples: list[data.Example] = []
+    for window in windows.Cut(recording, p.sample_rate, p.max_seconds, record.place):
+      # Batching needs only the length of the samples, and this array takes no memory.
+      blank = np.broadcast_to(np.int16(0), round((window.end - window.start) * p.sample_rate))
+      examples.append({'window': window, 'samples': blank})
+    if not examples:
       data.Note('Recordings that are empty', record.place, warn=True)
-    yield rest
+    return examples
+
+  def _Samples(self, example: data.Example) -> np.ndarray:
+    if 'window' not in example:
+      return example['samples']
+    p, window = self.params, example['window']
+    samples = audio.AsInt16(audio.Read(window.part, p.sample_rate, window.place), window.place)
+    return samples[: round(p.max_seconds * p.sample_rate)]  # Resampling may round the length up.
 
   def ParseLine(self, line: str, purpose: data.Purpose) -> tuple[str, ...]:
     """A line is the name of a recording."""
     if purpose is not data.Purpose.PREDICT:
       raise errors.NotSupportedError('A recognizer cannot score given transcripts.')
     return (line.strip(),)
-
-
-def AsInt16(samples: np.ndarray, place: str) -> np.ndarray:
-  """Samples from -1 to 1 as they are stored. `place` is for the warning if they are clipped."""
-  if np.abs(samples).max(initial=0) > _LOUDEST:
-    data.Note('Recordings whose samples go far beyond -1 to 1, and are clipped', place, warn=True)
-  return np.clip(np.rint(samples * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1).astype(np.int16)

@@ -23,7 +23,7 @@ from zoo.core.codec_task import readout
 from zoo.core.graph import step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import graph_tokenizers, signatures
-from zoo.tasks.asr import batching, codec, ctc, encoder, frontend, scoring
+from zoo.tasks.asr import audio, batching, codec, ctc, encoder, frontend, scoring
 
 
 @attrs.frozen
@@ -82,7 +82,7 @@ class CtcRecognizer(codec_task.CodecTask):
   ) -> tuple[tf.Tensor, tf.Tensor]:
     """Maps [B, samples] waveforms and [B] lengths to [B, T, F] features and [B, T] paddings."""
     lacking = tf.maximum(self.frontend.frame_size - tf.shape(waveforms)[1], 0)
-    samples = tf.pad(waveforms * codec.FULL_SCALE, [[0, 0], [0, lacking]])
+    samples = tf.pad(waveforms * audio.FULL_SCALE, [[0, 0], [0, lacking]])
     is_real = tf.sequence_mask(lengths, tf.shape(samples)[1])
     mel = self.frontend.FProp(
       theta.frontend, NestedMap(src_inputs=samples, paddings=tf.cast(~is_real, tf.float32))

@@ -8,7 +8,7 @@ import tensorflow as tf
 from zoo.core import errors
 from zoo.core.graph import step_context
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.asr import audio, codec, encoder, model
+from zoo.tasks.asr import audio, encoder, model
 
 _PLACE = 'The stream'
 
@@ -40,7 +40,7 @@ class Transcriber:
     blank = before = self._task.codec.tokenizer.vocab_size
     state, ids = self._start, list[int]()
     for window in self._Windows(blocks):
-      waveform = np.pad(window, [0, self._width - len(window)]) / np.float32(codec.FULL_SCALE)
+      waveform = np.pad(window, [0, self._width - len(window)]) / np.float32(audio.FULL_SCALE)
       classes, state = self._step(waveform, tf.constant(len(window)), state)
       known = len(ids)
       for best in classes.numpy().tolist():
@@ -55,7 +55,7 @@ class Transcriber:
     rate, rest = self._task.params.codec.sample_rate, np.zeros(0, np.int16)
     for block in blocks:
       samples = audio.Read(audio.Samples(np.asarray(block), rate), rate, _PLACE)
-      rest = np.concatenate([rest, codec.AsInt16(samples, _PLACE)])
+      rest = np.concatenate([rest, audio.AsInt16(samples, _PLACE)])
       while len(rest) >= self._width:
         yield rest[: self._width]
         rest = rest[self._hop :]

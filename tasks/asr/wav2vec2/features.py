@@ -9,7 +9,6 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, weights
 from zoo.core.graph.paddings import LengthsFromPaddings, PaddingsFromLengths
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.asr import codec
 from zoo.tasks.asr.hub.convolution import Conv1D
 
 _EPSILON = 1e-5
@@ -34,7 +33,7 @@ class WaveformFrontend(base_layer.BaseLayer):
 
   def FProp(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
     """Maps [B, T] `src_inputs` on the scale of int16 to [B, T, 1, 1], with the same `paddings`."""
-    samples = input_batch.src_inputs[:, :, None, None] / codec.FULL_SCALE
+    samples = input_batch.src_inputs[:, :, None, None] / audio.FULL_SCALE
     return NestedMap(src_inputs=samples, paddings=input_batch.paddings)
 
 

@@ -8,7 +8,7 @@ import attrs
 from zoo.core import hyperparams, layers, optimizer
 from zoo.core.graph.weights import WeightInit
 from zoo.core.training import options
-from zoo.tasks.asr.hub.codec import WindowCodec
+from zoo.tasks.asr.codec import SpeechCodec
 from zoo.tasks.asr.model import CtcRecognizer
 from zoo.tasks.asr.wav2vec2.encoder import Wav2Vec2Encoder
 from zoo.tasks.asr.wav2vec2.features import WaveformFrontend
@@ -111,7 +111,7 @@ def Wav2Vec2(shape: Shape) -> hyperparams.Params:
   p = CtcRecognizer.Params().Set(
     name='wav2vec2',
     params_init=WeightInit.Gaussian(0.02),
-    codec=WindowCodec.Params().Set(tokenizer=CtcCharacters.Params()),
+    codec=SpeechCodec.Params().Set(tokenizer=CtcCharacters.Params()),
     frontend=WaveformFrontend.Params(),
     encoder=Wav2Vec2Encoder.Params(),
   )

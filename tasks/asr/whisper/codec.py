@@ -7,16 +7,20 @@ import numpy as np
 
 from zoo.core import data, hyperparams
 from zoo.core.config import checks
+from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.asr.hub.codec import WindowCodec
+from zoo.tasks.asr.codec import SpeechCodec
 from zoo.tasks.asr.whisper.tokenizer import WhisperTokenizer
 
 # The start, the language, the task and the token that turns timestamps off.
 _LONGEST_PROMPT = 4
 
 
-class WhisperCodec(WindowCodec):
-  """Every window costs the encoder the same, so only the transcripts' lengths decide batching."""
+class WhisperCodec(SpeechCodec):
+  """Every window costs the encoder the same, so only the transcripts' lengths decide batching.
+
+  A batch also has the [B, 2] `span` of each row within its recording, in seconds.
+  """
 
   _EVAL_ALLOWANCE = 1
 
@@ -40,14 +44,23 @@ class WhisperCodec(WindowCodec):
   def _most_labels(self) -> int:
     return self.params.max_tokens - _LONGEST_PROMPT
 
+  def BatchSchema(self) -> schema.Schema:
+    return {**super().BatchSchema(), 'span': data.Field(np.float64, [2])}
+
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     """Cuts to the window what is played slower, and to the decoder what evaluation cannot drop."""
     p, batch = self.params, super().Collate(examples, rng)
+    batch.span = np.array([self._Span(each) for each in examples], np.float64)
     most = round(p.max_seconds * p.sample_rate)
     batch.waveforms, batch.lengths = batch.waveforms[:, :most], np.minimum(batch.lengths, most)
     if 'tgt' in batch:
       batch.tgt = batch.tgt.Transform(lambda x: x[:, : self._most_labels + 1])
     return batch
+
+  def _Span(self, example: data.Example) -> tuple[float, float]:
+    if 'window' in example:
+      return example['window'].start, example['window'].end
+    return 0, len(example['samples']) / self.params.sample_rate
 
   def _Fault(self, samples: np.ndarray, labels: list[int], is_training: bool) -> str:
     if is_training and len(labels) > self._most_labels:

@@ -101,10 +101,10 @@ def test_a_long_recording_is_cut_at_its_pauses(causal):
   [examples] = predictor.task.codec.Encode(
     [data.Record((samples, tones.RATE))], data.Purpose.PREDICT
   )
-  pieces = [each['samples'] for each in examples]
-  np.testing.assert_allclose(np.concatenate(pieces) / 2**15, samples, atol=1e-4)
+  pieces = [predictor.task.codec.Collate([each], None).waveforms[0] for each in examples]
+  np.testing.assert_allclose(np.concatenate(pieces), samples, atol=1e-4)
   assert len(pieces) > 3 and max(map(len, pieces)) <= 1.5 * tones.RATE
-  assert max(np.abs(piece[:800]).max() for piece in pieces) < 0.02 * 2**15
+  assert max(np.abs(piece[:800]).max() for piece in pieces) < 0.02
   texts = predictor([(piece, tones.RATE) for piece in pieces])
   assert predictor([(samples, tones.RATE)]) == [' '.join(texts)]
 

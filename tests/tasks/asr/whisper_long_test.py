@@ -12,8 +12,7 @@ from tests.tasks.asr import hub_sources as sources
 from zoo import pretrained
 from zoo.core import data
 from zoo.core.nested_map import NestedMap
-from zoo.tasks.asr import audio
-from zoo.tasks.asr.hub import windows
+from zoo.tasks.asr import audio, windows
 from zoo.tasks.asr.whisper import passes, subtitles
 from zoo.tasks.asr.whisper.readout import WhisperReadout
 from zoo.tasks.asr.whisper.subtitles import Segment

@@ -1,12 +1,11 @@
 """Cutting a recording of any length, at its pauses, into windows that a model can take."""
 
 import itertools
-import os
 from typing import NamedTuple
 
 import numpy as np
 
-from zoo.tasks.asr import audio, codec
+from zoo.tasks.asr import audio
 
 _FRAMES_A_SECOND = 50
 _PAUSE_FRAMES = 15  # Longer than the silence within a word.
@@ -35,7 +34,7 @@ def Cut(recording: audio.Recording, rate: int, max_seconds: float, place: str) -
     recording = audio.Samples(audio.Read(recording, rate, place), rate)
   cuts = [frame / _FRAMES_A_SECOND for frame in _Pauses(energies, max_seconds)]
   return [
-    Window(_Part(recording, start, end), place, start, end)
+    Window(audio.PartOf(recording, start, end), place, start, end)
     for start, end in itertools.pairwise([0.0, *cuts, seconds])
   ]
 
@@ -46,7 +45,7 @@ def _Energies(recording: audio.Recording, rate: int, place: str) -> tuple[np.nda
   energies, rest = [np.zeros(0)], np.zeros(0, np.int16)
   for block in audio.Blocks(recording, rate, place):
     count += len(block)
-    joined = np.concatenate([rest, codec.AsInt16(block, place)])
+    joined = np.concatenate([rest, audio.AsInt16(block, place)])
     whole, rest = np.split(joined, [len(joined) // size * size])
     energies.append(whole.reshape(-1, size).var(axis=1))
   if len(rest):
@@ -68,13 +67,3 @@ def _Pauses(energies: np.ndarray, max_seconds: float) -> list[int]:
     start = last - int(loudness[first : last + 1][::-1].argmin())  # The latest of equals.
     cuts.append(start)
   return cuts
-
-
-def _Part(
-  recording: audio.Samples | str | os.PathLike[str], start: float, end: float
-) -> audio.Recording:
-  if isinstance(recording, audio.Samples):
-    values, rate = recording
-    return audio.Samples(values[round(start * rate) : round(end * rate)], rate)
-  path, offset, _ = audio._Parsed(os.fspath(recording))
-  return audio.Part(path, offset + start, offset + end)
