@@ -9,6 +9,7 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, weights
 from zoo.core.graph.paddings import LengthsFromPaddings, PaddingsFromLengths
 from zoo.core.nested_map import NestedMap
+from zoo.tasks.asr import audio
 from zoo.tasks.asr.hub.convolution import Conv1D
 
 _EPSILON = 1e-5
