@@ -36,6 +36,8 @@ def Records(inputs: Iterable[npt.ArrayLike | messages.Chat], codec: Codec) -> li
     if codec._is_chat and messages.IsChat(item):
       records.append(Record(messages.Parse(item, f'{place},'), 'The input', number))
       continue
+    if codec._is_chat and isinstance(item, Mapping):
+      raise errors.BadValueError(f'{place}, is one message. Put each chat in a list: [messages].')
     is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
     fields = item if is_row or isinstance(item, list | tuple) else [item]
     checked = (_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]

@@ -18,6 +18,7 @@ _EMBEDDINGS = re.compile(r'\b(embed_tokens|wte|shared|word_embeddings)\.weight$'
 
 _IMPLEMENTED: dict[str, list[Json]] = {
   'peft_type': ['LORA'],
+  'use_dora': [False],
   # The other ways to start an adapter, such as PiSSA, also change the base's weights.
   'init_lora_weights': [True, False, 'gaussian', 'eva', 'orthogonal'],
 }

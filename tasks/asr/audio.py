@@ -176,7 +176,7 @@ def _Opened(recording: Recording, place: str) -> Iterator[_Source]:
     raise _Unreadable(recording, place, str(error.strerror).lower()) from None
   except library.LibsndfileError as error:
     cause = error.error_string.rstrip('.') or 'it is damaged'
-    advice = 'It must be a whole WAV, FLAC, MP3 or Ogg file'
+    advice = 'If it is audio of another kind, convert it to WAV, FLAC, MP3 or Ogg'
     raise _Unreadable(recording, place, f'{cause}. {advice}') from None
 
 

@@ -39,6 +39,13 @@ class _Recordings(data.Corpus):
           digest.update(repr((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
     return [digest.hexdigest(), *(f'{what}: {tally.count}' for what, tally in noted.items())]
 
+  def _Present(self, location: data.Location) -> list[pathlib.Path] | None:
+    """The lists, and the folders of the recordings that they name."""
+    folders = set[pathlib.Path]()
+    with notes.Collecting({}), contextlib.suppress(errors.UserError):  # Reading reports those.
+      folders.update(pathlib.Path(x.fields[0]).parent for x in self._Read(location))
+    return [*(super()._Present(location) or []), *sorted(folders)]
+
   def _WithoutPlace(self, record: data.Record, location: data.Location) -> data.Record:
     folder = f'{pathlib.Path(location.data_dir).absolute()}{os.sep}'
     return record._replace(fields=(record.fields[0].removeprefix(folder), *record.fields[1:]))

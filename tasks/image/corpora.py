@@ -64,6 +64,9 @@ class Folders(data.Corpus):
     )
     return [found or p.folder]
 
+  def _Advice(self, location: data.Location) -> str:
+    return f'{super()._Advice(location)} Each class needs a folder, as in train/cat/1.jpg.'
+
   def _OnFiles(self, names: list[str]) -> hyperparams.Params:
     return self.params.Copy().Set(folder=names)
 

@@ -118,6 +118,7 @@ def test_check_data_names_and_counts_each_faulty_recording(tmp_path, run_trainer
   printed = run_trainer(
     '--model=asr.manifest.ConformerTiny', f'--data_dir={tmp_path}', '--mode=check_data'
   )
+  assert 'Not read' not in printed.err
   lines = (printed.out + printed.err).splitlines()
   for fault, count, name in [
     ('unreadable', 2, 'broken'),
