@@ -68,6 +68,8 @@ def test_it_trains_decodes_and_reloads_at_a_small_size(key):
         for name, value in SMALL.items():
           if getattr(node, name, None):
             setattr(node, name, value)
+        if 'subsampling_channels' in node:
+          node.Set(subsampling_channels=[2, 2]).layer_tpl.input_dim = SMALL['mdl_dim']
       return p
 
     def GetAllDatasetParams(self):
