@@ -4,7 +4,7 @@ from zoo import model_registry
 from zoo.core import data, hyperparams
 from zoo.core.nn import lora
 from zoo.lm import text
-from zoo.tasks.lm import corpus, importer, preference, recipes
+from zoo.tasks.lm import importer, preference, recipes
 
 
 class _Pretrained(text.LlamaTiny):
@@ -45,7 +45,7 @@ class SmolLm2(_Pretrained, text.LlamaSmall):
   VOCAB_SIZE = 49152
 
   def _Corpus(self, split: str) -> hyperparams.Params:
-    return corpus.Chats.Params()
+    return self._Pairs()
 
 
 @model_registry.RegisterSingleTaskModel

@@ -21,6 +21,8 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
   LEARNING_RATE = 3e-3
   WARMUP_STEPS = 50
   LIMIT: dict[str, float] = {'max_epochs': 10}
+  _READS_CHATS = True
+  _UNTIL_VERSION = {1: {'_READS_CHATS': False}}
 
   def Train(self) -> hyperparams.Params:
     return self._Input(packing.PackedInput.Params(), 'train')
@@ -60,6 +62,11 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
     p.batching.batch_size = self.BATCH_TOKENS
     return p.Set(corpus=self._Corpus(split), split=split, holdout_fraction=0.1)
 
+  def _Pairs(self) -> hyperparams.Params:
+    if self._READS_CHATS:
+      return corpus.Chats.Params()
+    return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
+
 
 @model_registry.RegisterSingleTaskModel
 class CharSmall(LlamaTiny):
@@ -80,7 +87,7 @@ class PairsTiny(LlamaTiny):
     return p
 
   def _Corpus(self, split: str) -> hyperparams.Params:
-    return corpus.Chats.Params()
+    return self._Pairs()
 
 
 @model_registry.RegisterSingleTaskModel
