@@ -15,6 +15,7 @@ _GROUPS = {
   'Predicting and evaluating': 'weights input_format probabilities engine',
   'Generating text': 'beam_size length_penalty temperature top_k top_p n_best max_new_tokens stop '
   'reverse',
+  'Recognizing speech': 'language translate timestamps',
   'Sweeping and comparing': 'sweep seeds metrics plot',
   'Averaging and exporting': 'last best format quantization',
   'Devices': 'devices run_locally worker_gpus',
