@@ -11,9 +11,9 @@ import tensorflow as tf
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
 from zoo.core.errors import lingvo_hooks
-from zoo.core.graph import accumulators, noise, step_context, structures, weights
+from zoo.core.graph import accumulators, layer_tree, noise, step_context, structures, weights
 from zoo.core.nested_map import NestedMap
-from zoo.core.system import lingvo_names
+from zoo.core.system import html_tree, lingvo_names
 
 __all__ = ['BaseLayer', 'Descendants', 'IsLayerParams', 'Outline', 'ThetaPath']
 __getattr__ = lingvo_names.Others(__name__)
@@ -300,6 +300,9 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     if member := lingvo_names.Find('layer_members', name):
       return member.__get__(self)  # type: ignore[attr-defined]
     raise AttributeError(f'{name} is not a sub-layer or an attribute of {type(self).__name__}.')
+
+  def _repr_html_(self) -> str:
+    return html_tree.Html(layer_tree.Of(self, self.path))
 
   def _CastToFPropDtype(self, value: _Nest) -> _Nest:
     """Casts the floating-point tensors in `value` to the type in which this layer computes."""

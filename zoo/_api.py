@@ -4,6 +4,8 @@ import os
 import pathlib
 from collections.abc import Sequence
 
+import attrs
+
 from zoo import _built_in, _options, _runs, pretrained
 from zoo.core import base_model, data, errors
 from zoo.core.config import overrides as overrides_lib
@@ -11,6 +13,7 @@ from zoo.core.runners import file_scores, loop
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
+from zoo.core.runners.studies import report
 from zoo.core.system import progress
 from zoo.core.training import cluster
 
@@ -31,11 +34,12 @@ def Train(
     data_dir: Where the model's files are.
 
   Returns:
-    The `logdir`, the last `step` and the last Dev `scores`.
+    The `logdir`, the last `step` and the last Dev `scores`. A notebook also shows the curves.
   """
   run = _runs.Find(model, logdir, overrides_lib.Parse(overrides), data_dir, to_train=True)
   with progress.ShowMessages():
-    return loop.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
+    result = loop.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
+  return report.Result(**attrs.asdict(result, recurse=False))
 
 
 def Evaluate(

@@ -3,7 +3,8 @@
 import itertools
 from typing import Any
 
-from zoo.core.config import tree
+from zoo.core.config import literals, tree
+from zoo.core.system.html_tree import Node
 
 _ABSENT = object()
 
@@ -16,6 +17,18 @@ def Pretty(value: Any, indent: str = '') -> str:
   if isinstance(value, list) and any(isinstance(item, tree.Tree) for item in value):
     return f'[{", ".join(Pretty(item, indent) for item in value)}]'
   return f'"{value}"' if isinstance(value, str) else str(value)
+
+
+def AsNode(name: str, value: object, description: str = '') -> Node:
+  """For a notebook. Params are in the order of their `Define`s, with values as overrides."""
+  if isinstance(value, tree.Tree):
+    entries = dict(tree.Entries(value))
+    cls = entries.pop('cls').value if 'cls' in entries else None
+    below = [AsNode(key, each.value, each.description) for key, each in entries.items()]
+    return Node(name, getattr(cls, '__name__', ''), description, below)
+  if any(tree.Subtrees(value)):
+    return Node(name, '', description, [AsNode(*each) for each in tree.Children('', value) or ()])
+  return Node(name, 'None' if value is None else literals.Format(value), description)
 
 
 def Diff(mine: tree.Tree, theirs: tree.Tree, indent: str = '') -> str:

@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from zoo.core import errors
 from zoo.core.config import display, dormant, text, tree
+from zoo.core.system import html_tree
 
 _T = TypeVar('_T')
 _P = TypeVar('_P', bound='Params')
@@ -61,6 +62,9 @@ class Params(tree.Tree):
 
   def __repr__(self) -> str:
     return f'<Params of {self.cls.__name__}>' if getattr(self, 'cls', None) else '<Params>'
+
+  def _repr_html_(self) -> str:
+    return html_tree.Html(display.AsNode('Params', self))
 
 
 class InstantiableParams(Params, Generic[_T]):

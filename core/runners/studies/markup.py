@@ -1,10 +1,9 @@
 """The parts of a report as HTML. Each function escapes the text that it is given."""
 
-import html
 import math
 from collections.abc import Mapping, Sequence
 
-from zoo.core import errors
+from zoo.core.system.html_tree import Escaped
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -31,10 +30,6 @@ _MOST_POINTS, _MOST_DOTS = 500, 40
 _LONGEST_LABEL = 32
 
 
-def _Escaped(text: str) -> str:
-  return html.escape(errors.Printable(text))
-
-
 def Document(title: str, parts: Sequence[str]) -> str:
   """A page that runs nothing and loads nothing. `parts` are HTML."""
   return '\n'.join(
@@ -53,7 +48,7 @@ def Document(title: str, parts: Sequence[str]) -> str:
 
 
 def Tag(name: str, text: str) -> str:
-  return f'<{name}>{_Escaped(text)}</{name}>'
+  return f'<{name}>{Escaped(text)}</{name}>'
 
 
 def Table(header: Sequence[str], rows: Sequence[Sequence[str | float]]) -> str:
@@ -63,7 +58,7 @@ def Table(header: Sequence[str], rows: Sequence[Sequence[str | float]]) -> str:
   def Row(tag: str, cells: Sequence[str | float]) -> str:
     starts = (f'<{tag} class="number">' if each else f'<{tag}>' for each in is_number)
     pairs = zip(starts, map(_Text, cells), strict=True)
-    return f'<tr>{"".join(f"{start}{_Escaped(text)}</{tag}>" for start, text in pairs)}</tr>\n'
+    return f'<tr>{"".join(f"{start}{Escaped(text)}</{tag}>" for start, text in pairs)}</tr>\n'
 
   body = ''.join(Row('td', row) for row in rows)
   return f'<div class="scroll"><table class="list">{Row("th", header)}{body}</table></div>'
@@ -80,7 +75,7 @@ def Matrix(rows: Sequence[str], columns: Sequence[str], values: Sequence[Sequenc
 
   def Label(text: str) -> str:
     short = text if len(text) <= _LONGEST_LABEL else f'{text[: _LONGEST_LABEL - 1]}…'
-    return f'<th title="{_Escaped(text)}"><span>{_Escaped(short)}</span></th>'
+    return f'<th title="{Escaped(text)}"><span>{Escaped(short)}</span></th>'
 
   def Cell(value: float, total: float, is_diagonal: bool) -> str:
     share = value / total if total > 0 else 0.0
@@ -110,7 +105,7 @@ def Chart(title: str, curve: Mapping[int, float]) -> str:
   def Y(value: float) -> float:
     return round(bottom - (value - values[0]) / (values[-1] - values[0]) * (bottom - _TOP), 1)
 
-  parts = [f'<text x="{_LEFT}" y="15" font-size="13" font-weight="600">{_Escaped(title)}</text>']
+  parts = [f'<text x="{_LEFT}" y="15" font-size="13" font-weight="600">{Escaped(title)}</text>']
   for value in values:
     parts.append(f'<path d="M{_LEFT} {Y(value)}H{right}" stroke="#e1e6ec"/>')
     parts.append(f'<text x="{_LEFT - 6}" y="{Y(value) + 4}" text-anchor="end">{value:.6g}</text>')
@@ -122,7 +117,7 @@ def Chart(title: str, curve: Mapping[int, float]) -> str:
   if len(points) <= _MOST_DOTS:
     parts += [f'<circle cx="{X(x)}" cy="{Y(y)}" r="3" fill="#1f60b0"/>' for x, y in points]
   size = f'width="{_WIDTH}" height="{_HEIGHT}"'
-  return f'<svg {size} role="img" aria-label="{_Escaped(title)}">{"".join(parts)}</svg>'
+  return f'<svg {size} role="img" aria-label="{Escaped(title)}">{"".join(parts)}</svg>'
 
 
 def _Ticks(low: float, high: float) -> list[float]:

@@ -3,20 +3,38 @@
 import collections
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from zoo.core import errors
-from zoo.core.runners import error_summary
+from zoo.core.runners import error_summary, loop
 from zoo.core.runners.error_summary import NO_CLASS
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.studies import curves, markup
 from zoo.core.runners.studies.comparison import COUNTS
-from zoo.core.system import spreadsheet
+from zoo.core.system import html_tree, spreadsheet
 
 _Rows = list[list[str]]
 _MATRIX_CLASSES, _LISTED_CLASSES, _CONFUSIONS, _EXAMPLES = 24, 500, 10, 25
 _LONGEST_TEXT, _MOST_TOKENS = 600, 80
 _OTHERS = '(other classes)'
+
+
+class Result(loop.Result):
+  """How a run ended. A notebook shows its scores, its curves and its samples."""
+
+  def _repr_html_(self) -> str:
+    scores = [[name, x] for name, x in sorted(self.scores.items()) if not name.startswith(COUNTS)]
+    parts = [markup.Tag('p', f'{self.logdir}, at step {self.step:,}')]
+    if scores:
+      parts.append(markup.Table(['Dev', 'score'], scores))  # type: ignore[arg-type]
+    if self.not_finite:
+      parts.append(markup.Tag('p', f'NaN or infinite: {", ".join(self.not_finite)}'))
+    charts = ''.join(_Charts(Logdir(self.logdir), self.scores))
+    # The charts are drawn for a white page, and a notebook's may be dark.
+    parts.append(f'<div style="background:#fff">{charts}</div>')
+    if self.samples:
+      parts.append(markup.Table(['input', 'output'], [row[:2] for row in self.samples]))
+    return html_tree.Verbatim(''.join(parts))
 
 
 def Page(logdir: Logdir) -> str:
@@ -50,13 +68,17 @@ def _Scores(logdir: Logdir, steps: dict[str, int]) -> Iterator[str]:
 
 
 def _Curves(logdir: Logdir, last_step: int | None) -> Iterator[str]:
+  if charts := _Charts(logdir, [] if last_step is None else logdir.ReadScores('dev', last_step)):
+    yield from (markup.Tag('h2', 'Curves'), *charts)
+
+
+def _Charts(logdir: Logdir, metrics: Iterable[str]) -> list[str]:
   found = {'Train loss': curves.TrainingLoss(logdir)}
-  for name in [] if last_step is None else logdir.ReadScores('dev', last_step):
+  for name in metrics:
     curve = curves.DevScores(logdir, name)
     if not name.startswith(COUNTS) and any(curve.values()):
       found[f'Dev {name}'] = curve
-  if charts := [markup.Chart(title, curve) for title, curve in found.items() if curve]:
-    yield from (markup.Tag('h2', 'Curves'), *charts)
+  return [markup.Chart(title, curve) for title, curve in found.items() if curve]
 
 
 def _Errors(logdir: Logdir, dataset: str, step: int) -> Iterator[str]:
