@@ -17,6 +17,9 @@ nav:
       - sweeps.md
       - scaling.md
       - export.md
+      - serving.md
+      - keras.md
+      - notebooks.md
       - speed.md
   - Models:
       - catalog.md

@@ -78,6 +78,12 @@ def test_optuna_drives_the_python_call(run_examples):
   assert len({trial.value for trial in example.study.trials}) == 3
 
 
+@pytest.mark.slow
+def test_a_pretrained_encoder_trains_in_keras_and_loads_again(run_examples):
+  _, loaded = run_examples('keras')
+  assert loaded.probabilities.argmax() == 0
+
+
 def test_every_command_names_real_flags_and_models():
   commands = [x for page in [ROOT / 'README.md', *DOCS.glob('*.md')] for x in _Commands(page)]
   assert len(commands) > 20

@@ -1,9 +1,11 @@
 """A params tree as JSON data. Unlike Lingvo's text it keeps types, so it rebuilds the tree."""
 
 import enum
+import functools
 import inspect
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from zoo.core.config import symbols, tree
 from zoo.core.config.params import Configurable, Params
 from zoo.core.system import deferred
 from zoo.core.system.json_value import Json
+
+_Resolver = Callable[[str], Any]
+_IMPORTING = functools.partial(symbols.Resolve, may_import=True)
 
 
 def ToJson(value: Any) -> Json:
@@ -40,13 +45,14 @@ def ToJson(value: Any) -> Json:
   return {'opaque': type(value).__name__}
 
 
-def FromJson(data: Json, place: str = 'params.json') -> Any:
+def FromJson(data: Json, place: str = 'params.json', resolve: _Resolver = _IMPORTING) -> Any:
   """The inverse of `ToJson`. It imports the modules that the data names, and calls only `Params`.
 
-  A param that the data does not mention keeps its default.
+  A param that the data does not mention keeps its default. `resolve` finds the class or the
+  function of a name, and may be stricter.
   """
   try:
-    return _Decode(data, None, tree.Origin(place))
+    return _Decode(data, None, tree.Origin(place), resolve)
   except errors.UserError:
     raise
   except (TypeError, ValueError, KeyError, AttributeError, RecursionError) as error:
@@ -61,32 +67,34 @@ def Survives(params: tree.Tree) -> bool:
     return False
 
 
-def _Decode(data: Any, default: Any, origin: tree.Origin) -> Any:
+def _Decode(data: Any, default: Any, origin: tree.Origin, resolve: _Resolver) -> Any:
   match data:
     case list():
-      return [_Decode(item, None, origin) for item in data]
+      return [_Decode(item, None, origin, resolve) for item in data]
     case {'params': dict(fields)}:
-      return _DecodeParams(fields, default, origin)
+      return _DecodeParams(fields, default, origin, resolve)
     case {'tuple': list(items)}:
-      return tuple(_Decode(items, None, origin))
+      return tuple(_Decode(items, None, origin, resolve))
     case {'dict': list(pairs)}:
-      return dict(_Decode(pairs, None, origin))
+      return dict(_Decode(pairs, None, origin, resolve))
     case {'float': str(text)}:
       return float(text)
     case {'dtype': str(name)}:
       return deferred.AsDType(name)
     case {'symbol': str(name)}:
-      return symbols.Resolve(name, may_import=True)
+      return resolve(name)
     case {'enum': [str(name), str(member)]}:
-      return symbols.Resolve(name, may_import=True).__members__[member]
+      return resolve(name).__members__[member]
     case dict():
       raise errors.BadValueError(f'{origin} holds a value that cannot be rebuilt: {data!r:.200}')
   return data
 
 
-def _DecodeParams(fields: dict[str, Any], default: Any, origin: tree.Origin) -> tree.Tree:
+def _DecodeParams(
+  fields: dict[str, Any], default: Any, origin: tree.Origin, resolve: _Resolver
+) -> tree.Tree:
   if 'cls' in fields:
-    cls = _Decode(fields['cls'], None, origin)
+    cls = _Decode(fields['cls'], None, origin, resolve)
     if not (isinstance(cls, type) and issubclass(cls, Configurable)):
       raise errors.BadValueError(f'{origin} names {cls!r}, which is not a class with Params.')
     params: tree.Tree = cls.Params()
@@ -98,5 +106,5 @@ def _DecodeParams(fields: dict[str, Any], default: Any, origin: tree.Origin) -> 
       params.Define(name, None, '')
   for name, data in fields.items():
     entry = tree.RequireEntry(params, name, origin)
-    tree.Assign(params, name, _Decode(data, entry.value, origin), origin)
+    tree.Assign(params, name, _Decode(data, entry.value, origin, resolve), origin)
   return params

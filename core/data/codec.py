@@ -112,6 +112,10 @@ class Codec(hyperparams.Configurable):
     """The fields of one line of input to `predict` or `score`."""
     return (line,) if purpose is Purpose.PREDICT else tuple(line.split('\t'))
 
+  def _EncodeForLayers(self, records: Sequence[Record]) -> Sequence[list[Example] | Dropped]:
+    """As `Encode` to predict, but without what only the task's head asks of an input."""
+    return self.Encode(records, Purpose.PREDICT)
+
   @property
   def _is_chat(self) -> bool:
     """Whether an input may be a conversation: messages, or turns that alternate."""

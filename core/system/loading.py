@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from zoo.core.system import process, progress
 
-# TensorFlow imports this if it can. We never use Keras, and `tf.keras` imports it when needed.
+# TensorFlow imports this if it can. Only `KerasLayer` and `tf.keras` need it, and import it.
 _KERAS = 'keras.src.optimizers'
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Building a model makes millions, and few are garbage.
 

@@ -82,9 +82,7 @@ class BertCodec(data.Codec):
     for record, examples in zip(records, results, strict=True):
       if isinstance(examples, data.Dropped):
         continue
-      if any(each.get('truncated') == [1] for each in examples):
-        what = f'Records that were too long, and were cut (see task.codec.{self.LIMIT_PARAM})'
-        data.Note(what, record.place, warn=True)
+      self._NoteIfCut(record, examples)
       for i, example in enumerate(examples if purpose is not data.Purpose.TRAIN else ()):
         example |= {'window': [i], 'num_windows': [len(examples)], 'line': [record.line]}
         if purpose is data.Purpose.EVAL:
@@ -111,6 +109,11 @@ class BertCodec(data.Codec):
     self, record: data.Record, purpose: data.Purpose
   ) -> list[data.Example] | data.Dropped:
     """The examples of one record."""
+
+  def _NoteIfCut(self, record: data.Record, examples: Sequence[data.Example]) -> None:
+    if any(each.get('truncated') == [1] for each in examples):
+      what = f'Records that were too long, and were cut (see task.codec.{self.LIMIT_PARAM})'
+      data.Note(what, record.place, warn=True)
 
   def _Texts(self, record: data.Record) -> Iterable[str]:
     """What a tokenizer learns from."""

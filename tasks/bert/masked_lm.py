@@ -82,6 +82,15 @@ class MaskingCodec(codec.BertCodec):
   ) -> list[list[data.Example] | data.Dropped]:
     return [self._Examples(record, purpose) for record in records]
 
+  def _EncodeForLayers(self, records: Sequence[data.Record]) -> list[list[data.Example]]:
+    """A text or a pair, which needs no mask token."""
+    examples: list[data.Example] = []
+    for record in records:
+      names = ['text'] if len(record.fields) < 2 else ['first text', 'second text']
+      examples.append(self._Fitted(*codec.Fields(record, names)) | {'masked_positions': []})
+      self._NoteIfCut(record, examples[-1:])
+    return [[each] for each in examples]
+
   @classmethod
   def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
     return corpora.Paragraphs.Params()

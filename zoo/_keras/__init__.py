@@ -1,0 +1,1 @@
+"""Our layers inside Keras 3 models. Nothing else imports Keras."""
