@@ -11,6 +11,7 @@ from zoo.core.data.codec import Codec, Dropped, Example, Pad, Purpose
 from zoo.core.data.corpus import AlignedText, Corpus, Download, Location, OneLine, Record
 from zoo.core.data.labels import LabelSet
 from zoo.core.data.notes import Note
+from zoo.core.data.subword_sampling import SubwordSampler
 from zoo.core.data.tables import JsonLines, Table
 from zoo.core.data.tfds import Tfds
 from zoo.core.data.tokenizer import HuggingFaceTokenizer, SentencePiece, Tokenizer
@@ -48,6 +49,7 @@ __all__ = [
   'Purpose',
   'Record',
   'SentencePiece',
+  'SubwordSampler',
   'Table',
   'Tfds',
   'TfdsSubwords',

@@ -52,12 +52,24 @@ class Seq2SeqCodec(data.Codec):
     p.Define(
       'keep_white_space', False, 'Keeps runs of spaces, tabs and line ends, in outputs as well.'
     )
+    p.Define(
+      'subword_split_prob',
+      0.0,
+      'Subword sampling: in training, the chance that a token is split into two shorter ones.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'swap_sides', False, "Learns to write each pair's source from its target: the way back."
+    )
     p.num_sources = 1
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
+    if p.swap_sides and p.num_sources != 1:
+      raise errors.BadValueError('task.codec.swap_sides is for records with one source.')
+    self._sampler = functools.cache(data.SubwordSampler)
     self.source_tokenizer = self.target_tokenizer = self._CreateAsset('tokenizer', p.tokenizer)
     if p.target_tokenizer is not None:
       own = p.target_tokenizer.Copy().Set(assets_dir=p.tokenizer.assets_dir)
@@ -133,7 +145,7 @@ class Seq2SeqCodec(data.Codec):
       if self.params.cut_sources:
         example |= {name: self._Cut(example[name], record) for name in self._SourceFields()}
       if purpose is data.Purpose.TRAIN:
-        results.append([example] if all(texts) else data.Dropped('with an empty side'))
+        results.append(self._ForTraining(example, texts))
         continue
       self._RequireFit(example, record)
       if purpose is data.Purpose.EVAL:
@@ -143,7 +155,9 @@ class Seq2SeqCodec(data.Codec):
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
     padded = {
-      name: data.Pad([each[name] for each in examples], tokenizer.special.pad)
+      name: data.Pad(
+        [self._Sampled(x[name], tokenizer, rng) for x in examples], tokenizer.special.pad
+      )
       for name, tokenizer in self.TokenFields().items()
       if name in examples[0]
     }
@@ -173,6 +187,21 @@ class Seq2SeqCodec(data.Codec):
   def _Ids(self, tokenizer: data.Tokenizer, texts: Sequence[str]) -> list[list[int]]:
     first = self.FirstIds(tokenizer)
     return [[*first, *ids, tokenizer.special.eos] for ids in tokenizer.Encode(texts)]
+
+  def _ForTraining(
+    self, example: data.Example, texts: Sequence[str]
+  ) -> list[data.Example] | data.Dropped:
+    return [example] if all(texts) else data.Dropped('with an empty side')
+
+  def _Sampled(
+    self, ids: Sequence[int], tokenizer: data.Tokenizer, rng: np.random.Generator | None
+  ) -> Sequence[int]:
+    """In training, another way to split the text, unless that is too long for the model."""
+    p = self.params
+    if rng is None or not p.subword_split_prob:
+      return ids
+    sampled = self._sampler(tokenizer).Sample(ids, p.subword_split_prob, rng)
+    return sampled if len(sampled) <= p.max_tokens else ids
 
   def _Cut(self, ids: list[int], record: data.Record) -> list[int]:
     """At most `max_tokens` of the ids, of which the last is still EOS."""
@@ -213,6 +242,8 @@ class Seq2SeqCodec(data.Codec):
         'tabs separate them.'
       )
     texts = [self.Tidy(field) if field.strip() else '' for field in record.fields]
+    if self.params.swap_sides:
+      texts.reverse()
     if self.params.prefix and texts[0]:
       texts[0] = f'{self.params.prefix.strip()} {texts[0]}'
     return texts
