@@ -47,6 +47,7 @@ __all__ = [
   'StackRules',
   'Style',
   'TaskParams',
+  'WithTeacher',
 ]
 
 _ImporterClass = TypeVar('_ImporterClass', bound=type[Importer])
@@ -107,6 +108,40 @@ def Load(
   if eval_mode:
     base_layer._KeepInEvalMode(task)
   return task
+
+
+def WithTeacher(student: hyperparams.Params, source: str | os.PathLike[str]) -> hyperparams.Params:
+  """Has a task learn from a teacher's logits, and gives it the teacher's codec and vocabulary.
+
+  Args:
+    student: The params of a task of the teacher's kind. They are changed.
+    source: The teacher: a logdir, a name on the Hugging Face hub, or a checkpoint's folder.
+
+  Returns:
+    `student`, whose `distillation` has the `weight` and the `temperature`.
+  """
+  if Source(source).is_logdir:
+    run = _runs.Find(None, os.path.abspath(source), [], None, to_train=False)
+    chosen, teacher = run.ChooseCheckpoint(), run.experiment.task.Copy().Set(distillation=None)
+    place = chosen.prefix if chosen and teacher.eval.weights != 'newest' else run.logdir.path
+    frozen = Frozen.Params().Set(source=str(place))
+    codec = teacher.codec.Copy()
+    for asset in run.Outline().codec.assets:
+      name = asset.params.name
+      if name in codec and (kept := run.logdir.assets / (name + asset.SUFFIX)).exists():
+        codec.Get(name).path = str(kept)
+  else:
+    teacher, frozen = TaskParams(source), Frozen.Params()
+    codec = teacher.codec.Copy()
+  if student.codec.cls is not codec.cls:
+    raise errors.BadValueError(
+      f'The student reads with a {student.codec.cls.__name__}, but {source} with a '
+      f'{codec.cls.__name__}. To learn from logits, both must do the same job.'
+    )
+  if 'vocab_size' in student and 'vocab_size' in teacher:
+    student.vocab_size = teacher.vocab_size
+  distillation = codec_task.Distillation.Params().Set(teacher=frozen.Set(model=teacher))
+  return student.Set(codec=codec, distillation=distillation)
 
 
 def Describe(task: base_model.BaseTask) -> HubModel:

@@ -23,6 +23,9 @@ class ClassifyingTask(CodecTask):
     """The name of each column of `Decode`'s `probabilities`."""
     return self.codec.labels.names
 
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    return tf.ones_like(input_batch.labels)
+
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     logits = self.ComputePredictions(theta, input_batch).logits
     return token_metrics.LabelLogProbs(logits, input_batch.labels)

@@ -7,12 +7,15 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from zoo.core import base_input_generator, base_model, data, errors, hyperparams
+from zoo.core import base_input_generator, base_layer, base_model, data, errors, hyperparams
+from zoo.core.codec_task import loss_terms
 from zoo.core.codec_task.readout import Prediction, Readout
 from zoo.core.config import checks
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import graph_text, signatures
+
+_LOSS_TERMS = ('r_drop', 'distillation')
 
 
 class CodecTask(base_model.BaseTask):
@@ -26,6 +29,18 @@ class CodecTask(base_model.BaseTask):
       'pretrained',
       None,
       'An importer that supplies the shape, tokenizer and first weights.',
+      validator=checks.TEMPLATE,
+    )
+    p.Define(
+      'r_drop',
+      None,
+      'RDrop trains on two passes with different dropout, and makes them agree.',
+      validator=checks.TEMPLATE,
+    )
+    p.Define(
+      'distillation',
+      None,
+      "Distillation trains on a teacher's logits: see pretrained.WithTeacher.",
       validator=checks.TEMPLATE,
     )
     decode = hyperparams.Params()
@@ -45,6 +60,44 @@ class CodecTask(base_model.BaseTask):
     self.codec = p.codec.Instantiate()
     if p.input is not None:
       self.input.UseCodec(self.codec)
+    self._loss_terms = [name for name in _LOSS_TERMS if p.Get(name) is not None]
+    for name in self._loss_terms:
+      if base_layer.Overrides(self, CodecTask, 'FPropTower'):
+        raise errors.NotSupportedError(
+          f'task.{name} cannot apply to a {type(self).__name__}, which has its own FPropTower.'
+        )
+      self.CreateChild(name, p.Get(name))
+
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    """The [...] weights in the loss of the [..., C] `logits` that `ComputePredictions` gives.
+
+    A task that defines it declares that its loss is that of a softmax over C classes at each
+    position, and can then train with `r_drop` and `distillation`.
+    """
+    raise errors.NotSupportedError(
+      f'task.r_drop and task.distillation need LogitWeights, which {type(self).__name__} lacks.'
+    )
+
+  def FPropTower(
+    self, theta: NestedMap, input_batch: NestedMap
+  ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
+    predictions = self.ComputePredictions(theta, input_batch)
+    reported, per_example = self.ComputeLoss(theta, predictions, input_batch)
+    if self.do_eval or not self._loss_terms:
+      return reported, per_example
+
+    def Again() -> loss_terms.Pass:
+      again = self.ComputePredictions(theta, input_batch)
+      loss, _ = self.ComputeLoss(theta, again, input_batch)[0]['loss']
+      return forward._replace(loss=loss, logits=again.logits)
+
+    reported, (loss, weight) = dict(reported), reported['loss']
+    weights = self.LogitWeights(input_batch)
+    forward = loss_terms.Pass(loss, predictions.logits, weights, input_batch, Again)
+    for name in self._loss_terms:
+      loss, term = self.children[name].FProp(theta[name], forward._replace(loss=loss))
+      reported |= {'loss': (loss, weight), f'{name}_kl': (term, weight)}
+    return reported, per_example
 
   def CreateInput(self, params: hyperparams.Params) -> base_input_generator.BaseInputGenerator:
     made = super().CreateInput(params)

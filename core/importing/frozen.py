@@ -16,6 +16,7 @@ from zoo.core.graph import weights
 from zoo.core.importing import engine
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing
+from zoo.core.training.optimizer_state import AverageName
 
 
 class Frozen(freezing.Freezer):
@@ -90,7 +91,11 @@ class Frozen(freezing.Freezer):
     except errors.BadValueError as error:
       place = tree.PathOf(self.params)
       raise errors.BadValueError(f'{place} does not fit its source. {error}') from None
-    return {name: functools.partial(reader.Get, name) for name in specs}
+    # A run that keeps moving averages predicts with those.
+    stored = {
+      name: AverageName(name) if AverageName(name) in reader.shapes else name for name in specs
+    }
+    return {name: functools.partial(reader.Get, key) for name, key in stored.items()}
 
 
 def ImporterOf(model: hyperparams.Params) -> engine.Importer | None:

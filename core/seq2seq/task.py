@@ -79,6 +79,9 @@ class Seq2SeqTask(codec_task.GeneratingTask):
       self.model.softmax, theta.model.softmax, predictions.logits, target.labels, target.weights
     )
 
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    return input_batch.tgt.weights
+
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     logits = self.ComputePredictions(theta, input_batch).logits
     return tf.reduce_sum(

@@ -146,6 +146,9 @@ class Tagger(BertTask):
     by_class = self.codec.ClassWeights()
     return heads.ClassMetrics(predictions.logits, input_batch.labels, weight, by_class), {}
 
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    return input_batch.word_starts
+
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     logits = self.ComputePredictions(theta, input_batch).logits
     each = token_metrics.LabelLogProbs(logits, input_batch.labels)

@@ -105,6 +105,9 @@ class LanguageModelTask(codec_task.GeneratingTask):
       reported['bits_per_byte'] = tf.math.divide_no_nan(nats * tokens / math.log(2), size), size
     return reported, per_example
 
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    return input_batch.weights
+
   def DeriveScores(self, means: Mapping[str, float]) -> dict[str, float]:
     return {'perplexity': float(np.exp(means['log_pplx']))}
 

@@ -138,6 +138,9 @@ class DpoTask(LanguageModelTask):
       predictions.reference_log_probs = _AnswerLogProbs(reference.logits, input_batch)
     return predictions
 
+  def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
+    raise errors.NotSupportedError('task.r_drop and task.distillation do not apply to DPO.')
+
   def ComputeLoss(
     self, theta: NestedMap, predictions: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:

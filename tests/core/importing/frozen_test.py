@@ -10,7 +10,7 @@ import tensorflow as tf
 import zoo
 from tests import toy
 from zoo import model_registry, pretrained
-from zoo.core import errors, lora
+from zoo.core import cluster_factory, errors, lora
 from zoo.core.py_utils import NestedMap
 
 EXPORTED = pathlib.Path(__file__).parents[2] / 'released/format_1/exported'
@@ -71,7 +71,7 @@ def test_a_frozen_model_computes_as_its_source_does_even_in_training_mode(base):
   teacher = pretrained.Frozen.Params().Set(name='t', model=toy.ToyTask.Params(), source=str(base))
   model = teacher.Instantiate().model
   batch = NestedMap(src=NestedMap(ids=tf.constant([[4, 5, 6]]), paddings=tf.zeros([1, 3])))
-  with zoo.core.cluster_factory.SetEval(True):
+  with cluster_factory.SetEval(True):
     wanted = source.ComputePredictions(source.theta, batch)
   np.testing.assert_array_equal(model.ComputePredictions(model.theta, batch), wanted)
   assert model.codec.source_tokenizer.pieces == source.codec.source_tokenizer.pieces
