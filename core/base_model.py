@@ -11,8 +11,10 @@ from zoo.core.config import checks, tree
 from zoo.core.graph import noise, schema, step_context, weights
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing, lora, reports
+from zoo.core.system import lingvo_names
 from zoo.core.training import options, standalone, trainable
 
+__getattr__ = lingvo_names.Others(__name__)
 Metrics = metrics.Metrics
 _LOSS_METHODS = ('FProp', 'FPropTower', 'ComputePredictions', 'ComputeLoss')
 
@@ -70,17 +72,7 @@ class BaseTask(trainable.Trainable):
     self._stepper: standalone.Stepper | None = None
 
   def _LearnerParams(self) -> list[hyperparams.Params]:
-    train = self.params.train
-    if train.learner is None:
-      return [learner.Learner.Params().MergeCommonKeysFrom(train).Set(name='loss')]
-    for name, entry in tree.Entries(train).items():
-      if entry.origin.override and name in learner.Learner.Params():
-        raise errors.BadValueError(
-          f'{entry.origin.override} would have no effect, since train.learner is set. Set its '
-          f'{name}.'
-        )
-    listed = train.learner if isinstance(train.learner, list | tuple) else [train.learner]
-    return [each.Copy().Set(name=each.name or 'loss') for each in listed]
+    return _LearnersOf(self.params.train)
 
   def _Complete(self) -> None:
     if self.params.lora is not None:
@@ -206,6 +198,19 @@ class BaseTask(trainable.Trainable):
 
   def _BatchOrNext(self, input_batch: NestedMap | None) -> NestedMap:
     return self.input.GetPreprocessedInputBatch() if input_batch is None else input_batch
+
+
+def _LearnersOf(train: hyperparams.Params) -> list[hyperparams.Params]:
+  """The params of each learner that a task's `train` describes."""
+  if train.learner is None:
+    return [learner.Learner.Params().MergeCommonKeysFrom(train).Set(name='loss')]
+  for name, entry in tree.Entries(train).items():
+    if entry.origin.override and name in learner.Learner.Params():
+      raise errors.BadValueError(
+        f'{entry.origin.override} would have no effect, since train.learner is set. Set its {name}.'
+      )
+  listed = train.learner if isinstance(train.learner, list | tuple) else [train.learner]
+  return [each.Copy().Set(name=each.name or 'loss') for each in listed]
 
 
 def _DeclaresMeanOverRows(cls: type[BaseTask]) -> bool:

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Collection
 from typing import TypeVar
 
-from zoo.core import base_model, errors, hyperparams
+from zoo.core import base_layer, base_model, errors, hyperparams, multitask_model
 
 # It rises with each release in which a built-in recipe trains differently. A class of ours lists
 # in `_UNTIL_VERSION` the values that its constants had up to each earlier version.
@@ -39,6 +39,51 @@ class SingleTaskModelParams:
       with contextlib.suppress(NotImplementedError):
         found[name] = getattr(self, name)()
     return {name: params for name, params in found.items() if params is not None}
+
+  def _TrainedModel(self) -> hyperparams.Params:
+    """What the trainer runs: the params of a `SingleTaskModel`."""
+    return self.Model()
+
+
+class MultiTaskModelParams(SingleTaskModelParams):
+  """Subclasses define `Model`, and data sets such as `Train` that have an input for each task.
+
+  `Model` returns the params of a `MultiTaskModel`. A data set returns a `hyperparams.Params` that
+  defines the names of tasks. `Train` must have all of them.
+  """
+
+  def Model(self) -> hyperparams.Params:
+    raise NotImplementedError(f'{type(self).__name__} does not define Model().')
+
+  def Task(self) -> hyperparams.Params:
+    """The model as the one task that the trainer sees, with each pretrained source read."""
+    p = self.Model()
+    if not (base_layer.IsLayerParams(p) and issubclass(p.cls, multitask_model.MultiTaskModel)):
+      raise errors.BadValueError(
+        f'Model() of {type(self).__name__} must return the params of a MultiTaskModel.'
+      )
+    train = self.GetDatasetParams('Train')
+    for name, task in p.task_params.IterParams():
+      if name not in train:
+        raise errors.BadValueError(f'Train() of {type(self).__name__} lacks the task {name}.')
+      if 'codec' not in task:
+        task.input = train.Get(name)
+      elif task.pretrained is not None:
+        importer = task.pretrained.Instantiate()
+        importer.Configure(task)
+        task.pretrained.source = importer.source.location
+    p.train.split_across_cores = all(
+      x.train.split_across_cores for _, x in p.task_params.IterParams()
+    )
+    return p
+
+  def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:
+    """Each data set, as the params of one `MultiTaskInput`."""
+    wrapper = multitask_model.MultiTaskInput.Params()
+    return {name: wrapper.Copy().Set(inputs=x) for name, x in super().GetAllDatasetParams().items()}
+
+  def _TrainedModel(self) -> hyperparams.Params:
+    return base_model.SingleTaskModel.Params(self.Task())
 
 
 def _AsOfVersion(cls: type[_Recipe], version: int) -> _Recipe:

@@ -13,12 +13,14 @@ if TYPE_CHECKING:
   from zoo import pretrained
   from zoo._api import Evaluate, Train
   from zoo._keras.layer import KerasLayer
+  from zoo._multitask import ExtractTask
   from zoo._predictor import Predictor
 
 __version__ = '0.1.0'
-__all__ = ['Evaluate', 'KerasLayer', 'Predictor', 'Train', 'pretrained']
+__all__ = ['Evaluate', 'ExtractTask', 'KerasLayer', 'Predictor', 'Train', 'pretrained']
 _MODULES = {
   'Evaluate': 'zoo._api',
+  'ExtractTask': 'zoo._multitask',
   'KerasLayer': 'zoo._keras.layer',
   'Predictor': 'zoo._predictor',
   'Train': 'zoo._api',

@@ -27,6 +27,13 @@ def RegisterSingleTaskModel(cls: _ModelClass) -> _ModelClass:
   return cls
 
 
+def RegisterMultiTaskModel(cls: _ModelClass) -> _ModelClass:
+  """A class decorator that registers a subclass of `MultiTaskModelParams` under `Key(cls)`."""
+  if not (isinstance(cls, type) and issubclass(cls, base_model_params.MultiTaskModelParams)):
+    raise TypeError(f'{cls!r} is not a subclass of MultiTaskModelParams.')
+  return RegisterSingleTaskModel(cls)
+
+
 def Key(cls: type) -> str:
   """The class's module, without `zoo.` and any `params.`, then its name."""
   file = getattr(sys.modules.get(cls.__module__), '__file__', None) or ''

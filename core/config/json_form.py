@@ -98,9 +98,9 @@ def _DecodeParams(
     if not (isinstance(cls, type) and issubclass(cls, Configurable)):
       raise errors.BadValueError(f'{origin} names {cls!r}, which is not a class with Params.')
     params: tree.Tree = cls.Params()
-  elif isinstance(default, tree.Tree) and 'cls' not in default:
+  elif isinstance(default, tree.Tree) and default.GetKeys() and 'cls' not in default:
     params = default
-  else:
+  else:  # Its names are the user's, such as those of a multi-task model's tasks.
     params = Params()
     for name in fields:
       params.Define(name, None, '')

@@ -55,7 +55,7 @@ class Experiment:
     overrides: Sequence[Override] = (),
   ) -> 'Experiment':
     """Builds a registered model."""
-    model = source.Model()
+    model = source._TrainedModel()
     if not (
       base_layer.IsLayerParams(model.task) and issubclass(model.task.cls, base_model.BaseTask)
     ):

@@ -1,0 +1,1 @@
+"""Multi-task models: a task that holds several tasks, and an input over their inputs."""
