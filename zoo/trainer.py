@@ -107,6 +107,18 @@ flags.DEFINE_enum(
 )
 flags.DEFINE_bool('probabilities', False, "Adds each class's probability to a table.", _OWN)
 flags.DEFINE_enum('engine', 'tensorflow', ('tensorflow', 'ctranslate2'), 'What predicts.', _OWN)
+flags.DEFINE_list(
+  'unlabeled',
+  [],
+  "The lines for a teacher to answer. To back-translate: text in the target's language, then any "
+  "in the source's; by default mono.tgt and mono.src of --data_dir.",
+  _OWN,
+)
+flags.DEFINE_integer(
+  'rounds', None, 'Rounds of back-translation, by default 1.', 1, flag_values=_OWN
+)
+flags.DEFINE_string('teacher', None, 'The logdir or pretrained model to distill.', _OWN)
+flags.DEFINE_string('model_task_name', None, 'The task of a multi-task run to use.', _OWN)
 _SHORT_FORMS += [
   flags.DEFINE_string(
     'language', None, 'What Whisper hears, such as de; by default detected.', _OWN

@@ -23,7 +23,12 @@ class RoundTripTask(TranslationTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('round_trip_weight', 0.5, 'λ.', validator=checks.NON_NEGATIVE)
+    p.Define(
+      'round_trip_weight',
+      0.5,
+      'λ, the weight of the losses on round trips.',
+      validator=checks.NON_NEGATIVE,
+    )
     p.decode.Define('reverse', False, 'Predicts and scores with the backward model.')
     return p
 
@@ -37,7 +42,7 @@ class RoundTripTask(TranslationTask):
   def FPropTower(
     self, theta: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
-    there, back = input_batch, _Reversed(input_batch)
+    there, back = input_batch, Reversed(input_batch)
     forward, guessed_target = self._Pass(self.model, theta.model, there.src, there.tgt)
     backward, guessed_source = self._Pass(self.backward, theta.backward, back.src, back.tgt)
     forward_again, _ = self._Pass(self.model, theta.model, guessed_source, there.tgt)
@@ -64,7 +69,7 @@ class RoundTripTask(TranslationTask):
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     if self.params.decode.reverse and 'reference' in input_batch:
       texts = {'source_text': input_batch.reference, 'reference': input_batch.source_text}
-      input_batch = NestedMap(input_batch | _Reversed(input_batch) | texts)
+      input_batch = NestedMap(input_batch | Reversed(input_batch) | texts)
     return super().DecodeWithTheta(theta, input_batch)
 
   def Network(self) -> network.Network:
@@ -87,7 +92,8 @@ class RoundTripTask(TranslationTask):
     return reported, NestedMap(ids=guessed, paddings=target.paddings)
 
 
-def _Reversed(batch: NestedMap) -> NestedMap:
+def Reversed(batch: NestedMap) -> NestedMap:
+  """The `src` and `tgt` of the way back."""
   labels, paddings = batch.src.ids, batch.src.paddings
   ids = tf.concat([batch.tgt.ids[:, :1], labels[:, :-1]], axis=1)
   return NestedMap(

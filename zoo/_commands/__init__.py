@@ -25,6 +25,10 @@ MODES = {
   'score': Mode('using.AnswerLines', 'Gives the log-probability of each input, tab and answer.'),
   'average': Mode('using.Average', 'Averages checkpoints.'),
   'sweep': Mode('studies.Sweep', 'Trains over a grid of params, and compares the runs.'),
+  'back_translate': Mode(
+    'teaching.BackTranslate', 'Trains a translation model on pairs and on unpaired text.'
+  ),
+  'distill': Mode('teaching.Distill', "Trains a model on its data and on a teacher's answers."),
   'compare': Mode('studies.Compare', 'Compares the logdirs named after it, and tests differences.'),
   'export': Mode('using.Export', 'Writes the model for TensorFlow, CTranslate2 or Transformers.'),
   'write_inference_graph': Mode('using.Export', 'Exports a SavedModel into the logdir.'),
@@ -44,6 +48,8 @@ _TRAINING = (
   'inspect_params',
   'inspect_model',
   'find_params',
+  'back_translate',
+  'distill',
 )
 # The modes that each of these flags serves. Elsewhere it is refused, rather than ignored.
 _FLAG_MODES = {
@@ -55,6 +61,9 @@ _FLAG_MODES = {
   'batch_size': (*_TRAINING, 'predict', 'score'),
   'input_format': ('predict',),
   'probabilities': ('predict',),
+  'teacher': ('distill',),
+  'unlabeled': ('back_translate', 'distill'),
+  'rounds': ('back_translate',),
   'last': ('average',),
   'best': ('average',),
   'sweep': ('sweep',),

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 def AnswerLines(request: Request) -> None:
   if request.mode != 'predict':
     raise errors.BadValueError(f'--engine is for --mode=predict, not {request.mode}.')
+  if request.model_task_name:
+    raise errors.BadValueError(
+      f'With --engine, give as --logdir the folder tasks/{request.model_task_name}, which any '
+      'other use of --model_task_name writes in the run.'
+    )
   logdir = pathlib.Path(request.logdir or _built_in.DefaultLogdir(request.model or '')).expanduser()
   path, output = request.InputPath(), Output(request.output)
   named = map(pathlib.Path, filter(None, [request.model_params_file_override]))

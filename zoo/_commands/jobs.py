@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pathlib
 import re
 import shlex
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from zoo import _built_in
 from zoo._commands.request import Request
 from zoo.core import errors
 from zoo.core.runners import error_summary, evaluation, following, interrupts, loop, startup
+from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
 from zoo.core.system import process, progress
 from zoo.core.training import cluster
@@ -62,34 +64,42 @@ def Train(request: Request, run: Run) -> loop.Result:
       f'recipe, as in --model=bert.finetune.Classifier --source={request.model}. '
       '--mode=list_models lists them.'
     )
-  _ChooseThreads(request, run)
+  ChooseThreads(request, run)
   with process.Silenced():
     workers = cluster.Connect(request.Devices(run))
   return loop.Train(run, workers, request.profile_steps)
 
 
 def UseOneDevice(request: Request, run: Run) -> None:
-  _ChooseThreads(request, run)
+  ChooseThreads(request, run)
   with process.Silenced():
     cluster.UseOneDevice(request.Devices(run))
 
 
-def _ChooseThreads(request: Request, run: Run) -> None:
+def ChooseThreads(request: Request, run: Run) -> None:
   if run.experiment.task.train.split_across_cores and len(request.Devices(run)) <= 1:
     process.UseOneThreadAnOp()
 
 
 def _TrainAndReport(request: Request, run: Run) -> int | None:
-  command = f'zoo-trainer --logdir={shlex.quote(str(run.logdir.path))}'
-  if os.environ.get('ZOO_LAUNCHER'):
-    command = command.replace('zoo-trainer', os.environ['ZOO_LAUNCHER'], 1)
   try:
     result = Train(request, run)
   except interrupts.Interrupted as stop:
-    _log.info('%s To go on, run: %s', stop, command)
+    _log.info('%s To go on, run: %s', stop, _Command(run.logdir.path))
     return 128 + stop.signal_number
+  Report(result)
+  return None
+
+
+def _Command(logdir: pathlib.Path) -> str:
+  return f'{os.environ.get("ZOO_LAUNCHER") or "zoo-trainer"} --logdir={shlex.quote(str(logdir))}'
+
+
+def Report(result: loop.Result) -> None:
+  """Prints how a run ended, and what to try next."""
+  command = _Command(result.logdir)
   PrintScores(result.scores)
-  error_summary.Log(run.logdir, 'dev', result.step)
+  error_summary.Log(Logdir(result.logdir), 'dev', result.step)
   if result.samples:
     width = min(50, max(len(source) for source, *_ in result.samples))
     rows = [f'  {source:{width}}  ->  {output}' for source, output, *_ in result.samples]
@@ -97,7 +107,6 @@ def _TrainAndReport(request: Request, run: Run) -> int | None:
     _log.info('To try more, type lines into: %s --mode=predict', command)
   if result.scores:
     _log.info('For curves and errors, run: %s --mode=report', command)
-  return None
 
 
 def PrintScores(scores: Mapping[str, float]) -> None:

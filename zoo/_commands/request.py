@@ -55,6 +55,10 @@ class Request:
   columns: list[str]
   input_format: str | None
   probabilities: bool
+  teacher: str | None
+  unlabeled: list[str]
+  rounds: int | None
+  model_task_name: str | None
   short_forms: Mapping[str, _options.Option]
   arguments: list[str]
 
@@ -64,6 +68,11 @@ class Request:
 
   def FindRun(self, to_train: bool = False, more: Sequence[overrides.Override] = ()) -> Run:
     find, changes = loading.Import('zoo._api').FindRun, [*self.Overrides(to_train), *more]
+    if self.model_task_name:
+      if to_train:
+        raise errors.BadValueError('All tasks train together, so leave out --model_task_name.')
+      find_task = loading.Import('zoo._multitask').FindTaskRun
+      return find_task(self.model, self.logdir, changes, self.data_dir, self.model_task_name)
     run = find(self.model, self.logdir, changes, self.data_dir, to_train)
     if self.mode in _MODES_THAT_READ_INPUT:
       return run

@@ -9,13 +9,14 @@ from zoo import _commands
 
 _WIDTH, _INDENT = 100, 26
 _GROUPS = {
-  'The model': 'model logdir mode model_params_override model_params_file_override',
+  'The model': 'model logdir mode model_task_name model_params_override model_params_file_override',
   'Data and results': 'data_dir input columns output',
   'Training': 'source learning_rate epochs batch_size seed job saver_max_to_keep profile_steps',
   'Predicting and evaluating': 'weights input_format probabilities engine',
   'Generating text': 'beam_size length_penalty temperature top_k top_p n_best max_new_tokens stop '
   'reverse',
   'Recognizing speech': 'language translate timestamps',
+  'Back-translating and distilling': 'unlabeled rounds teacher',
   'Sweeping and comparing': 'sweep seeds metrics plot',
   'Averaging and exporting': 'last best format quantization',
   'Devices': 'devices run_locally worker_gpus',

@@ -3,7 +3,7 @@
 from zoo import model_registry
 from zoo.core import base_model_params, data, hyperparams, optimizer
 from zoo.core.runners import small_data
-from zoo.tasks.mt import recipes, round_trip
+from zoo.tasks.mt import online_round_trip, recipes, round_trip
 from zoo.tasks.mt.model import TranslationTask
 
 
@@ -69,6 +69,29 @@ class TransformerTiny(base_model_params.SingleTaskModelParams):
     p = data.ExampleInput.Params().Set(corpus=self._Corpus(), split=split)
     p.batching.batch_size = self.BATCH_TOKENS
     return self._SMALL_DATA.ForInput(p) if self._SMALL_DATA else p
+
+
+@model_registry.RegisterSingleTaskModel
+class LowResource(TransformerTiny):
+  """Translation from a few thousand pairs, which trains until BLEU on Dev stops improving."""
+
+  VOCAB_SIZE = 2000
+  NUM_LAYERS = 2
+  HIDDEN_DIM = 256
+  DROPOUT = 0.25
+  LEARNING_RATE = 4e-3
+  WARMUP_STEPS = 100
+  LIMIT = {'max_steps': 20_000}
+
+  def Task(self) -> hyperparams.Params:
+    p = super().Task()
+    p.train.optimizer.Set(matrix_weight_decay=0.2, weight_decay=0.1)
+    # A moving average does the work of a falling rate, and needs no end that is known beforehand.
+    p.train.Set(ema_decay=0.99, eval_interval_steps=200, save_interval_steps=200)
+    p.train.early_stop.Set(window=400, tolerance=0.2, min_steps=1000)
+    p.train.early_stop.metric_history.metric = 'bleu'
+    p.eval.weights = 'best'
+    return p
 
 
 @model_registry.RegisterSingleTaskModel
@@ -149,6 +172,18 @@ class RoundTripTiny(TransformerTiny):
   """A forward and a backward model that learn from each other's outputs."""
 
   TASK = round_trip.RoundTripTask
+
+
+@model_registry.RegisterSingleTaskModel
+class LowResourceRoundTrip(LowResource):
+  """Improves a trained LowResource model for each direction, with `mono.src` and `mono.tgt`."""
+
+  TASK = online_round_trip.OnlineRoundTripTask
+
+  def Train(self) -> hyperparams.Params:
+    p, unpaired = super().Train(), online_round_trip.UnpairedText.Params()
+    sources = unpaired.Copy().Set(files='mono.src', side='source')
+    return p.Set(corpus=[p.corpus, sources, unpaired.Set(files='mono.tgt', side='target')])
 
 
 @model_registry.RegisterSingleTaskModel
