@@ -32,6 +32,8 @@ nav:
       - images.md
       - speech.md
       - pretrained_speech.md
+      - distillation.md
+      - multitask.md
   - Extending it:
       - models.md
       - layers.md

@@ -1,111 +1,247 @@
-"""Compares the translation methods on small public corpora, through the command line.
+"""Measures the methods of translation, distillation and multi-task training on public data.
 
-  python benchmarks/translation_methods.py DATA WORK [chatbot] [post_editing] [low_resource]
+  python benchmarks/translation_methods.py DATA WORK [--seeds=0,1] [FIGURE ...]
 
-DATA holds `chatbot/`, `post_editing/` and `multi30k/`. Runs are kept in WORK, and resume.
+DATA holds `multi30k/`, `post_editing/`, `chatbot/`, `sst2/` and `banking77/`. The figures are
+measured one at a time, in the order given, through the command line. Each is added to
+`results/translation_methods.json` when it is done, and is then skipped. Runs are kept in WORK, so
+after Ctrl-C or SIGTERM the same command goes on where it was.
 """
 
 import argparse
+import csv
 import gzip
+import json
+import os
 import pathlib
+import random
+import signal
 import subprocess
 import sys
+from collections.abc import Sequence
+from typing import NamedTuple
 
-_PARALLEL_PAIRS = 5000
-_MONOLINGUAL_LINES = 5000
-# Every method may send this many target tokens through a model, forwards and backwards.
-_BUDGET = 500_000
+import sacrebleu
+
+from zoo.core.system import process
+
+_RESULTS = pathlib.Path(__file__).with_name('results') / 'translation_methods.json'
+_PAIRS, _UNPAIRED, _LABELED = 5000, 12_000, 2000
+_METRICS = ('bleu', 'chrf', 'accuracy')
+_TEACHER = 'bert.pretrained.DistilBertSst2'
+_SAMPLING, _R_DROP = 'task.codec.subword_split_prob:0.1', 'task.r_drop:RDrop'
 
 
-def _Trainer(*flags: str, text: str | None = None) -> str:
+class Figure(NamedTuple):
+  """One row of a table. In its texts, {NAME} stands for the folder of another figure's run.
+
+  Attributes:
+    model: The registry key.
+    data: The folder in WORK/data.
+    overrides: Of the model's params.
+    flags: Any others for the trainer.
+    scored: The logdir to score, within the figure's folder.
+    needs: The figures whose runs it starts from. Their cost is not part of its own.
+    has_test: Whether there is a Test set beside Dev.
+  """
+
+  model: str
+  data: str
+  overrides: Sequence[str] = ()
+  flags: Sequence[str] = ()
+  scored: str = ''
+  needs: Sequence[str] = ()
+  has_test: bool = True
+
+
+def _LowResource(*overrides: str) -> Figure:
+  return Figure('mt.parallel.LowResource', 'low_resource', overrides)
+
+
+def _BackTranslation(rounds: int, *overrides: str) -> Figure:
+  flags = ['--mode=back_translate', f'--rounds={rounds}']
+  return _LowResource(*overrides)._replace(flags=flags, scored=f'forward_{rounds}')
+
+
+def _Sources(data: str, sides: str, *overrides: str) -> Figure:
+  files = [f'{{{{split}}}}.{side}' for side in sides.split()]
+  model = 'MultiSourceTiny' if len(files) > 2 else 'TransformerTiny'
+  short = ['*num_layers:2', 'train.eval_interval_steps:0', 'train.lr_schedule.warmup_steps:50']
+  return Figure(f'mt.parallel.{model}', data, [f'input.corpus.files:{files}', *short, *overrides])
+
+
+def _ToEnglish(languages: str) -> Figure:
+  rows = 'input.batching.constant_rows:True;input.batching.batch_size:96'
+  small = 'task.codec.tokenizer.vocab_size:3000;train.max_steps:900'
+  return _Sources('three_languages', f'{languages} en', rows, small)
+
+
+def _PostEditing(sides: str) -> Figure:
+  small = 'train.max_epochs:3;input.batching.batch_size:1024;task.decode.search.beam_size:1'
+  return _Sources('post_editing', f'{sides} pe', small)._replace(has_test=False)
+
+
+FIGURES = {
+  'plain': _LowResource(),
+  'back_translation': _BackTranslation(1),
+  'round_trip': Figure(
+    'mt.parallel.LowResourceRoundTrip',
+    'low_resource',
+    ['task.forward_from:{plain}', 'task.backward_from:{back_translation}/backward_1'],
+    needs=['plain', 'back_translation'],
+  ),
+  'subword_sampling': _LowResource(_SAMPLING),
+  'r_drop': _LowResource(_R_DROP),
+  'german': _ToEnglish('de'),
+  'french': _ToEnglish('fr'),
+  'german_and_french': _ToEnglish('de fr'),
+  'student_alone': Figure('bert.student.BertTiny', 'sst2_2000', has_test=False),
+  'student_taught': Figure(
+    'bert.student.BertTiny',
+    'sst2_2000',
+    flags=['--mode=distill', f'--teacher={_TEACHER}', '--unlabeled={data}/unlabeled.txt'],
+    has_test=False,
+  ),
+  'two_tasks': Figure('benchmarks.two_tasks.BertTiny', '', has_test=False),
+  'post_editing_source': _PostEditing('src'),
+  'post_editing_both': _PostEditing('src mt'),
+  'chatbot': Figure(
+    'mt.parallel.ChatbotTiny',
+    'chatbot',
+    ['train.max_epochs:8;train.eval_interval_steps:0;train.lr_schedule.warmup_steps:50'],
+    has_test=False,
+  ),
+}
+
+
+def WriteData(public: pathlib.Path, folder: pathlib.Path) -> None:
+  """Makes each figure's data folder, and leaves alone the files that are there."""
+
+  def Write(name: str, lines: Sequence[str]) -> None:
+    path = folder / name
+    if not path.exists():
+      path.parent.mkdir(parents=True, exist_ok=True)
+      path.write_text(''.join(f'{line}\n' for line in lines))
+
+  def Multi30k(split: str, language: str) -> list[str]:
+    packed = (public / f'multi30k/{split}.{language}.gz').read_bytes()
+    return gzip.decompress(packed).decode().removesuffix('\n').split('\n')
+
+  for ours, theirs in (('train', 'train'), ('dev', 'val'), ('test', 'test_2016_flickr')):
+    for language in ('en', 'de', 'fr'):
+      Write(f'three_languages/{ours}.{language}', Multi30k(theirs, language))
+    for language, side in (('en', 'src'), ('de', 'tgt')):
+      Write(f'low_resource/{ours}.{side}', Multi30k(theirs, language)[:_PAIRS])
+  # No unpaired line has its translation among the others.
+  Write('low_resource/mono.src', Multi30k('train', 'en')[_PAIRS:][:_UNPAIRED])
+  Write('low_resource/mono.tgt', Multi30k('train', 'de')[_PAIRS + _UNPAIRED :])
+
+  header, *rows = (public / 'sst2/train.tsv').read_text().splitlines()
+  random.Random(0).shuffle(rows)
+  Write('sst2_2000/train.tsv', [header, *rows[:_LABELED]])
+  Write('sst2_2000/unlabeled.txt', [row.split('\t')[0] for row in rows[_LABELED:]])
+  Write('sst2_2000/dev.tsv', (public / 'sst2/dev.tsv').read_text().splitlines())
+  for name in ('post_editing', 'chatbot', 'sst2', 'banking77'):
+    if not (folder / name).exists():
+      (folder / name).symlink_to(public / name)
+
+
+def _Trainer(flags: Sequence[str], bill: pathlib.Path | None = None) -> dict[str, float]:
+  """Runs the trainer, adds its processor seconds to `bill`, and returns the scores it prints."""
+  before = os.times()
   command = [sys.executable, '-m', 'zoo.trainer', *flags]
-  return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+  with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as trainer:
+    for number in (signal.SIGINT, signal.SIGTERM):
+      signal.signal(number, lambda *_: trainer.terminate())
+    printed, _ = trainer.communicate()
+  if bill:
+    after = os.times()
+    with bill.open('a') as stream:
+      print(sum(after[2:4]) - sum(before[2:4]), file=stream)
+  if trainer.returncode:
+    sys.exit(trainer.returncode)
+  pairs = (line.partition(': ') for line in printed.splitlines())
+  return {name: float(value) for name, _, value in pairs if name.rpartition('/')[2] in _METRICS}
 
 
-def _Train(logdir: pathlib.Path, model: str, folder: pathlib.Path, *overrides: str) -> None:
-  changes = ';'.join(
-    ['train.eval_interval_steps:0', 'train.lr_schedule.warmup_steps:50', *overrides]
-  )
-  printed = _Trainer(
-    f'--model=mt.parallel.{model}',
-    f'--logdir={logdir}',
-    f'--data_dir={folder}',
-    f'--model_params_override={changes}',
-  )
-  scores = [
-    line for line in printed.splitlines() if line.startswith(('bleu:', 'chrf:', 'log_pplx:'))
+def _Train(name: str, seed: int, work: pathlib.Path) -> pathlib.Path:
+  """Trains a figure's runs to their end, after those that they need. Returns their folder."""
+  figure, folder = FIGURES[name], work / f'{name}_seed{seed}'
+  if folder.with_suffix('.done').exists():
+    return folder
+  places = {each: _Train(each, seed, work) for each in figure.needs}
+  places['data'] = work / 'data' / figure.data
+  flags = [f'--model={figure.model}', f'--data_dir={places["data"]}', f'--logdir={folder}']
+  for flag in [*figure.flags, *(f'--model_params_override={x}' for x in figure.overrides)]:
+    flags.append(flag.format(**places))
+  _Trainer([*flags, f'--seed={seed}'], folder.with_suffix('.seconds'))
+  folder.with_suffix('.done').touch()
+  return folder
+
+
+def Measure(name: str, seed: int, work: pathlib.Path) -> dict[str, object]:
+  """A figure's scores, and the cost of all its runs, scoring Dev along the way included."""
+  figure, folder = FIGURES[name], _Train(name, seed, work)
+  ends = [
+    json.loads(path.read_text().splitlines()[-1]) for path in folder.glob('**/train/metrics.jsonl')
   ]
-  print(f'{logdir.name:20}', *scores, sep='  ', flush=True)
-
-
-def Chatbot(data: pathlib.Path, work: pathlib.Path) -> None:
-  _Train(work / 'chatbot', 'ChatbotTiny', data / 'chatbot', 'train.max_epochs:8')
-  print(
-    _Trainer(f'--logdir={work / "chatbot"}', '--mode=predict', text='너무 피곤해\n오늘 헤어졌어\n')
-  )
-
-
-def PostEditing(data: pathlib.Path, work: pathlib.Path) -> None:
-  for name, model, sides in (
-    ('source_alone', 'TransformerTiny', 'src pe'),
-    ('two_sources', 'MultiSourceTiny', 'src mt pe'),
-  ):
-    files = [f'{{split}}.{side}' for side in sides.split()]
-    small = '*num_layers:2;input.batching.batch_size:1024;task.decode.search.beam_size:1'
-    _Train(
-      work / name,
-      model,
-      data / 'post_editing',
-      f'input.corpus.files:{files}',
-      'train.max_epochs:3',
-      small,
+  result: dict[str, object] = {
+    'steps': sum(end['step'] for end in ends),
+    'tokens': sum(end['tokens'] for end in ends),
+    'processor_seconds': round(sum(map(float, folder.with_suffix('.seconds').read_text().split()))),
+    'processor': process.Processor(),
+  }
+  for dataset in ('Dev', 'Test') if figure.has_test else ('Dev',):
+    result[dataset] = _Trainer(
+      [f'--logdir={folder / figure.scored}', f'--job=decoder_once_{dataset}']
     )
+  return result
 
 
-def LowResource(data: pathlib.Path, work: pathlib.Path) -> None:
-  folder = work / 'multi30k_5000'
-  folder.mkdir(exist_ok=True)
-  for language, side in (('en', 'src'), ('de', 'tgt')):
-    train, dev = (
-      gzip.decompress((data / f'multi30k/{split}.{language}.gz').read_bytes()).splitlines(True)
-      for split in ('train', 'val')
-    )
-    parts = {'train': train[:_PARALLEL_PAIRS], 'dev': dev}
-    if side == 'tgt':
-      parts['mono'] = train[_PARALLEL_PAIRS:][:_MONOLINGUAL_LINES]
-    for split, lines in parts.items():
-      (folder / f'{split}.{side}').write_bytes(b''.join(lines))
-
-  def Train(name: str, model: str, share: float, *overrides: str) -> None:
-    small = '*num_layers:2;input.batching.batch_size:1024'
-    _Train(work / name, model, folder, f'train.max_tokens:{share * _BUDGET}', small, *overrides)
-
-  Train('plain', 'TransformerTiny', 1)
-  Train('round_trip', 'RoundTripTiny', 1 / 4)
-  Train('reverse', 'TransformerTiny', 0.4, "input.corpus.files:['{split}.tgt', '{split}.src']")
-  _Trainer(
-    f'--logdir={work / "reverse"}',
-    '--mode=predict',
-    '--beam_size=1',
-    f'--input={folder / "mono.tgt"}',
-    f'--output={folder / "mono.src"}',
+def Baselines(public: pathlib.Path) -> dict[str, object]:
+  """What needs no model: copying the machine's translation, and naming the commonest class."""
+  machine, edited = (
+    (public / f'post_editing/dev.{x}').read_text().splitlines() for x in ('mt', 'pe')
   )
-  synthetic = [
-    'Train.corpus[1]:AlignedText',
-    "Train.corpus[1].files:['mono.src', 'mono.tgt']",
-    'Train.corpus[1].tag:<BT>',
-    'Train.corpus[1].weight:0.5',
-  ]
-  Train('back_translation', 'TransformerTiny', 0.6, *synthetic)
+  found: dict[str, object] = {
+    'post_editing_copy': {
+      'bleu': sacrebleu.corpus_bleu(machine, [edited], force=True).score,
+      'chrf': sacrebleu.corpus_chrf(machine, [edited]).score,
+    }
+  }
+  for name, delimiter in (('sst2/dev.tsv', '\t'), ('banking77/test.csv', ',')):
+    with (public / name).open(newline='') as stream:
+      labels = [row[-1] for row in csv.reader(stream, delimiter=delimiter)][1:]
+    found[f'{name}: commonest class'] = {
+      'accuracy': max(map(labels.count, set(labels))) / len(labels)
+    }
+  return found
+
+
+def Main() -> None:
+  parser = argparse.ArgumentParser(
+    description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+  )
+  parser.add_argument('data', type=pathlib.Path)
+  parser.add_argument('work', type=pathlib.Path)
+  parser.add_argument('figures', nargs='*', help=f'By default all: {" ".join(FIGURES)}')
+  parser.add_argument('--seeds', default='0,1')
+  parser.add_argument('--results', type=pathlib.Path, default=_RESULTS)
+  args = parser.parse_intermixed_args()
+  if unknown := set(args.figures) - set(FIGURES):
+    parser.error(f'There is no figure {", ".join(sorted(unknown))}.')
+  public, work = args.data.resolve(), args.work.resolve()
+  WriteData(public, work / 'data')
+  results = json.loads(args.results.read_text()) if args.results.exists() else {}
+  results['baselines'] = Baselines(public)
+  for seed in map(int, args.seeds.split(',')):
+    for name in args.figures or FIGURES:
+      if f'seed {seed}' not in results.get(name, {}):
+        result = Measure(name, seed, work)
+        results.setdefault(name, {})[f'seed {seed}'] = result
+        args.results.write_text(json.dumps(results, indent=1) + '\n')
+        print(f'{name}, seed {seed}: {result}', flush=True)
 
 
 if __name__ == '__main__':
-  parts = {'chatbot': Chatbot, 'post_editing': PostEditing, 'low_resource': LowResource}
-  parser = argparse.ArgumentParser(description=__doc__)
-  parser.add_argument('data', type=pathlib.Path)
-  parser.add_argument('work', type=pathlib.Path)
-  parser.add_argument('parts', nargs='*', default=list(parts))
-  args = parser.parse_args()
-  args.work.mkdir(parents=True, exist_ok=True)
-  for part in args.parts:
-    parts[part](args.data, args.work)
+  Main()

@@ -56,7 +56,10 @@ def run_examples(tmp_path, monkeypatch):
   return Run
 
 
-@pytest.mark.parametrize('page', ['families', 'layers', 'models', 'testing'])
+@pytest.mark.parametrize(
+  'page',
+  ['families', 'layers', 'models', 'testing', pytest.param('multitask', marks=pytest.mark.slow)],
+)
 def test_the_examples_run(page, run_examples):
   for module in run_examples(page):
     for cls in vars(module).values():

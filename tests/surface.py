@@ -16,7 +16,8 @@ batch_major_attention cluster_factory codec_task data errors hyperparams layers
 layers_with_attention learner lora metrics nested_map nn optimizer process py_utils schedule
 search seq2seq summary_utils test_utils token_metrics tshape attention rnn_cell rnn_layers
 base_decoder beam_search_helper datasource generic_input model_helper plot quant_utils recurrent
-symbolic tokenizers bn_layers conformer_layer conv_layers_with_time_padding spectrum_augmenter"""
+symbolic tokenizers bn_layers conformer_layer conv_layers_with_time_padding spectrum_augmenter
+multitask_model task_scheduler"""
 MODULES = [
   'zoo',
   'zoo.compat',
