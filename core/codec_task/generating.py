@@ -80,10 +80,16 @@ class GeneratingTask(CodecTask):
       return tf.fill(tf.shape(lengths), most)
     return tf.minimum(most, tf.cast(lengths * ratio, tf.int32) + allowance)
 
+  def _MostSteps(self, input_batch: NestedMap) -> tf.Tensor | int:
+    """A bound on the outputs' lengths that depends only on the batch's shape."""
+    return self.params.decode.max_new_tokens
+
   def _CreateReadout(self) -> Readout:
     return TextReadout(self.IdsToText, self.params.decode.n_best)
 
   def _RuledProblem(self, theta: NestedMap, input_batch: NestedMap) -> search.Problem:
     """`SearchProblem` under the rules of `decode.rules`."""
     problem = self.SearchProblem(theta, input_batch)
+    if problem.max_steps is None:
+      problem = attrs.evolve(problem, max_steps=self._MostSteps(input_batch))
     return attrs.evolve(problem, rules=self._rules) if self._rules.has_any else problem

@@ -72,6 +72,13 @@ class Decoder(base_layer.BaseLayer):
   ) -> tuple[tf.Tensor, NestedMap]:
     """Maps the [B * K, D] inputs of position `t` to [B * K, D] outputs and the next state."""
 
+  def Preallocate(self, state: NestedMap, steps: tf.Tensor | int) -> NestedMap:
+    """A form of `state` whose shapes stay the same for `steps` more calls of `DecodeStep`.
+
+    The default suits a state that does not grow, such as an RNN's.
+    """
+    return state
+
 
 @runtime_checkable
 class Embedding(Protocol):

@@ -2,24 +2,21 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import attrs
 import tensorflow as tf
 
 from zoo.core import hyperparams
-from zoo.core.graph import loops, outputs, step_context
 from zoo.core.nested_map import NestedMap
 from zoo.core.search.rules import Rules
-
-_Nest = TypeVar('_Nest')
 
 
 @attrs.frozen
 class Problem:
   """A batch of B sequences to complete.
 
-  A search drops rows as they finish, so `step` sees fewer and fewer.
+  `step` sees only unfinished rows, so their number and order may change from step to step.
 
   Attributes:
     step: Maps (ids [R * K], time step, state, shared) to ([R * K, V] logits, next state), for K
@@ -35,6 +32,10 @@ class Problem:
     rules: On what may be written; None for none.
     context: The [B, P] tokens before the output, padded on the left with -1, which the rules count
       as seen. None for `first_ids`.
+    max_steps: A bound on `max_lengths` that depends only on the batch's shape. `FixedShapes`
+      allocates that many places; None for the greatest of `max_lengths`.
+    preallocate: Maps `state` and a number of steps to a state that keeps its shapes for so long.
+      None if `state` does not grow.
   """
 
   step: Callable[[tf.Tensor, tf.Tensor, NestedMap, NestedMap], tuple[tf.Tensor, NestedMap]]
@@ -47,18 +48,33 @@ class Problem:
   should_stop: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
   rules: Rules | None = None
   context: tf.Tensor | None = None
+  max_steps: tf.Tensor | int | None = None
+  preallocate: Callable[[NestedMap, tf.Tensor | int], NestedMap] | None = None
 
-  def UnderRules(self, scores: tf.Tensor, rows: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-    """The [N, V] scores after the rules, given each hypothesis's [N] row and [N, t] tokens."""
+  def UnderRules(
+    self, scores: tf.Tensor, rows: tf.Tensor, tokens: tf.Tensor, t: tf.Tensor | None = None
+  ) -> tf.Tensor:
+    """Returns the scores after the rules.
+
+    Args:
+      scores: [N, V], for the next token of N hypotheses.
+      rows: [N], the row of each.
+      tokens: [N, W], of which the first `t` are written.
+      t: None for W.
+    """
     if self.rules is None:
       return scores
-    context = self.first_ids[:, None] if self.context is None else self.context
-    seen, t = tf.concat([tf.gather(context, rows), tokens], axis=1), tf.shape(tokens)[1]
+    t = tf.shape(tokens)[1] if t is None else t
+    context = tf.expand_dims(self.first_ids, 1) if self.context is None else self.context
+    both = tf.concat([tf.gather(context, rows), tokens], axis=1)
+    # The unwritten places move from the end to the start, where they become padding.
+    places = tf.range(tf.shape(both)[1]) - (tf.shape(tokens)[1] - t)
+    seen = tf.where(places >= 0, tf.gather(both, tf.maximum(places, 0), axis=1), -1)
     is_last = t + 1 >= tf.gather(self.max_lengths, rows)
     return self.rules.Apply(scores, seen, t, is_last, self.eos_ids)
 
   def IsEnd(self, ids: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_any(ids[..., None] == tf.constant(self.eos_ids, tf.int32), axis=-1)
+    return tf.reduce_any(tf.expand_dims(ids, -1) == tf.constant(self.eos_ids, tf.int32), axis=-1)
 
 
 class Hypotheses(NamedTuple):
@@ -87,25 +103,3 @@ class Search(hyperparams.Configurable):
   @abc.abstractmethod
   def Run(self, problem: Problem) -> Hypotheses:
     """Solves `problem`, eagerly or in a graph."""
-
-
-def TakeRows(structure: _Nest, rows: tf.Tensor) -> _Nest:
-  return tf.nest.map_structure(lambda x: tf.gather(x, rows), structure)
-
-
-def KeepRows(structure: _Nest, kept: tf.Tensor, count: tf.Tensor) -> _Nest:
-  """`TakeRows` that copies nothing when all `count` rows are kept."""
-  return tf.cond(tf.size(kept) < count, lambda: TakeRows(structure, kept), lambda: structure)
-
-
-def Loop(body: Callable[[NestedMap], NestedMap], start: NestedMap) -> NestedMap:
-  """Runs `body` while `rows` is not empty. Any size may change but the last of a deep tensor."""
-
-  def Invariant(x: tf.Tensor) -> tf.TensorShape:
-    rank = x.shape.rank
-    return tf.TensorShape([None] * (rank - 1) + [x.shape[-1]] if rank > 3 else [None] * rank)
-
-  start = tf.nest.map_structure(tf.convert_to_tensor, start)
-  invariants = tf.nest.map_structure(Invariant, start)
-  with step_context.Open(before_search=outputs.CurrentGraph()):
-    return loops.WhileLoop(lambda v: tf.size(v.rows) > 0, body, start, shape_invariants=invariants)

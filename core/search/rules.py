@@ -85,14 +85,13 @@ class Rules(hyperparams.Configurable):
     self._RequireKnownIds(classes)
     only_eos = scores + _Only(eos_ids[0], classes)
     if p.repetition_penalty != 1:
-      places = _Places(seen, seen >= 0)
-      before = tf.gather_nd(scores, places)
-      after = tf.where(before < 0, before * p.repetition_penalty, before / p.repetition_penalty)
-      scores = tf.tensor_scatter_nd_update(scores, places, after)
+      penalty = p.repetition_penalty
+      penalized = tf.where(scores < 0, scores * penalty, scores / penalty)
+      scores = tf.where(_Marked(seen, seen >= 0, classes), penalized, scores)
     if p.no_repeat_ngram_size:
-      scores = _Ban(scores, _Repeats(seen, p.no_repeat_ngram_size))
+      scores = tf.where(_Repeats(seen, p.no_repeat_ngram_size, classes), _NEVER, scores)
     if p.banned_sequences:
-      scores = _Ban(scores, _Completions(seen, p.banned_sequences))
+      scores = tf.where(_Completions(seen, p.banned_sequences, classes), _NEVER, scores)
     if p.banned_ids:
       scores = tf.where(_IsAmong(p.banned_ids, classes), _NEVER, scores)
     if p.min_length:
@@ -102,7 +101,7 @@ class Rules(hyperparams.Configurable):
       forced = tf.gather(p.forced_prefix, tf.minimum(t, len(p.forced_prefix) - 1))
       scores = tf.where(t < len(p.forced_prefix), _Only(forced, classes), scores)
     if p.force_eos:
-      scores = tf.where(is_last[:, None], _Only(eos_ids[0], classes), scores)
+      scores = tf.where(tf.expand_dims(is_last, 1), _Only(eos_ids[0], classes), scores)
     return tf.nn.log_softmax(scores) if p.renormalize else scores
 
   def _RequireKnownIds(self, classes: int) -> None:
@@ -122,33 +121,31 @@ class Rules(hyperparams.Configurable):
       raise errors.BadValueError(f'{tree.Join(tree.PathOf(p), "banned_ids")} bans every id.')
 
 
-def _Places(ids: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
-  """The (row, id) of each of the [N, L] ids that is chosen."""
-  positions = tf.cast(tf.where(chosen), tf.int32)
-  return tf.stack([positions[:, 0], tf.gather_nd(ids, positions)], axis=1)
+def _Marked(ids: tf.Tensor, is_chosen: tf.Tensor, classes: int) -> tf.Tensor:
+  """[N, V], whether a class is among the chosen of a row's [N, L] ids."""
+  count = tf.shape(ids)[0]
+  places = tf.maximum(ids, 0) + tf.expand_dims(tf.range(count) * classes, 1)
+  hits = tf.scatter_nd(tf.expand_dims(places, 2), tf.cast(is_chosen, tf.float32), [count * classes])
+  return tf.reshape(hits, [count, classes]) > 0
 
 
-def _Repeats(seen: tf.Tensor, size: int) -> tf.Tensor:
-  """The (row, id) of each token that would complete an n-gram that its row already has."""
-  length = tf.shape(seen)[1]
+def _Repeats(seen: tf.Tensor, size: int, classes: int) -> tf.Tensor:
+  """[N, V], whether a token would complete an n-gram that its row already has."""
+  length, is_repeat = tf.shape(seen)[1], seen >= 0
   padded = tf.pad(seen, [[0, 0], [size - 1, 0]], constant_values=-1)
-  before = tf.gather(padded, tf.range(length)[:, None] + tf.range(size - 1), axis=1)
-  matches = tf.reduce_all(before == padded[:, None, length:], axis=2)
-  return _Places(seen, matches & (seen >= 0))
+  for i in range(size - 1):
+    is_repeat &= padded[:, i : i + length] == tf.expand_dims(padded[:, length + i], 1)
+  return _Marked(seen, is_repeat, classes)
 
 
-def _Completions(seen: tf.Tensor, runs: Sequence[Sequence[int]]) -> tf.Tensor:
-  """The (row, id) of each token that would complete one of the runs."""
+def _Completions(seen: tf.Tensor, runs: Sequence[Sequence[int]], classes: int) -> tf.Tensor:
+  """[N, V], whether a token would complete one of the runs."""
   size = max(map(len, runs))
   table = np.array([[-1] * (size - len(run)) + list(run) for run in runs], np.int32)
   padded = tf.pad(seen, [[0, 0], [size - 1, 0]], constant_values=-1)
-  latest, starts = padded[:, None, tf.shape(seen)[1] :], table[:, :-1]
+  latest, starts = tf.expand_dims(padded[:, tf.shape(seen)[1] :], 1), table[:, :-1]
   matches = tf.reduce_all((latest == starts) | (starts < 0), axis=2)
-  return _Places(tf.broadcast_to(table[:, -1], tf.shape(matches)), matches)
-
-
-def _Ban(scores: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-  return tf.tensor_scatter_nd_update(scores, places, tf.fill(tf.shape(places)[:1], _NEVER))
+  return _Marked(tf.broadcast_to(table[:, -1], tf.shape(matches)), matches, classes)
 
 
 def _IsAmong(ids: Sequence[int], classes: int) -> tf.Tensor:

@@ -9,19 +9,25 @@ from zoo.core import hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import kernels, step_context
 from zoo.core.nested_map import NestedMap
-from zoo.core.search.problem import Hypotheses, KeepRows, Loop, Problem, Search
+from zoo.core.search import farmhash
+from zoo.core.search.loop import Choice, Frontier, Loop, LoopingSearch, Shrinking
+from zoo.core.search.problem import Hypotheses, Problem
 
-_Chooser = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+# Maps [R, V] scores to [R] ids.
+_Picker = Callable[[tf.Tensor, Frontier], tf.Tensor]
 
 
-def Greedy(problem: Problem) -> Hypotheses:
-  return _Follow(problem, lambda logits, *_: tf.argmax(logits, axis=-1, output_type=tf.int32))
+def Greedy(problem: Problem, loop: Loop | None = None) -> Hypotheses:
+  """Takes the likeliest token at each step."""
+
+  def Best(scores: tf.Tensor, _: Frontier) -> tf.Tensor:
+    return tf.argmax(scores, axis=-1, output_type=tf.int32)
+
+  return _Follow(problem, loop or Shrinking.Params().Instantiate(), Best)
 
 
-class Sampling(Search):
+class Sampling(LoopingSearch):
   """Draws each token from the model's distribution, or from the top of it."""
-
-  FOLLOWS_RULES = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -46,9 +52,13 @@ class Sampling(Search):
 
   def Run(self, problem: Problem) -> Hypotheses:
     if not self.params.temperature:
-      return Greedy(problem)
+      return Greedy(problem, self._loop)
     keys = tf.range(tf.size(problem.first_ids)) if problem.row_keys is None else problem.row_keys
-    return _Follow(problem, lambda logits, rows, t: self._Draw(logits, tf.gather(keys, rows), t))
+
+    def Draw(scores: tf.Tensor, frontier: Frontier) -> tf.Tensor:
+      return self._Draw(scores, tf.gather(keys, frontier.rows), frontier.t)
+
+    return _Follow(problem, self._loop, Draw)
 
   def _Draw(self, logits: tf.Tensor, keys: tf.Tensor, t: tf.Tensor) -> tf.Tensor:
     p, ids = self.params, None
@@ -66,45 +76,21 @@ class Sampling(Search):
 
 def _Uniform(keys: tf.Tensor, seed: tf.Tensor | int, t: tf.Tensor) -> tf.Tensor:
   """A number in [0, 1) for each key: a hash of it, the seed and the time step."""
-  keys = tf.cast(keys, tf.int64)
-  ones = tf.ones_like(keys)
-  hashed = tf.fingerprint(tf.stack([keys, ones * seed, ones * tf.cast(t, tf.int64)], axis=1))
-  return tf.cast(tf.bitcast(tf.reshape(hashed, [-1, 8]), tf.int64) % 2**52, tf.float64) / 2**52
+  words = (tf.cast(keys, tf.int64), tf.convert_to_tensor(seed, tf.int64), tf.cast(t, tf.int64))
+  return tf.cast(tf.bitwise.bitwise_and(farmhash.Hash(*words), 2**52 - 1), tf.float64) / 2**52
 
 
-def _Follow(problem: Problem, choose: _Chooser) -> Hypotheses:
-  batch = tf.size(problem.first_ids)
-
-  def Step(v: NestedMap) -> NestedMap:
-    logits, state = problem.step(v.last, v.t, v.state, v.shared)
-    logits = tf.cast(logits, tf.float32)
-    ids = choose(problem.UnderRules(logits, v.rows, tf.gather(v.tokens, v.rows)), v.rows, v.t)
-    log_probs = tf.gather(logits, ids, batch_dims=1) - kernels.LogSumExp(logits)
-    places = v.rows[:, None]
-    tokens = tf.concat([v.tokens, tf.scatter_nd(places, ids, [batch])[:, None]], axis=1)
-    done = problem.IsEnd(ids) | (v.t + 1 >= tf.gather(problem.max_lengths, v.rows))
+def _Follow(problem: Problem, loop: Loop, pick: _Picker) -> Hypotheses:
+  def Choose(frontier: Frontier, logits: tf.Tensor, _: NestedMap) -> Choice:
+    rows, length = frontier.rows, frontier.t + 1
+    ids = pick(problem.UnderRules(logits, rows, frontier.tokens[:, 0], frontier.t), frontier)
+    gained = tf.gather(logits, ids, batch_dims=1) - kernels.LogSumExp(logits)
+    is_done = problem.IsEnd(ids) | (length >= tf.gather(problem.max_lengths, rows))
+    ids, log_probs = tf.expand_dims(ids, 1), frontier.log_probs + tf.expand_dims(gained, 1)
+    tokens = frontier.Extended(frontier.tokens, ids)
     if problem.should_stop is not None:
-      done |= problem.should_stop(v.rows, tf.gather(tokens, v.rows))
-    alive = NestedMap(rows=v.rows, last=ids, state=state, shared=v.shared)
-    return NestedMap(
-      KeepRows(alive, tf.where(~done)[:, 0], tf.size(v.rows)),
-      t=v.t + 1,
-      tokens=tokens,
-      lengths=tf.tensor_scatter_nd_add(v.lengths, places, tf.ones_like(ids)),
-      scores=tf.tensor_scatter_nd_add(v.scores, places, log_probs),
-    )
+      is_done |= problem.should_stop(rows, tokens[:, 0, :length])
+    results = Hypotheses(tokens, tf.fill(tf.shape(ids), length), log_probs)
+    return Choice(ids, None, tokens, log_probs, results, ~is_done)
 
-  end = Loop(
-    Step,
-    NestedMap(
-      t=0,
-      rows=tf.range(batch),
-      last=problem.first_ids,
-      state=problem.state,
-      shared=problem.shared,
-      tokens=tf.zeros([batch, 0], tf.int32),
-      lengths=tf.zeros([batch], tf.int32),
-      scores=tf.zeros([batch]),
-    ),
-  )
-  return Hypotheses(end.tokens[:, None], end.lengths[:, None], end.scores[:, None])
+  return loop.Run(problem, 1, Choose)

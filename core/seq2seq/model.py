@@ -143,6 +143,7 @@ class EncoderDecoder(base_layer.BaseLayer):
       shared=shared,
       max_lengths=max_lengths,
       eos_ids=[eos_id],
+      preallocate=self.decoder.Preallocate,
     )
 
   def _Embed(self, theta: NestedMap, side: str, ids: tf.Tensor) -> tf.Tensor:

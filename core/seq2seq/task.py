@@ -168,6 +168,11 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     p = self.params.decode
     return OutputLimit(p.max_new_tokens, p.max_length_ratio, _LENGTH_ALLOWANCE)
 
+  def _MostSteps(self, input_batch: NestedMap) -> tf.Tensor | int:
+    if type(self).MaxLengths is not Seq2SeqTask.MaxLengths:
+      return super()._MostSteps(input_batch)
+    return self._MaxLengths(tf.zeros([1, tf.shape(input_batch.src.paddings)[1]]))[0]
+
   def _RougeKinds(self) -> tuple[str, ...]:
     return scoring.ROUGE_KINDS if self.params.decode.rouge else ()
 

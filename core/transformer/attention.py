@@ -10,7 +10,7 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, loops, products, recompute, shapes, structures
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import lingvo_names
-from zoo.core.transformer import heads, masks
+from zoo.core.transformer import cache, heads, masks
 
 _PROJECTIONS = ('query', 'key', 'value', 'post', 'query_norm', 'key_norm')
 
@@ -199,21 +199,24 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   ) -> tuple[tf.Tensor, NestedMap]:
     """Causal self-attention for T more positions, the first being at `time_step`.
 
-    `paddings` covers the cached and the new positions: [B, time_step + T].
+    `paddings` covers the cached and the new positions, [B, time_step + T], or all places of a
+    preallocated cache.
     """
+    is_growing = not isinstance(cached_states.key, cache.Preallocated)
     expected = [None, self._kv_heads, time_step if isinstance(time_step, int) else None, None]
-    if not tf.TensorShape(cached_states.key.shape).is_compatible_with(expected):
+    if is_growing and not tf.TensorShape(cached_states.key.shape).is_compatible_with(expected):
       raise errors.BadValueError(
         f'{self.path} needs the state from InitStates or from the step before. It is batch-first, '
         f"unlike Lingvo's. See {errors.PORTING_PAGE}."
       )
     new = self.ProjectSource(theta, query_vec, query_vec, time_step)
-    source = NestedMap({name: tf.concat([cached_states[name], new[name]], 2) for name in new})
+    states = NestedMap({x: cache.Extend(cached_states[x], new[x], 2, time_step) for x in new})
+    source = NestedMap({name: cache.Values(each) for name, each in states.items()})
     positions, future = _Positions(query_vec, time_step), None
-    if query_vec.shape[1] != 1:
+    if query_vec.shape[1] != 1 or not is_growing:
       future = masks.FuturePadding(positions, tf.range(tf.shape(source.key)[2]))[None]
     mask = masks.FromPaddings(paddings, future)
-    return self._Attend(theta, query_vec, positions, source, mask, logit_bias)[0], source
+    return self._Attend(theta, query_vec, positions, source, mask, logit_bias)[0], states
 
   def AttenLogits(self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
     """Maps scaled [B, N, T, H] queries and [B, num_kv_heads, S, H] keys to [B, N, T, S]."""

@@ -10,7 +10,7 @@ from zoo.core.config import checks, tree
 from zoo.core.graph import recompute, shapes
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import lingvo_names
-from zoo.core.transformer import masks
+from zoo.core.transformer import cache, masks
 from zoo.core.transformer.layer import Given, TransformerLayer
 
 
@@ -111,7 +111,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     **layer_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap | None]:
     """Returns the outputs and the last layer's attention, which is None while recomputing."""
-    given = Given(**layer_args, logit_bias=self._LogitBias(theta, query_vec, 0))
+    given = Given(**layer_args, logit_bias=self._LogitBias(theta, query_vec, 0, None))
     x, probs = self._CastToFPropDtype(query_vec), None
     for layer, layer_theta in zip(self.x_layers, theta.x_layers, strict=True):
       if self.params.recompute and not self.do_eval:
@@ -139,6 +139,17 @@ class StackedTransformerLayers(base_layer.BaseLayer):
       ]
     )
 
+  def _Preallocate(
+    self, states: NestedMap, seen: tf.Tensor | int, steps: tf.Tensor | int
+  ) -> NestedMap:
+    """The state after `seen` positions, with room for `steps` more."""
+    for layer, state in zip(self.x_layers, states.x_layers, strict=True):
+      if not (isinstance(state, NestedMap) and state.keys() == {'key', 'value'}):
+        raise errors.NotSupportedError(
+          f'{layer.path} keeps a state of its own, which cannot be preallocated.'
+        )
+    return tf.nest.map_structure(lambda x: cache.Preallocate(x, 2, seen, steps), states)
+
   @lingvo_names.AlsoAsInLingvo('ExtendStack')
   def ExtendStep(
     self,
@@ -152,9 +163,11 @@ class StackedTransformerLayers(base_layer.BaseLayer):
   ) -> tuple[tf.Tensor, NestedMap]:
     """`FProp` for further positions: see `TransformerLayer.ExtendStep`.
 
-    `paddings` covers the cached and the new positions: [B, time_step + T].
+    `paddings` covers the cached and the new positions: [B, time_step + T]. With a
+    preallocated state it is required, and covers all places.
     """
-    given = Given(paddings=paddings, logit_bias=self._LogitBias(theta, query_vec, time_step))
+    logit_bias = self._LogitBias(theta, query_vec, time_step, paddings)
+    given = Given(paddings=paddings, logit_bias=logit_bias)
     x, states = query_vec, []
     for i, layer in enumerate(self.x_layers):
       source = aux_vec.x_layers[i] if isinstance(aux_vec, NestedMap) else aux_vec
@@ -165,12 +178,13 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     return self._Finish(theta, x), NestedMap(x_layers=states)
 
   def _LogitBias(
-    self, theta: NestedMap, query_vec: tf.Tensor, start: tf.Tensor | int
+    self, theta: NestedMap, query_vec: tf.Tensor, start: tf.Tensor | int, paddings: tf.Tensor | None
   ) -> tf.Tensor | None:
     if self.params.logit_bias_tpl is None:
       return None
-    keys = tf.range(tf.cast(start, tf.int32) + shapes.GetShape(query_vec)[1])
-    return self.logit_bias.FProp(theta.logit_bias, keys[start:], keys)
+    start, length = tf.cast(start, tf.int32), shapes.GetShape(query_vec)[1]
+    keys = tf.range(start + length if paddings is None else shapes.GetShape(paddings)[1])
+    return self.logit_bias.FProp(theta.logit_bias, start + tf.range(length), keys)
 
   def _Finish(self, theta: NestedMap, x: tf.Tensor) -> tf.Tensor:
     if self.params.final_layer_norm:

@@ -10,7 +10,7 @@ from zoo.core import errors, hyperparams, layers, nn
 from zoo.core.config import checks, tree
 from zoo.core.graph import kernels, shapes
 from zoo.core.nested_map import NestedMap
-from zoo.core.transformer import masks, stack
+from zoo.core.transformer import cache, masks, stack
 
 
 class TransformerTrunk(nn.Encoder, nn.Decoder):
@@ -123,14 +123,22 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
     new = (
       tf.zeros(shapes.GetShape(inputs, 2)) if paddings is None else tf.cast(paddings, tf.float32)
     )
-    seen = tf.concat([cached_states.paddings, new], axis=1)
-    positions = tf.cast(tf.cumsum(1 - seen, axis=1, exclusive=True)[:, time_step:], tf.int32)
+    counted = tf.reduce_sum(1 - cache.Values(cached_states.paddings), axis=1, keepdims=True)
+    positions = tf.cast(counted + tf.cumsum(1 - new, axis=1, exclusive=True), tf.int32)
+    seen = cache.Extend(cached_states.paddings, new, 1, time_step)
     x = tf.ensure_shape(self._Prepare(theta, inputs, positions), inputs.shape)
     x, states = self.stack.ExtendStep(
-      theta.stack, x, aux_vec, aux_paddings, cached_states.stack, time_step, seen
+      theta.stack, x, aux_vec, aux_paddings, cached_states.stack, time_step, cache.Values(seen)
     )
     hidden = self.output_dropout.FProp(theta.output_dropout, x)
     return hidden, NestedMap(stack=states, paddings=seen)
+
+  def Preallocate(self, state: NestedMap, steps: tf.Tensor | int) -> NestedMap:
+    seen = shapes.GetShape(state.paddings)[1]
+    return NestedMap(
+      stack=self.stack._Preallocate(state.stack, seen, steps),
+      paddings=cache.Preallocate(state.paddings, 1, seen, steps, fill=1),
+    )
 
   def OutputDim(self) -> int:
     return self.params.stack.mdl_dim

@@ -9,7 +9,7 @@ from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import structures
 from zoo.core.nested_map import NestedMap
-from zoo.core.transformer import attention, masks, relative
+from zoo.core.transformer import attention, cache, masks, relative
 
 
 class _WindowedAttention(attention.MultiHeadedAttention):
@@ -122,7 +122,9 @@ class LocalSelfAttention(_WindowedAttention):
     paddings: tf.Tensor | None = None,
     logit_bias: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """As in the base class, but the cache keeps only the keys that a later query can see."""
+    """As in the base class, but a growing cache keeps only the keys that a later query sees."""
+    if isinstance(cached_states.key, cache.Preallocated):
+      return super().ExtendStep(theta, query_vec, cached_states, time_step, paddings, logit_bias)
     new = self.ProjectSource(theta, query_vec, query_vec, time_step)
     source = NestedMap({name: tf.concat([cached_states[name], new[name]], 2) for name in new})
     steps, keys = tf.range(tf.shape(query_vec)[1]), tf.range(tf.shape(source.key)[2])

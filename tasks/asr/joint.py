@@ -102,6 +102,9 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
       scores = p.ctc_weight * by_ctc + (1 - p.ctc_weight) * by_decoder
       return tf.ensure_shape(scores, by_decoder.shape), after
 
+    def Preallocate(state: NestedMap, steps: tf.Tensor | int) -> NestedMap:
+      return NestedMap(state, decoder=self.decoder.Preallocate(state.decoder, steps))
+
     frames = tf.cast(tf.reduce_sum(1 - source.paddings, axis=1), tf.int32)
     return search.Problem(
       step=Step,
@@ -111,6 +114,8 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
       max_lengths=tf.minimum(frames + 1, p.max_new_tokens),
       eos_ids=[special.eos],
       row_keys=input_batch.get('example_id'),
+      max_steps=tf.minimum(tf.shape(source.paddings)[1] + 1, p.max_new_tokens),
+      preallocate=Preallocate,
     )
 
   def Transcribe(self, theta: NestedMap, input_batch: NestedMap) -> search.Hypotheses:

@@ -143,6 +143,8 @@ class LanguageModelTask(codec_task.GeneratingTask):
       max_lengths=self._MaxLengths(paddings),
       eos_ids=self.codec.eos_ids,
       context=tf.where(paddings > 0, -1, ids),
+      max_steps=min(self.params.decode.max_new_tokens, self.codec.max_positions),
+      preallocate=self.decoder.Preallocate,
     )
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:

@@ -137,6 +137,7 @@ class WhisperTask(codec_task.GeneratingTask):
       state=state,
       max_lengths=tf.fill(tf.shape(languages), room),
       context=prompt,
+      max_steps=room,
     )
 
   def IdsToText(self, ids: Sequence[int]) -> str:
@@ -242,7 +243,15 @@ class WhisperTask(codec_task.GeneratingTask):
       return self.softmax.Logits(theta.softmax, hidden), state
 
     ones = tf.ones(tf.shape(encoded.hidden)[:1], tf.int32)
-    return search.Problem(Step, special.bos * ones, state, shared, ones, [special.eos])
+    return search.Problem(
+      Step,
+      special.bos * ones,
+      state,
+      shared,
+      ones,
+      [special.eos],
+      preallocate=self.decoder.Preallocate,
+    )
 
   def _Languages(self, problem: search.Problem) -> tf.Tensor:
     """[B] ids: that of the declared language, or else the likeliest after the start."""

@@ -40,18 +40,20 @@ class WhisperRules(search.Rules):
       scores = tf.where(is_banned & (t == 0), -math.inf, scores)
     if p.first_timestamp is None:
       return scores
-    return self._UnderGrammar(scores, seen[:, tf.shape(seen)[1] - t :], eos_ids[0])
+    return self._UnderGrammar(scores, seen, t, eos_ids[0])
 
-  def _UnderGrammar(self, scores: tf.Tensor, written: tf.Tensor, eos: int) -> tf.Tensor:
-    """`written` is the [N, t] tokens after the prompt. Text has the ids below `eos`."""
+  def _UnderGrammar(self, scores: tf.Tensor, seen: tf.Tensor, t: tf.Tensor, eos: int) -> tf.Tensor:
+    """The last `t` of the [N, L] tokens come after the prompt. Text has the ids below `eos`."""
     zero, latest_start = self.params.first_timestamp, self.params.max_initial_timestamp
-    ids, is_first = tf.range(scores.shape[-1])[None], tf.shape(written)[1] == 0
+    ids, is_first = tf.range(scores.shape[-1])[None], t == 0
+    length = tf.shape(seen)[1]
+    is_prompt = tf.range(length) < length - t
     is_time = ids >= zero
-    was_time = tf.pad(written >= zero, [[0, 0], [2, 0]], constant_values=True)
+    was_time = tf.pad((seen >= zero) | is_prompt, [[0, 0], [2, 0]], constant_values=True)
     has_opened = was_time[:, -1:] & was_time[:, -2:-1] & ~is_first
     has_closed = was_time[:, -1:] & ~was_time[:, -2:-1]
     # A segment may start where the last ended, but must end after its own start.
-    latest = tf.reduce_max(written, axis=1, keepdims=True)
+    latest = tf.reduce_max(tf.where(is_prompt, -1, seen), axis=1, keepdims=True)
     earliest = latest + tf.cast(~has_closed, tf.int32)
     banned = (ids == zero - 1) | (is_time & (has_opened | (ids < earliest)))
     banned |= (has_closed & (ids < eos)) | (is_first & ~is_time)

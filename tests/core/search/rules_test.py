@@ -204,3 +204,14 @@ def test_a_language_model_does_not_repeat_its_prompt(tmp_path):
 def test_a_rule_that_cannot_hold_is_refused(rules, message):
   with pytest.raises(errors.BadValueError, match=message):
     _Run(search.BeamSearch.Params(), PROMPTS, LIMITS, rules)
+
+
+@pytest.mark.parametrize(
+  'method',
+  [search.BeamSearch.Params().Set(beam_size=3), search.Sampling.Params().Set(top_k=4, top_p=0.9)],
+  ids=['beam', 'sampling'],
+)
+def test_rules_hold_under_xla(method):
+  compiled = method.Copy().Set(loop=search.FixedShapes.Params().Set(xla=True))
+  found, wanted = (_Run(each, PROMPTS, LIMITS, RULES['all']) for each in (compiled, method))
+  assert [[ids for _, ids in row] for row in found] == [[ids for _, ids in row] for row in wanted]

@@ -3,11 +3,13 @@
 import functools
 import itertools
 
+import attrs
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from zoo.core import search
+from zoo.core import errors, search
+from zoo.core.search import farmhash
 
 CLASSES, EOS, LONGEST = 3, 0, 4
 TABLES = (
@@ -54,15 +56,17 @@ def _Listed(found):
   ]
 
 
-def _Beam(size, penalty=1.0):
-  return search.BeamSearch.Params().Set(beam_size=size, length_penalty=penalty).Instantiate()
+def _Beam(size, penalty=1.0, loop=search.Shrinking):
+  p = search.BeamSearch.Params().Set(beam_size=size, length_penalty=penalty, loop=loop.Params())
+  return p.Instantiate()
 
 
+@pytest.mark.parametrize('loop', [search.Shrinking, search.FixedShapes])
 @pytest.mark.parametrize('penalty', [0.0, 1.0])
-def test_a_wide_beam_equals_exhaustive_search(penalty):
+def test_a_wide_beam_equals_exhaustive_search(penalty, loop):
   limits = [4, 2, 4, 3, 1]
   found = tf.function(
-    lambda: _Beam(40, penalty).Run(_Problem([0, 1, 2, 3, 4], limits)), autograph=False
+    lambda: _Beam(40, penalty, loop).Run(_Problem([0, 1, 2, 3, 4], limits)), autograph=False
   )()
   for row, (hypotheses, limit) in enumerate(zip(_Listed(found), limits, strict=True)):
     scores, expected = zip(*_Exhaustive(row, penalty, limit), strict=True)
@@ -113,3 +117,26 @@ def test_the_seed_decides_the_sample():
     return _Listed(search.Sampling.Params().Set(seed=seed).Instantiate().Run(_Problem([0] * 20)))
 
   assert Run(1) == Run(1) != Run(2)
+
+
+def test_the_hash_of_sampling_is_tensorflows_fingerprint():
+  words = np.random.default_rng(0).integers(-(2**63), 2**63, (100, 3))
+  words[:3] = [[0, 0, 0], [1, 2, 3], [-1, 7, 0]]
+  expected = tf.bitcast(tf.fingerprint(words), tf.int64)
+  np.testing.assert_array_equal(farmhash.Hash(*map(tf.constant, words.T)), expected)
+
+
+def test_fixed_shapes_refuse_a_state_that_grows():
+  def Step(ids, t, state, shared):
+    return tf.zeros([1, CLASSES]), tf.concat([state, state], axis=1)
+
+  problem = attrs.evolve(_Problem([0]), step=Step, state=tf.zeros([1, 1]))
+  with pytest.raises(errors.NotSupportedError, match='grows from .* Define its Preallocate'):
+    _Beam(1, loop=search.FixedShapes).Run(problem)
+
+
+def test_xla_refuses_a_call_into_python():
+  loop = search.FixedShapes.Params().Set(xla=True)
+  problem = _Problem([0], should_stop=lambda rows, tokens: rows < 0)
+  with pytest.raises(errors.NotSupportedError, match='Stop strings and streaming'):
+    search.Sampling.Params().Set(loop=loop).Instantiate().Run(problem)
