@@ -53,10 +53,13 @@ flags.DEFINE_string(
 )
 flags.DEFINE_string('output', None, 'Where results, a report or an export go.')
 flags.DEFINE_enum(
-  'format', 'saved_model', ('saved_model', 'ctranslate2', 'huggingface', 'peft'), 'What to export.'
+  'format',
+  'saved_model',
+  ('saved_model', 'litert', 'ctranslate2', 'huggingface', 'peft'),
+  'What to export.',
 )
 flags.DEFINE_enum(
-  'quantization', 'float32', ('float32', 'int8'), "The weights of CTranslate2's export or engine."
+  'quantization', 'float32', ('float32', 'int8'), 'The weights for LiteRT or CTranslate2.'
 )
 flags.DEFINE_integer('last', None, 'Averages this many of the newest checkpoints.', 1)
 flags.DEFINE_integer('best', None, 'Averages this many of the best checkpoints.', 1)

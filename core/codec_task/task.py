@@ -13,7 +13,7 @@ from zoo.core.codec_task.readout import Prediction, Readout
 from zoo.core.config import checks
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.core.serving import graph_text, signatures
+from zoo.core.serving import graph_text, litert_form, signatures
 
 _LOSS_TERMS = ('r_drop', 'distillation')
 
@@ -142,6 +142,13 @@ class CodecTask(base_model.BaseTask):
   def TextForm(self) -> signatures.TextForm:
     """How a SavedModel answers raw text."""
     raise graph_text.NoGraphFormError(f'a {type(self).__name__} reads its input outside the graph')
+
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    """How LiteRT runs the task."""
+    raise errors.NotSupportedError(
+      f'{type(self).__name__} has no form in LiteRT, which is for classifiers, regressors, '
+      'embedders, translators and CTC recognizers. A SavedModel can hold it: leave out --format.'
+    )
 
   def _BatchSchema(self) -> schema.Schema:
     return self.codec.BatchSchema()

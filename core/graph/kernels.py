@@ -55,8 +55,12 @@ def Scale(x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
 def Gelu(x: tf.Tensor) -> tf.Tensor:
   @tf.custom_gradient
   def Run(x: tf.Tensor) -> WithGradient:
-    cdf = 0.5 * tf.math.erf(x * math.sqrt(0.5)) + 0.5
-    return x * cdf, lambda dy: dy * (cdf + x * tf.exp(-0.5 * x * x - 0.5 * math.log(2 * math.pi)))
+    twice_cdf = tf.math.erf(x * math.sqrt(0.5)) + 1
+
+    def Gradient(dy: tf.Tensor) -> tf.Tensor:
+      return dy * (0.5 * twice_cdf + x * tf.exp(-0.5 * x * x - 0.5 * math.log(2 * math.pi)))
+
+    return (x * 0.5) * twice_cdf, Gradient  # LiteRT's converter knows GELU by this form.
 
   return Run(tf.convert_to_tensor(x))
 

@@ -209,7 +209,9 @@ def _Advance(v: NestedMap, choice: Choice, state: NestedMap, kept: tf.Tensor) ->
   """The loop's variables but for the results, with the `kept` rows in place of this step's."""
 
   def Kept(structure: _Nest) -> _Nest:
-    """Copies nothing while all rows go on."""
+    """Copies nothing while all rows go on, nor for a lone row, with which the loop ends."""
+    if v.rows.shape[0] == 1:
+      return structure
     all_go_on = tf.reduce_all(choice.is_going)
     return tf.cond(all_go_on, lambda: structure, lambda: _TakeRows(structure, kept))
 
@@ -239,7 +241,8 @@ def _WithOneMorePlace(tokens: tf.Tensor) -> tf.Tensor:
 
 
 def _ShapedLike(x: tf.Tensor, before: tf.Tensor) -> tf.Tensor:
-  return tf.ensure_shape(x, before.shape)
+  x.set_shape(before.shape)
+  return x
 
 
 def _RequireSameShapes(before: NestedMap, after: NestedMap) -> None:

@@ -1,4 +1,4 @@
-"""An encoder-decoder outside Python: on raw text in a SavedModel, and as other engines see it."""
+"""An encoder-decoder outside Python: in a SavedModel, in LiteRT, and as other engines see it."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,15 @@ from zoo.core import data, errors
 from zoo.core.nested_map import NestedMap
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.model import EncoderDecoder
-from zoo.core.serving import graph_text, graph_tokenizers, network, signatures
+from zoo.core.serving import (
+  example_script,
+  graph_text,
+  graph_tokenizers,
+  litert_form,
+  network,
+  signatures,
+  standalone_tokenizers,
+)
 from zoo.core.transformer.trunk import TransformerTrunk
 
 
@@ -40,6 +48,36 @@ def OnTexts(
     return {'text': text, 'score': found['scores'][:, 0]}
 
   return signatures.TextForm(Answer, len(sources), list(in_graph.values()))
+
+
+def ForLiteRt(
+  codec: Seq2SeqCodec, search: Callable[[NestedMap], signatures.Outputs]
+) -> litert_form.LiteRtForm:
+  """Takes the `ids` of a source, with `ids_1` and so on for further ones, and runs `search`."""
+  p, (*sources, target) = codec.params, codec.TokenFields().values()
+  names = ['ids', *(f'ids_{i}' for i in range(1, len(sources)))]
+
+  def Search(*ids: tf.Tensor) -> signatures.Outputs:
+    src, *extra_src = map(litert_form.Unpadded, ids)
+    return search(NestedMap(src=src, extra_src=extra_src))
+
+  tokenizers = map(standalone_tokenizers.Of, dict.fromkeys([sources[0], target]))
+  return litert_form.LiteRtForm(
+    list(map(litert_form.IdsSpec, names)),
+    Search,
+    example_script.Call(
+      'zoo.core.seq2seq.standalone.Translator', example_script.MODEL, *tokenizers
+    ),
+    {
+      'inputs': names,
+      'prefix': p.prefix.strip(),
+      'first_ids': list(map(codec.FirstIds, sources)),
+      'eos_ids': [each.special.eos for each in sources],
+      'max_tokens': p.max_tokens,
+      'cut_sources': p.cut_sources,
+      'keep_white_space': p.keep_white_space,
+    },
+  )
 
 
 def Network(model: EncoderDecoder, codec: Seq2SeqCodec, max_new_tokens: int) -> network.Network:

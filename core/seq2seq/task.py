@@ -14,7 +14,7 @@ from zoo.core.nn import token_metrics
 from zoo.core.seq2seq import scoring, serving
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 from zoo.core.seq2seq.model import EncoderDecoder
-from zoo.core.serving import network, signatures
+from zoo.core.serving import litert_form, network, signatures
 from zoo.core.serving.limits import OutputLimit
 
 # Short sources may have outputs that a ratio alone would cut off.
@@ -163,6 +163,9 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     )
     tokens = [[_Token(tokenizer.pieces, i) for i in ids] for tokenizer, ids in sides]
     heatmap.Update(matrix[:, : len(columns)], *tokens)
+
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    return serving.ForLiteRt(self.codec, lambda batch: self.Serve(self.theta, batch))
 
   def _OutputLimit(self) -> OutputLimit:
     p = self.params.decode

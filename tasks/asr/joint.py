@@ -17,6 +17,7 @@ from zoo.core import (
 from zoo.core.config import checks
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
+from zoo.core.serving import litert_form
 from zoo.tasks.asr import ctc
 from zoo.tasks.asr.model import CtcRecognizer
 
@@ -45,6 +46,9 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
     p.Define('softmax', layers.SharedSoftmaxLayer.Params(), "The decoder's output and embeddings.")
     p.Define('ctc_weight', 0.3, "CTC's share of the loss.", validator=checks.FRACTION)
     p.decode.Define('ctc_weight', 0.5, "CTC's share of a score.", validator=checks.FRACTION)
+    p.decode.Define(
+      'ctc_only', False, "Takes CTC's likeliest class of each frame, with no decoder and no search."
+    )
     p.decode.Set(search=JointBeamSearch.Params(), max_new_tokens=1024)
     return p
 
@@ -61,8 +65,10 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
       )
 
   def ComputePredictions(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
-    """CTC's predictions, and the decoder's [B, U, V] `logits`."""
-    out, target = super().ComputePredictions(theta, input_batch), input_batch.tgt
+    """CTC's predictions and, for a batch with transcripts, the decoder's [B, U, V] `logits`."""
+    out, target = super().ComputePredictions(theta, input_batch), input_batch.get('tgt')
+    if target is None:
+      return out
     inputs = self.softmax.EmbLookup(theta.softmax, target.ids)
     source = nn.Encoded(out.hidden, out.paddings)
     decoded = self.decoder.Decode(theta.decoder, inputs, target.paddings, [source])
@@ -119,4 +125,14 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
     )
 
   def Transcribe(self, theta: NestedMap, input_batch: NestedMap) -> search.Hypotheses:
+    if self.params.decode.ctc_only:
+      return super().Transcribe(theta, input_batch)
     return self.search.Run(self._RuledProblem(theta, input_batch))
+
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    if not self.params.decode.ctc_only:
+      raise errors.NotSupportedError(
+        'LiteRT cannot run the joint search of CTC and a decoder. To export CTC alone, set '
+        'task.decode.ctc_only:True.'
+      )
+    return super()._LiteRtForm()

@@ -22,8 +22,8 @@ from zoo.core import (
 from zoo.core.codec_task import readout
 from zoo.core.graph import step_context
 from zoo.core.nested_map import NestedMap
-from zoo.core.serving import graph_tokenizers, signatures
-from zoo.tasks.asr import audio, batching, codec, ctc, encoder, frontend, scoring
+from zoo.core.serving import graph_tokenizers, litert_form, signatures
+from zoo.tasks.asr import audio, batching, codec, ctc, encoder, frontend, scoring, serving
 
 
 @attrs.frozen
@@ -204,6 +204,9 @@ class CtcRecognizer(codec_task.CodecTask):
       f'second and of up to {p.max_seconds:g} seconds, and their lengths.'
     )
     return made
+
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    return serving.ForLiteRt(self.codec, lambda batch: self.ComputePredictions(self.theta, batch))
 
   def _CreateReadout(self) -> codec_task.Readout:
     return _TranscriptReadout(self.IdsToText, getattr(self.params.decode, 'n_best', 0))

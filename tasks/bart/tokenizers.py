@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.data.tokenizer import SpecialIds
+from zoo.core.serving import example_script, standalone_tokenizers
 
 if TYPE_CHECKING:
   import tokenizers
@@ -128,6 +129,14 @@ class MarianTokenizer(data.SentencePiece):
     from zoo.core.serving import graph_text  # It needs TensorFlow.
 
     raise graph_text.NoGraphFormError('a MarianTokenizer has no exact form in a graph')
+
+  def _Standalone(self) -> example_script.Call:
+    return example_script.Call(
+      'zoo.tasks.bart.standalone.MarianTokenizer',
+      standalone_tokenizers.Plain(self),
+      example_script.JsonFile(f'{self.vocabulary.params.name}.json', self.vocabulary.ids),
+      self.params.clean_up_spaces,
+    )
 
   def _Tokens(self, text: str) -> list[str]:
     tokens = []

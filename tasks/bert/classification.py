@@ -22,7 +22,7 @@ from zoo.core import (
 from zoo.core.codec_task import Prediction
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
-from zoo.core.serving import signatures
+from zoo.core.serving import litert_form, signatures
 from zoo.core.system.json_value import Json
 from zoo.tasks.bert import (
   class_means,
@@ -171,6 +171,15 @@ class _SentenceTask(BertTask):
     count = self.codec.num_texts or 1
     return serving.OnTexts(self.codec, count, lambda batch: self.Serve(self.theta, batch))
 
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    counts = [self.codec.num_texts] if self.codec.num_texts else [1, 2]
+    answer = functools.partial(self.DecodeWithTheta, self.theta)
+    return serving.ForLiteRt(self.codec, counts, answer, self._AnswerSettings())
+
+  def _AnswerSettings(self) -> dict[str, Json]:
+    """What the example of a LiteRT export needs to turn the outputs into an answer."""
+    return {}
+
 
 class _LabelingTask(_SentenceTask):
   """A head with an output for each of the codec's labels."""
@@ -203,6 +212,9 @@ class _LabelingTask(_SentenceTask):
       return super().ComputePredictions(theta, input_batch)
     pooled = self.encoder.pooler.FProp(theta.encoder.pooler, self._TextVectors(theta, input_batch))
     return NestedMap(logits=self.head.FProp(theta.head, pooled))
+
+  def _AnswerSettings(self) -> dict[str, Json]:
+    return {'labels': self.label_names}
 
   def _TextVectors(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     """The [B, D] inputs of the pooler."""

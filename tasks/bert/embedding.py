@@ -11,7 +11,7 @@ from zoo.core.codec_task import Prediction, readout
 from zoo.core.config import checks
 from zoo.core.graph import kernels, schema
 from zoo.core.nested_map import NestedMap
-from zoo.core.serving import signatures
+from zoo.core.serving import litert_form, signatures
 from zoo.tasks.bert import classification, codec, corpora, heads, pooling, serving
 from zoo.tasks.bert.task import BertTask, Judgement
 
@@ -200,6 +200,11 @@ class Embedder(BertTask):
     return serving.OnTexts(
       self.codec, 1, lambda batch: self.Serve(self.theta, batch), self.codec.prompt
     )
+
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    codec = self.codec
+    settings = {'prompt': codec.prompt, 'strip': codec.params.legacy_reading}
+    return serving.ForLiteRt(codec, [1], lambda batch: self.Serve(self.theta, batch), settings)
 
   def _CreateReadout(self) -> codec_task.Readout:
     return _VectorReadout()

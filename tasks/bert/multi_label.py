@@ -155,6 +155,9 @@ class MultiLabelClassifier(classification._LabelingTask):
     out = self.DecodeWithTheta(theta, input_batch)
     return out | {'labels': tf.broadcast_to(self.label_names, tf.shape(out['probabilities']))}
 
+  def _AnswerSettings(self) -> dict[str, Json]:
+    return super()._AnswerSettings() | {'threshold': self.params.decode.threshold}
+
   def _CreateReadout(self) -> _SetReadout:
     return _SetReadout(self.label_names, self.params.decode.threshold)
 

@@ -11,8 +11,8 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels
 from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
-from zoo.core.serving import signatures
-from zoo.tasks.image import encoders
+from zoo.core.serving import litert_form, signatures
+from zoo.tasks.image import encoders, serving
 from zoo.tasks.image.codec import ImageCodec, PictureCodec
 
 _NUMBERS = checks.That(
@@ -57,6 +57,12 @@ class ImageTask(codec_task.CodecTask):
   def Inference(self) -> dict[str, signatures.Function]:
     """`serving_default` takes uint8 `images` of the codec's size."""
     return signatures.Signatures({signatures.DEFAULT: signatures.OnArrays(self)})
+
+  def _LiteRtForm(self) -> litert_form.LiteRtForm:
+    labels = self.label_names if isinstance(self, codec_task.ClassifyingTask) else []
+    return serving.ForLiteRt(
+      self.codec, lambda batch: self.DecodeWithTheta(self.theta, batch), labels
+    )
 
 
 class ImageEmbedder(ImageTask):

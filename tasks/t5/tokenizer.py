@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.data.tokenizer import SpecialIds
+from zoo.core.serving import example_script, standalone_tokenizers
 
 if TYPE_CHECKING:
   from zoo.tasks.t5.graph_tokenizer import WithSentinels
@@ -76,6 +77,9 @@ class T5Tokenizer(data.SentencePiece):
 
     return WithSentinels(self, self._marks)
 
+  def _Standalone(self) -> example_script.Call:
+    return _Standalone(self, file_has_sentinels=False)
+
   @functools.cached_property
   def _mark_of(self) -> dict[int, str]:
     return _Spellings(self)
@@ -99,9 +103,23 @@ class T5JsonTokenizer(data.HuggingFaceTokenizer):
   def Decode(self, ids: Sequence[int]) -> str:
     return _Spelled(self, ids, self._sentinels, super().Decode)
 
+  def _Standalone(self) -> example_script.Call:
+    return _Standalone(self, file_has_sentinels=True)
+
   @functools.cached_property
   def _sentinels(self) -> dict[int, str]:
     return _Spellings(self)
+
+
+def _Standalone(tokenizer: data.Tokenizer, file_has_sentinels: bool) -> example_script.Call:
+  ids = {spelling: i for i, spelling in _Spellings(tokenizer).items()}
+  return example_script.Call(
+    'zoo.tasks.t5.standalone.SentinelTokenizer',
+    standalone_tokenizers.Plain(tokenizer),
+    example_script.JsonFile('sentinels.json', ids),
+    tokenizer.special.unk,
+    file_has_sentinels,
+  )
 
 
 def _Spellings(tokenizer: data.Tokenizer) -> dict[int, str]:

@@ -8,7 +8,15 @@ from zoo._commands import answering, jobs
 from zoo._commands.request import Request
 from zoo.core import data, errors
 from zoo.core.codec_task import engine
-from zoo.core.exporting import ctranslate2_model, export, folder, hugging_face, peft, saved_model
+from zoo.core.exporting import (
+  ctranslate2_model,
+  export,
+  folder,
+  hugging_face,
+  litert,
+  peft,
+  saved_model,
+)
 from zoo.core.graph import weights
 from zoo.core.nn import freezing
 from zoo.core.runners import averaging, file_scores, line_jobs
@@ -52,13 +60,16 @@ def Average(request: Request) -> None:
 
 
 def Export(request: Request) -> None:
-  if request.quantization != 'float32' and request.format != 'ctranslate2':
-    raise errors.BadValueError(f'--quantization is for --format=ctranslate2, not {request.format}.')
+  if request.quantization != 'float32' and request.format not in ('ctranslate2', 'litert'):
+    raise errors.BadValueError(
+      f'--quantization is for --format=litert or ctranslate2, not {request.format}.'
+    )
   if request.mode == 'export' and not request.output:
     raise errors.BadValueError('--mode=export needs --output, the folder to write.')
   writers: dict[str, export.Writer] = {
     'saved_model': saved_model.Export,
     'ctranslate2': functools.partial(ctranslate2_model.Export, quantization=request.quantization),
+    'litert': functools.partial(litert.Export, quantization=request.quantization),
     'huggingface': functools.partial(
       hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load
     ),

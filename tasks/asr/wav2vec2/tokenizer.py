@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.data.tokenizer import SpecialIds
-from zoo.core.serving import graph_tokenizers
+from zoo.core.serving import example_script, graph_tokenizers, standalone_tokenizers
 
 
 class CtcCharacters(data.Tokenizer):
@@ -65,6 +65,11 @@ class CtcCharacters(data.Tokenizer):
 
   def InGraph(self) -> graph_tokenizers.GraphTokenizer:
     return _Speller(self._spellings)
+
+  def _Standalone(self) -> example_script.Call:
+    return standalone_tokenizers.Listed(
+      self.params.name, self._spellings, self.special.unk, [], None
+    )
 
   @functools.cached_property
   def _spellings(self) -> list[str]:
