@@ -51,8 +51,10 @@ class BeamSearch(LoopingSearch):
     return found._replace(scores=self._Score(found.scores, found.lengths))
 
   def _Search(self, problem: Problem) -> Hypotheses:
-    found = self._loop.Run(problem, self.params.beam_size, functools.partial(self._Choose, problem))
-    lacking = self._loop.MostSteps(problem) - tf.shape(found.ids)[2]
+    found = self._loop._Run(
+      problem, self.params.beam_size, functools.partial(self._Choose, problem)
+    )
+    lacking = self._loop._MostSteps(problem) - tf.shape(found.ids)[2]
     return found._replace(ids=tf.pad(found.ids, [[0, 0], [0, 0], [0, lacking]]))
 
   def _Score(self, log_probs: tf.Tensor, length: tf.Tensor) -> tf.Tensor:

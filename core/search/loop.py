@@ -70,21 +70,21 @@ class Loop(hyperparams.Configurable):
   """Steps a model until every row is finished. The model never sees a finished row."""
 
   @abc.abstractmethod
-  def Run(self, problem: Problem, width: int, choose: Chooser) -> Hypotheses:
+  def _Run(self, problem: Problem, width: int, choose: Chooser) -> Hypotheses:
     """Returns the last results of each row, for a search that keeps `width` hypotheses."""
 
   @abc.abstractmethod
-  def MostSteps(self, problem: Problem) -> tf.Tensor | int:
+  def _MostSteps(self, problem: Problem) -> tf.Tensor | int:
     """A bound on the length of the results."""
 
 
 class Shrinking(Loop):
   """Drops rows as they finish, and lets the cache grow. It is the faster form in TensorFlow."""
 
-  def MostSteps(self, problem: Problem) -> tf.Tensor:
+  def _MostSteps(self, problem: Problem) -> tf.Tensor:
     return tf.reduce_max(problem.max_lengths)
 
-  def Run(self, problem: Problem, width: int, choose: Chooser) -> Hypotheses:
+  def _Run(self, problem: Problem, width: int, choose: Chooser) -> Hypotheses:
     def Step(v: NestedMap) -> NestedMap:
       results = v.results._replace(ids=_WithOneMorePlace(v.results.ids))
       v = NestedMap(v, tokens=_WithOneMorePlace(v.tokens), results=results)
@@ -121,11 +121,11 @@ class FixedShapes(Loop):
     p.Define('xla', False, 'Compiles the loop with XLA, once for each shape of batch.')
     return p
 
-  def MostSteps(self, problem: Problem) -> tf.Tensor | int:
+  def _MostSteps(self, problem: Problem) -> tf.Tensor | int:
     return tf.reduce_max(problem.max_lengths) if problem.max_steps is None else problem.max_steps
 
-  def Run(self, problem: Problem, width: int, choose: Chooser) -> Hypotheses:
-    steps = self.MostSteps(problem)
+  def _Run(self, problem: Problem, width: int, choose: Chooser) -> Hypotheses:
+    steps = self._MostSteps(problem)
     state = problem.preallocate(problem.state, steps) if problem.preallocate else problem.state
     step = functools.partial(self._Step, problem, choose)
 

@@ -93,4 +93,4 @@ def _Follow(problem: Problem, loop: Loop, pick: _Picker) -> Hypotheses:
     results = Hypotheses(tokens, tf.fill(tf.shape(ids), length), log_probs)
     return Choice(ids, None, tokens, log_probs, results, ~is_done)
 
-  return loop.Run(problem, 1, Choose)
+  return loop._Run(problem, 1, Choose)
