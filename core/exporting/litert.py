@@ -13,9 +13,11 @@ import tensorflow as tf
 from zoo.core import base_model, codec_task, data, errors, search
 from zoo.core.codec_task.engine import Engine
 from zoo.core.exporting import checking, litert_converter
-from zoo.core.graph import step_context, weights
+from zoo.core.graph import forms, step_context, weights
 from zoo.core.serving import example_script
 from zoo.core.serving.litert_form import LiteRtForm
+
+_LEVELS = 256
 
 
 def Export(
@@ -57,12 +59,25 @@ def _WithFixedShapes(task: codec_task.CodecTask) -> codec_task.CodecTask:
 
 
 def _Convert(task: codec_task.CodecTask, form: LiteRtForm, quantization: str) -> bytes:
+  variables, is_int8 = weights.ByName(task.vars), quantization == 'int8'
+
   def Serve(*arrays: tf.Tensor) -> dict[str, tf.Tensor]:
-    with step_context.Evaluating(task.clock):
+    matrices = {name: x for name, x in variables.items() if is_int8 and x.shape.rank == 2}
+    tables = {name: _WithScaledRows(x) for name, x in matrices.items()}
+    with step_context.Evaluating(task.clock), step_context.Open(weights=tables):
       return dict(form.function(*arrays))
 
   traced = tf.function(Serve, form.inputs, autograph=False).get_concrete_function()
-  return litert_converter.Convert(traced, task.vars.Flatten(), quantization == 'int8')
+  return litert_converter.Convert(traced, list(variables.values()), is_int8)
+
+
+def _WithScaledRows(table: tf.Variable) -> tf.Tensor:
+  """The converter rounds a whole embedding table to one scale, so each row gets its own first."""
+  with tf.init_scope():
+    peaks = np.abs(table.numpy()).max(axis=1, keepdims=True)
+  levels = np.maximum(np.ceil(_LEVELS * peaks / (peaks.max() or 1)), 1)
+  form = forms.ScaledRows(table / levels, tf.constant(levels.astype(np.int32)))
+  return forms.Remember(tf.identity(table), form)
 
 
 def _Compare(

@@ -25,16 +25,23 @@ class Scaled(NamedTuple):
   factor: tf.Tensor
 
 
+class ScaledRows(NamedTuple):
+  """A [V, D] table as `base * levels`, for int32 [V, 1] levels."""
+
+  base: tf.Tensor
+  levels: tf.Tensor
+
+
 class ByRows(NamedTuple):
   """A [..., T, S] mask. `rows` maps a slice of T to that part of it."""
 
   rows: Callable[[slice], tf.Tensor]
 
 
-_Form = TypeVar('_Form', LowRank, Scaled, ByRows)
+_Form = TypeVar('_Form', LowRank, Scaled, ScaledRows, ByRows)
 
 
-def Remember(tensor: tf.Tensor, form: LowRank | Scaled | ByRows) -> tf.Tensor:
+def Remember(tensor: tf.Tensor, form: LowRank | Scaled | ScaledRows | ByRows) -> tf.Tensor:
   tensor.zoo_form = form
   return tensor
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from zoo.core.graph import shapes
+from zoo.core.graph import forms, shapes
 
 _DROPOUT_COLUMNS = 512
 _TOP_K_BLOCKS = sorted(range(24, 400), key=lambda size: abs(size - 128))
@@ -88,6 +88,8 @@ def Clip(x: tf.Tensor, limit: float) -> tf.Tensor:
 
 def Lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
   """Rows of `table`, with a dense gradient: summing it with a tied softmax's is then cheap."""
+  if form := forms.Of(table, forms.ScaledRows):
+    return tf.gather(form.base, ids) * tf.cast(tf.gather(form.levels, ids), table.dtype)
 
   @tf.custom_gradient
   def Run(table: tf.Tensor) -> WithGradient:

@@ -173,8 +173,12 @@ class _SentenceTask(BertTask):
 
   def _LiteRtForm(self) -> litert_form.LiteRtForm:
     counts = [self.codec.num_texts] if self.codec.num_texts else [1, 2]
-    answer = functools.partial(self.DecodeWithTheta, self.theta)
-    return serving.ForLiteRt(self.codec, counts, answer, self._AnswerSettings())
+    return serving.ForLiteRt(
+      self.codec,
+      counts,
+      lambda batch: self.DecodeWithTheta(self.theta, batch),
+      self._AnswerSettings(),
+    )
 
   def _AnswerSettings(self) -> dict[str, Json]:
     """What the example of a LiteRT export needs to turn the outputs into an answer."""

@@ -138,6 +138,16 @@ def test_int8_is_smaller_and_close(tmp_path):
 
 
 @pytest.mark.slow
+def test_int8_keeps_the_rows_of_a_table_that_has_an_outlier(tmp_path):
+  task = tiny.Build(tiny.Bert(classification.Regressor, model_dim=16), tmp_path)
+  table = task.encoder.token_emb.vars.wm
+  table[0].assign(100 * table[0])
+  found = Answers(Exported(task, tmp_path, 'int8'), tiny.SENTENCES)
+  wanted = [each.value for each in Live(task, tiny.SENTENCES)]
+  np.testing.assert_allclose(list(map(float, found)), wanted, atol=0.01)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize('name', ['vit', 'resnet'])
 def test_an_imported_image_classifier_reads_pictures_as_it_does_live(name, tmp_path):
   record = image_sources.__file__.replace('sources.py', 'transformers.json')
