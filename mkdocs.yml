@@ -7,38 +7,46 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - index.md
-  - tutorial.md
-  - Using it:
-      - trainer.md
-      - data.md
-      - evaluating.md
-      - resuming.md
-      - sweeps.md
-      - scaling.md
-      - export.md
-      - serving.md
-      - keras.md
-      - notebooks.md
-      - speed.md
-  - Models:
-      - catalog.md
-      - translation.md
-      - pretrained.md
-      - t5.md
-      - bart.md
+  - Get started:
+      - Installation and overview: index.md
+      - tutorial.md
+      - glossary.md
+  - Train on your data:
+      - classifying.md
       - bert.md
+      - translation.md
       - language_models.md
       - images.md
       - speech.md
+      - data.md
+  - Start from a pretrained model:
+      - pretrained.md
+      - t5.md
+      - bart.md
       - pretrained_speech.md
+  - Use and evaluate a model:
+      - decoding.md
+      - evaluating.md
+      - notebooks.md
+      - keras.md
+  - Control training:
+      - trainer.md
+      - resuming.md
+      - sweeps.md
+      - scaling.md
+      - speed.md
       - distillation.md
       - multitask.md
-  - Extending it:
+  - Deploy:
+      - export.md
+      - serving.md
+  - Write your own:
       - models.md
       - layers.md
       - families.md
       - testing.md
       - porting.md
-      - architecture.md
+  - Look something up:
+      - catalog.md
       - reference.md
+      - architecture.md

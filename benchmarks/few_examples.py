@@ -1,4 +1,4 @@
-"""Trains the default classifiers from all-MiniLM-L6-v2, and prints the table of docs/bert.md.
+"""Trains the default classifiers from all-MiniLM-L6-v2, for the table of docs/classifying.md.
 
 python benchmarks/few_examples.py DATA [banking10] [banking] [nlupp] [uneven]
 
