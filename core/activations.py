@@ -56,31 +56,42 @@ def _Find(name: str) -> _Activation:
 
 
 def GetFn(activation_name: str) -> ActivationFn:
+  """Returns the function that is registered under a name, or raises KeyError."""
   return _Find(activation_name).fn
 
 
 def GetFlops(activation_name: str) -> int:
-  """The cost for each element."""
+  """Returns the floating-point operations that an activation takes for each element."""
   return _Find(activation_name).flops
 
 
 def IsSupported(activation_name: str) -> bool:
+  """Returns whether an activation is registered under this name."""
   return activation_name in _REGISTRY
 
 
 def DimMultiplier(activation_name: str) -> int:
-  """How many times wider the input is than the output: 2 for a GLU, else 1."""
+  """Returns how many times wider an activation's input is than its output: 2 for a GLU."""
   return _Find(activation_name).dim_multiplier
 
 
 def GLUVariants(x: tf.Tensor, activation_name: str) -> tf.Tensor:
-  """The first half of the last axis times the named function of the second half."""
+  """Maps [..., 2 * D] to [..., D]: the first half times the named function of the second."""
   linear, gate = tf.split(x, 2, axis=-1)
   return linear * GetFn(activation_name)(gate)
 
 
 def Apply(name: str, x: tf.Tensor, low_precision: bool = False) -> tf.Tensor:
-  """Applies an activation, in float32 unless that is needless or `low_precision` is set."""
+  """Applies an activation by its name.
+
+  Args:
+    name: The name of the activation, such as `GELU`.
+    x: The [..., DimMultiplier(name) * D] inputs.
+    low_precision: Computes in the type of `x`, even if that is narrower than float32.
+
+  Returns:
+    The [..., D] outputs, in the type of `x`.
+  """
   activation = _Find(name)
   if low_precision or activation.exact_in_low_precision:
     return activation.fn(x)
@@ -118,14 +129,16 @@ class ActivationLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('activation', 'RELU', 'The name of the function.', validator=KNOWN)
-    p.Define('low_precision', False, 'Computes in fprop_dtype rather than float32.')
+    p.Define('activation', 'RELU', 'The name of the activation function.', validator=KNOWN)
+    p.Define(
+      'low_precision', False, 'Computes the activation in fprop_dtype rather than in float32.'
+    )
     return p
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
-    """Returns the outputs, or (outputs, paddings) when given paddings."""
+    """Applies the activation to [..., D] inputs. Given paddings, it returns (outputs, paddings)."""
     p = self.params
     outputs = Apply(
       p.activation, tf.convert_to_tensor(self._CastToFPropDtype(inputs)), p.low_precision

@@ -39,7 +39,7 @@ class Batch:
 
 
 def CountRows(features: NestedMap) -> tf.Tensor | int:
-  """The first size of the first feature that has one."""
+  """Returns the batch size: the first dimension of the first feature that is not a scalar."""
   sized = (x for x in features.Flatten() if getattr(x, 'shape', ()) != ())
   first = next(sized, None)
   if first is None:
@@ -65,11 +65,21 @@ class BaseInputGenerator(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.name = 'input'
-    p.Define('batch_size', 0, 'Rows in a batch.', validator=checks.NON_NEGATIVE_INT)
     p.Define(
-      'num_samples', 0, 'Examples in the data set; 0 if unknown.', validator=checks.NON_NEGATIVE_INT
+      'batch_size', 0, 'The number of examples in a batch.', validator=checks.NON_NEGATIVE_INT
     )
-    p.Define('resettable', False, 'Whether Reset starts a pass that ends in OutOfRangeError.')
+    p.Define(
+      'num_samples',
+      0,
+      'The number of examples in the data set; 0 if it is unknown.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'resettable',
+      False,
+      'Whether the input is finite: after Reset, it gives one pass and then raises '
+      'OutOfRangeError.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -89,19 +99,25 @@ class BaseInputGenerator(base_layer.BaseLayer):
       self.datasource.SetInputGenerator(self)
 
   def _InputBatch(self) -> NestedMap | tf.data.Dataset:
+    """Returns a batch of tensors, or a data set of batches. A subclass defines this."""
     if 'datasource' not in self.children:
       raise NotImplementedError(f'{type(self).__name__} does not implement _InputBatch.')
     return self.datasource.GetNext()
 
   def _PreprocessInputBatch(self, batch: NestedMap) -> NestedMap:
+    """Returns a batch as the task should get it. A subclass may override this to change it."""
     return batch
 
   def Reset(self, sess: object = None) -> None:
-    """Starts again from the first batch."""
+    """Starts again from the first batch. `sess` is Lingvo's, and is ignored."""
     self._iterator, self._streams = None, streams.Streams()
 
   def GetPreprocessedInputBatch(self) -> NestedMap:
-    """The next batch. The trainer's batches pass through an override of this method."""
+    """Returns the next batch. The trainer's batches pass through an override of this method.
+
+    Raises:
+      tf.errors.OutOfRangeError: The data set has no more batches.
+    """
     if self._pending is not None:
       return self._PreprocessInputBatch(self._pending)
     if self._iterator is None:
@@ -116,26 +132,43 @@ class BaseInputGenerator(base_layer.BaseLayer):
     return self._PreprocessInputBatch(NestedMap(batch).Transform(tf.convert_to_tensor))
 
   def GlobalBatchSize(self) -> int:
+    """Returns the number of examples in a batch, over all replicas."""
     return self.params.batch_size
 
   def InfeedBatchSize(self) -> int:
-    """Equals `GlobalBatchSize`: a batch is built whole, then split among replicas."""
+    """Returns `GlobalBatchSize()`, since a batch is built whole and then split among replicas."""
     return self.GlobalBatchSize()
 
   def UseCodec(self, codec: Any) -> None:
-    """Tells the input how its task encodes records."""
+    """Receives the task's `data.Codec`. An input that reads raw records overrides this."""
 
   def PrepareCodec(self) -> None:
-    """Lets that codec learn from this input."""
+    """Lets the task's codec learn its vocabulary from this input. By default it does nothing."""
 
   def Check(self, training: bool) -> str:
-    """Raises if the data cannot be read, and returns a digest of it, where one can be had."""
+    """Checks that the data can be read, and raises an `errors.UserError` if it cannot.
+
+    Args:
+      training: Whether the data is for training, which may drop examples, or for evaluation.
+
+    Returns:
+      A digest of the data, or an empty string if there is none to be had.
+    """
     return ''
 
   def TrainingBatches(
     self, seed: int, position: Sequence[int] | None = None, static_shapes: bool = False
   ) -> Iterator[Batch]:
-    """Endless batches, from the start or from the `position` of an earlier one."""
+    """Yields batches for training, epoch after epoch, without end.
+
+    Args:
+      seed: The run's seed, which decides the shuffling.
+      position: The `position` of an earlier `Batch` after which to go on; None for the start.
+      static_shapes: Asks for few distinct shapes, as XLA needs. An input may ignore it.
+
+    Raises:
+      errors.BadValueError: The input gives no batches.
+    """
     first_epoch, used = position or (0, 0)
     for epoch in itertools.count(first_epoch):
       self.epoch_seed, count = seeds.Hash(seed, epoch) % 2**31, used
@@ -151,7 +184,15 @@ class BaseInputGenerator(base_layer.BaseLayer):
       used = 0
 
   def EvalBatches(self, max_samples: int = 0) -> Iterator[Batch]:
-    """Batches until `max_samples` or `num_samples` are reached or, if both are 0, one pass."""
+    """Yields batches for evaluation: at most one pass over the data.
+
+    Args:
+      max_samples: Stops once so many examples were given; 0 for no limit. `num_samples` is a limit
+        too.
+
+    Raises:
+      errors.BadValueError: The input never ends, and there is no limit.
+    """
     limit = min(filter(None, (max_samples, self.params.num_samples)), default=0)
     batches, has_epochs = self._OnePass(0, 0, do_eval=True)
     if not (limit or has_epochs):
@@ -166,11 +207,11 @@ class BaseInputGenerator(base_layer.BaseLayer):
         return
 
   def BatchSchema(self) -> schema.Schema:
-    """Declares fields of a batch by their paths, such as those that have no batch axis."""
+    """Returns a `data.Field` by path for fields that need one, such as any with no batch axis."""
     return {}
 
   def Signature(self, features: NestedMap) -> NestedMap:
-    """TensorSpecs that fit every batch, given one."""
+    """Returns a `tf.TensorSpec` for each feature that fits every batch, given one batch."""
     return self._signature or features.Transform(tf.TensorSpec.from_tensor)
 
   def _EpochsOf(self, count: int, features: NestedMap) -> float | None:

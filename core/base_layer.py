@@ -114,20 +114,31 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('name', '', "The layer's part of its variables' names.")
-    p.Define('dtype', tf.float32, 'The type in which weights are stored.')
+    p.Define('name', '', "The layer's name, which is part of its variables' names.")
+    p.Define('dtype', tf.float32, "The type in which the layer's weights are stored.")
     p.Define(
       'fprop_dtype',
       None,
-      "The type to compute in; None for the parent's, or dtype.",
+      "The type in which the layer computes; None for its parent's, or else dtype.",
       validator=checks.FLOAT_DTYPE,
     )
     p.Define(
-      'random_seed', None, 'Seeds initial values and dropout.', validator=checks.NON_NEGATIVE_INT
+      'random_seed',
+      None,
+      "A seed for the layer's initial weights and dropout; None for its parent's.",
+      validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('is_inference', None, 'A hint for your own layers that they will only serve.')
-    p.Define('params_init', weights.DefaultParamInit(), 'How weights start.')
-    p.Define('skip_lp_regularization', None, 'Exempts the weights from L1 and L2 penalties.')
+    p.Define(
+      'is_inference', None, 'A hint to your own layers that they are built only for inference.'
+    )
+    p.Define(
+      'params_init',
+      weights.DefaultParamInit(),
+      'The initializer of the weights: a py_utils.WeightInit.',
+    )
+    p.Define(
+      'skip_lp_regularization', None, "Exempts the layer's weights from L1 and L2 penalties."
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -139,7 +150,12 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
   def CopyBaseParams(
     from_params: hyperparams.Params, to_params: hyperparams.Params
   ) -> hyperparams.Params:
-    """Lets a child inherit the base params that it leaves unset, and returns the child's."""
+    """Copies base params, such as `fprop_dtype`, to a child that leaves them unset.
+
+    Args:
+      from_params: The parent's params.
+      to_params: The child's params, which are changed and returned.
+    """
     inherited = {n: from_params.Get(n) for n in _INHERITED_IF_NONE if to_params.Get(n) is None}
     if to_params.dtype == tf.float32:
       inherited['dtype'] = from_params.dtype
@@ -153,18 +169,27 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     return to_params
 
   def CreateChild(self, name: str, params: hyperparams.Params, *, scoped: bool = True) -> None:
-    """Builds `self.<name>`, whose weights are `theta.<name>`.
+    """Builds the child layer `self.<name>`, whose weights are `theta.<name>`.
 
     Args:
       name: The child's key, and its `params.name` if that is empty.
-      params: Is copied.
+      params: The child's params. They are copied, and inherit as `CopyBaseParams` says.
       scoped: Whether the child's name is part of its variables' names.
+
+    Raises:
+      ValueError: The layer is already constructed. Call this in `__init__`.
+      AssertionError: A child or a variable already has that name.
     """
     self._RequireFreeName(name)
     self._children[name] = self._Build(params, name, name, self._ChildSite(name, scoped))
 
   def CreateChildren(self, name: str, params: NestedParams) -> None:
-    """Like `CreateChild` for nested lists and dicts. Default names are `<name>_0` and so on."""
+    """Builds a list or a dict of child layers, as `CreateChild` builds one.
+
+    Args:
+      name: The key under which `self` and `theta` hold them, in the structure of `params`.
+      params: Their params, nested to any depth. Unnamed ones are called `<name>_0` and so on.
+    """
     self._RequireFreeName(name)
     nested = NestedMap(
       {name: NestedMap.FromNestedDict(list(params) if isinstance(params, tuple) else params)}
@@ -183,7 +208,17 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     *,
     init_shape: Sequence[int] | None = None,
   ) -> None:
-    """Makes `theta.<name>` from `WeightParams`. The fans of `init_shape` scale its initializer."""
+    """Makes the variable `vars.<name>`, whose value `FProp` reads as `theta.<name>`.
+
+    Args:
+      name: A name that no child or variable of this layer has.
+      var_params: Its shape, initializer and type, from `py_utils.WeightParams`.
+      trainable: Whether learners may update it.
+      init_shape: The shape whose fan-in and fan-out scale the initializer, if not its own.
+
+    Raises:
+      ValueError: The layer is already constructed, or another variable has the same full name.
+    """
     self._RequireFreeName(name)
     p = self.params
     full_name = '/'.join([*self._Scopes(), name, 'var'])
@@ -207,19 +242,25 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     self._vars[name] = made[full_name]
 
   def RegisterAccumulator(self, name: str, acc: accumulators.Accumulator) -> None:
-    """Makes `self.accumulators.<name>`."""
+    """Adds an accumulator as `self.accumulators.<name>`. Call this in `__init__`."""
     self._RequireFreeName(name)
     self._accumulators[name] = acc
 
   def _CreateLayerVariables(self) -> None:
-    """Runs once after `__init__`. Variables may be made here or there."""
+    """Runs once after `__init__`. A subclass may make its variables in either."""
 
   def _child_variable_scope_override(self) -> ScopeOverrides:
-    """By child, what replaces this layer's name in the names of that child's variables."""
+    """Returns, by child, the scopes that replace this layer's name in its variables' names."""
     return {}
 
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
-    """Computes the layer's function with the weights in `theta`."""
+    """Computes the layer's function. A subclass defines the inputs and the results.
+
+    Args:
+      theta: The weights of this layer and its children, in the structure of `self.theta`.
+      *args: The inputs.
+      **kwargs: Further inputs, by name.
+    """
     raise NotImplementedError(f'{type(self).__name__} does not implement FProp.')
 
   def PostTrainingStepUpdate(self) -> tf.Operation | None:
@@ -229,18 +270,22 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     return tf.group()
 
   def AddGlobalVN(self, theta: NestedMap) -> NestedMap:
-    """Lets a layer pass weights through `AddVN` on their way into `theta`."""
+    """Returns `theta`, with weight noise if the layer has any. An override may call `AddVN`."""
     if self._HAS_NOISY_WEIGHTS and noise.IsOn(self.params):
       theta.update({name: self.AddVN(theta[name]) for name in self._vars})
     return theta
 
   def AddVN(self, value: tf.Tensor, per_step: bool = False) -> tf.Tensor:
-    """Adds variational noise in training, if `params.vn` asks for it. None is `per_step`."""
+    """Returns `value` with variational noise, in training and if `params.vn` asks for it.
+
+    Per-step noise is not supported, so with `per_step` it returns `value` as it is.
+    """
     if per_step or self.do_eval or not noise.IsOn(self.params):
       return value
     return noise.Add(self.params.vn, value, self.DrawSeed())
 
   def FPropDefaultTheta(self, *args: Any, **kwargs: Any) -> Any:
+    """Calls `FProp` with the layer's own weights. Calling the layer itself does the same."""
     return self.FProp(self.theta, *args, **kwargs)
 
   def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -248,7 +293,15 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
 
   @classmethod
   def FPropMeta(cls, *args: Any, **kwargs: Any) -> NestedMap:
-    """Maps the params and `FProp`'s `tshape.Shape`s to `flops` and a tuple of `out_shapes`."""
+    """Estimates the cost and the output shapes of `FProp`, without running it.
+
+    Args:
+      *args: The layer's params, then a `tshape.Shape` for each input of `FProp`.
+      **kwargs: The shapes of further inputs, by name.
+
+    Returns:
+      A map of `flops` and `out_shapes`, a tuple with a shape for each result.
+    """
     raise NotImplementedError(f'{cls.__name__} does not implement FPropMeta.')
 
   @property
@@ -264,10 +317,12 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
 
   @property
   def children(self) -> NestedMap:
+    """The child layers, by the names that they were created under."""
     return NestedMap(self._children)
 
   @property
   def parent(self) -> 'BaseLayer | None':
+    """The layer that created this one; None for the root."""
     return self._site.parent
 
   @property
@@ -277,14 +332,18 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
 
   @property
   def do_eval(self) -> bool:
+    """Whether the layer is in eval mode now, so that it applies no dropout."""
     return self._site.always_eval or step_context.Current().do_eval
 
   def DrawSeed(self) -> tf.Tensor:
-    """A new seed for `tf.random.stateless_*`. Using it keeps resumes and recomputation exact."""
+    """Returns a new int64 [2] seed for `tf.random.stateless_*`.
+
+    Randomness that comes from it is the same after a resume, and when activations are recomputed.
+    """
     return step_context.DrawSeed(ThetaPath(self), self.params.random_seed)
 
   def GetDescendant(self, path: str) -> Any:
-    """The layer at a theta path such as `a.b[0]`."""
+    """Returns the layer at a path such as `a.b[0]`, or this layer for an empty path."""
     node: Any = self
     for step in tree.SplitPath(path) if path else ():
       if isinstance(node, BaseLayer) and isinstance(step, int):
@@ -364,7 +423,7 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
 
 
 def IsLayerParams(x: Any) -> bool:
-  """Whether `x.Instantiate()` would give a layer."""
+  """Returns whether `x.Instantiate()` would give a layer."""
   return (
     isinstance(x, hyperparams.InstantiableParams)
     and isinstance(x.cls, type)
@@ -373,7 +432,7 @@ def IsLayerParams(x: Any) -> bool:
 
 
 def Descendants(layer: BaseLayer) -> Iterator[BaseLayer]:
-  """`layer` and every layer inside it, parents first."""
+  """Yields `layer` and every layer inside it, parents first."""
   yield layer
   for child in layer.children.Flatten():
     yield from Descendants(child)
@@ -394,7 +453,7 @@ def Overrides(layer: BaseLayer, owner: type, method: str) -> bool:
 
 
 def ThetaPath(layer: BaseLayer) -> str:
-  """Where a layer's weights are in the root's `theta`, such as `a.b[0]`; empty for the root."""
+  """Returns the path of a layer's weights in the root's `theta`; empty for the root."""
   return layer._site.key or ''
 
 
@@ -408,7 +467,10 @@ def _KeepInEvalMode(model: BaseLayer) -> None:
 
 
 def Outline(params: hyperparams.Params) -> Any:
-  """The layer with its children, but with specs in place of variables: nothing is allocated."""
+  """Builds an abstract model: the layer and its children, with no weights allocated.
+
+  Its `vars` hold specs, each with a `name`, a `shape` and a `dtype`, in place of variables.
+  """
   token = _next_site.set(None)
   try:
     named = params.Copy().Set(name=params.name or 'layer')

@@ -18,22 +18,31 @@ class DatasetError(errors.NotFoundError):
 
 
 class SingleTaskModelParams:
-  """Subclasses define `Task`, and data sets such as `Train`, `Dev` and `Test`.
+  """The base of a registered model, which binds a task to its data sets.
 
-  Every other public method that takes no argument counts as a data set.
+  A subclass defines `Task`, and data sets such as `Train`, `Dev` and `Test`, each of which returns
+  the params of an input generator. Every other public method that takes no argument counts as a
+  data set too.
   """
 
   def Task(self) -> hyperparams.Params:
+    """Returns the params of the task. A subclass defines this."""
     raise NotImplementedError(f'{type(self).__name__} does not define Task().')
 
   def Model(self) -> hyperparams.Params:
+    """Returns the params of a `SingleTaskModel` that holds `Task()`."""
     return base_model.SingleTaskModel.Params(self.Task())
 
   def GetDatasetParams(self, dataset: str) -> hyperparams.Params:
+    """Returns the params of the data set with this name, in any letter case.
+
+    Raises:
+      DatasetError: The model has no such data set.
+    """
     return getattr(self, FindDataset(dataset, DatasetNames(type(self))))()
 
   def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:
-    """Each data set but those that raise NotImplementedError."""
+    """Returns each data set's params by name, but for those that are None or not implemented."""
     found = {}
     for name in DatasetNames(type(self)):
       with contextlib.suppress(NotImplementedError):
@@ -46,17 +55,23 @@ class SingleTaskModelParams:
 
 
 class MultiTaskModelParams(SingleTaskModelParams):
-  """Subclasses define `Model`, and data sets such as `Train` that have an input for each task.
+  """The base of a registered model that has several tasks.
 
-  `Model` returns the params of a `MultiTaskModel`. A data set returns a `hyperparams.Params` that
-  defines the names of tasks. `Train` must have all of them.
+  A subclass defines `Model`, and data sets such as `Train`. A data set returns a
+  `hyperparams.Params` that defines, under the name of each task, the params of its input. `Train`
+  must have every task.
   """
 
   def Model(self) -> hyperparams.Params:
+    """Returns the params of a `MultiTaskModel`. A subclass defines this."""
     raise NotImplementedError(f'{type(self).__name__} does not define Model().')
 
   def Task(self) -> hyperparams.Params:
-    """The model as the one task that the trainer sees, with each pretrained source read."""
+    """Returns `Model()` as the one task that the trainer runs, with pretrained configs read.
+
+    Raises:
+      errors.BadValueError: `Model()` is not a `MultiTaskModel`, or `Train()` lacks a task.
+    """
     p = self.Model()
     if not (base_layer.IsLayerParams(p) and issubclass(p.cls, multitask_model.MultiTaskModel)):
       raise errors.BadValueError(
@@ -78,7 +93,7 @@ class MultiTaskModelParams(SingleTaskModelParams):
     return p
 
   def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:
-    """Each data set, as the params of one `MultiTaskInput`."""
+    """Returns each data set by name, as the params of one `MultiTaskInput`."""
     wrapper = multitask_model.MultiTaskInput.Params()
     return {name: wrapper.Copy().Set(inputs=x) for name, x in super().GetAllDatasetParams().items()}
 
@@ -107,7 +122,10 @@ def _Owner(cls: type, name: str) -> type:
 
 
 def DatasetNames(cls: type) -> list[str]:
-  """Class methods count only under the usual three names, as others may be helpers."""
+  """Returns the sorted names of the data sets that a model's params class defines.
+
+  A class method counts only if it is named `Train`, `Dev` or `Test`, since others may be helpers.
+  """
   methods = [
     name
     for name, method in inspect.getmembers(cls, inspect.isfunction)
@@ -120,7 +138,7 @@ def DatasetNames(cls: type) -> list[str]:
 
 
 def FindDataset(name: str, known: Collection[str]) -> str:
-  """The known name that `name` spells, in any letter case."""
+  """Returns the name in `known` that equals `name` in any letter case, or raises `DatasetError`."""
   for each in known:
     if each.lower() == name.lower():
       return each

@@ -50,26 +50,41 @@ class EarlyStop(hyperparams.Configurable):
     p = super().Params()
     history = hyperparams.Params()
     history.Define(
-      'metric', 'log_pplx', 'Any Dev metric. A task without log_pplx is ranked by loss.'
+      'metric',
+      'log_pplx',
+      'The name of the Dev metric that ranks checkpoints. A task without log_pplx is ranked by '
+      'loss.',
     )
     history.Define(
       'jobname',
       'eval_dev',
-      'Decides, if evaluation and decoding both report it.',
+      'The job whose score counts, if evaluation and decoding both report the metric.',
       validator=checks.OneOf(('eval_dev', 'decoder_dev')),
     )
     history.Define(
-      'minimize', None, 'Whether lower is better; None only for a metric with a usual name.'
+      'minimize',
+      None,
+      "Whether a lower score is better; None to tell from the metric's name, if it is a usual one.",
     )
-    p.Define('metric_history', history, 'The metric.')
+    p.Define('metric_history', history, 'Which metric ranks checkpoints, and in which direction.')
     p.Define(
       'window',
       0,
-      'Stops after this many steps without improvement; 0 for never.',
+      'The patience: training stops after this many steps without improvement; 0 for never.',
       validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('tolerance', 0.0, 'A smaller gain is no improvement.', validator=checks.NON_NEGATIVE)
-    p.Define('min_steps', 0, 'Never stops before this step.', validator=checks.NON_NEGATIVE_INT)
+    p.Define(
+      'tolerance',
+      0.0,
+      'The gain in the metric that counts as an improvement must exceed this.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'min_steps',
+      0,
+      'Training never stops early before this step.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
     return p
 
   def Choose(self, reported: Mapping[str, Collection[str]]) -> tuple[str, str]:

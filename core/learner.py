@@ -21,7 +21,7 @@ class Learner(base_layer.BaseLayer):
     p.Define(
       'loss_name',
       None,
-      "The metric to minimize; None for the learner's name.",
+      "The name of the metric to minimize; None for the learner's name.",
       validator=checks.TEXT,
     )
     cls.DefineOptions(p)
@@ -29,50 +29,59 @@ class Learner(base_layer.BaseLayer):
 
   @staticmethod
   def DefineOptions(p: hyperparams.Params) -> None:
-    """Defines the params that a learner shares with a task's `train`."""
-    p.Define('learning_rate', 0.0, 'Multiplied by lr_schedule.', validator=checks.NON_NEGATIVE)
-    p.Define('optimizer', optimizer.Adam.Params(), 'The update rule.')
-    p.Define('lr_schedule', schedule.ContinuousSchedule.Params(), 'The rate over time.')
+    """Defines in `p` the params that a learner shares with a task's `train`."""
+    p.Define(
+      'learning_rate',
+      0.0,
+      'The base learning rate, which the value of lr_schedule multiplies.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define('optimizer', optimizer.Adam.Params(), 'The params of the optimizer.')
+    p.Define(
+      'lr_schedule',
+      schedule.ContinuousSchedule.Params(),
+      'The schedule whose value at each step multiplies learning_rate.',
+    )
     p.Define(
       'l2_regularizer_weight',
       None,
-      'Adds this times each weight to its gradient.',
+      'The L2 penalty: this times each weight is added to its gradient.',
       validator=checks.NON_NEGATIVE,
     )
     p.Define(
       'l1_regularizer_weight',
       None,
-      "Adds this times each weight's sign.",
+      "The L1 penalty: this times each weight's sign is added to its gradient.",
       validator=checks.NON_NEGATIVE,
     )
     p.Define(
       'clip_gradient_norm_to_value',
       0.0,
-      'A cap on the global norm; 0 for none.',
+      'Clips the global norm of the gradients to this; 0 for no clipping.',
       validator=checks.NON_NEGATIVE,
     )
     p.Define(
       'clip_gradient_single_norm_to_value',
       0.0,
-      "A cap on each gradient's norm; 0 for none.",
+      "Clips the norm of each variable's gradient to this; 0 for no clipping.",
       validator=checks.NON_NEGATIVE,
     )
     p.Define(
       'grad_norm_to_clip_to_zero',
       0.0,
-      'Zeroes gradients whose global norm is greater; 0 for never.',
+      'Zeroes the gradients of a step whose global norm reaches this; 0 for never.',
       validator=checks.NON_NEGATIVE,
     )
     p.Define(
       'bprop_variable_filter',
       None,
-      'Only variables whose names match learn.',
+      'A regex. If it is set, only variables whose names contain a match are trained.',
       validator=checks.REGEX,
     )
     p.Define(
       'bprop_variable_exclusion',
       None,
-      'Variables whose names match stay as they are.',
+      'A regex. Variables whose names contain a match are not trained.',
       validator=checks.REGEX,
     )
 
@@ -92,13 +101,15 @@ class Learner(base_layer.BaseLayer):
 
   @property
   def loss_name(self) -> str:
+    """The name of the metric that this learner minimizes."""
     return self.params.loss_name or self.params.name
 
   def LearningRate(self) -> tf.Tensor:
+    """Returns the scalar learning rate at the global step."""
     return self.params.learning_rate * self.lr_schedule.Value()
 
   def GetTrainableVariables(self, vmap: NestedMap) -> NestedMap:
-    """The part of `vmap` that this learner updates."""
+    """Returns the part of `vmap`, a map of variables, that this learner updates."""
     return vmap.Filter(self._Learns)
 
   def _Learns(self, var: tf.Variable) -> bool:
@@ -110,10 +121,13 @@ class Learner(base_layer.BaseLayer):
     )
 
   def ApplyGradients(self, var_grads: NestedMap) -> NestedMap:
-    """Takes one step over a NestedMap of `VarGrad`, or none at all if a gradient is not finite.
+    """Takes one step of the optimizer, or none at all if a gradient is not finite.
+
+    Args:
+      var_grads: A map of `VarGrad`. Variables that this learner does not update are passed over.
 
     Returns:
-      The scalars `grad_norm`, `learning_rate` and `applied`.
+      A map of the scalars `grad_norm` (before clipping), `learning_rate` and `applied`.
     """
     var_grads = var_grads.Filter(lambda pair: pair.grad is not None and self._Learns(pair.var))
     var_grads = self._adjust_gradients(var_grads.Transform(self._Regularized))

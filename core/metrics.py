@@ -26,6 +26,7 @@ class BaseMetric:
   """A result of decoding: a number, something to show in TensorBoard, or both."""
 
   def Update(self, *args: Any, **kwargs: Any) -> None:
+    """Adds the results of an example or a batch. A subclass defines the arguments."""
     raise NotImplementedError(f'{type(self).__name__} does not implement Update.')
 
   @property
@@ -39,6 +40,7 @@ class BaseMetric:
     return ''
 
   def Summary(self, name: str) -> tf.compat.v1.Summary:
+    """Returns what TensorBoard shows under the tag `name`. By default that is `value`."""
     value = self.value
     return Summary(value=[] if value is None else [Summary.Value(tag=name, simple_value=value)])
 
@@ -59,6 +61,7 @@ class AverageMetric(BaseMetric):
     self.total_weight = 0.0
 
   def Update(self, value: float, weight: float = 1.0) -> None:
+    """Adds a value with its weight, which must not be negative."""
     if weight < 0:
       raise ValueError(f'weight must not be negative, but is {weight}.')
     self.total_value += float(value) * float(weight)
@@ -73,11 +76,13 @@ class CorpusMetric(BaseMetric, Generic[_Reference, _Hypothesis]):
   """A function of all the references and hypotheses together."""
 
   def __init__(self, fn: Callable[[list[_Reference], list[_Hypothesis]], float]) -> None:
+    """Takes `fn`, which maps the list of references and the list of hypotheses to the score."""
     self._fn = fn
     self._references: list[_Reference] = []
     self._hypotheses: list[_Hypothesis] = []
 
   def Update(self, reference: _Reference, hypothesis: _Hypothesis) -> None:
+    """Adds the reference and the hypothesis of one example."""
     self._references.append(reference)
     self._hypotheses.append(hypothesis)
 
@@ -90,6 +95,7 @@ class SacreBleuMetric(CorpusMetric):
   """BLEU or chrF from sacreBLEU, from 0 to 100. Its note is the signature."""
 
   def __init__(self, scorer: sacrebleu.metrics.base.Metric) -> None:
+    """Takes a scorer of sacreBLEU, such as `sacrebleu.BLEU()` or `sacrebleu.CHRF()`."""
     super().__init__(
       lambda references, hypotheses: scorer.corpus_score(hypotheses, [references]).score
     )
@@ -101,18 +107,20 @@ class SacreBleuMetric(CorpusMetric):
 
 
 class Samples(BaseMetric):
-  """The rows of text with the lowest numbers, shown verbatim."""
+  """The first few examples of a data set with their outputs, shown as text in TensorBoard."""
 
   def __init__(self, count: int = 5) -> None:
+    """Keeps the `count` examples that have the lowest numbers."""
     self._count = count
     self._rows: list[tuple[int, tuple[str, ...]]] = []
 
   def Update(self, number: int, *texts: str) -> None:
-    """`texts` is an input, its output and perhaps the reference."""
+    """Adds the example `number`. `texts` are its input, its output and perhaps its reference."""
     self._rows = sorted([*self._rows, (number, texts)])[: self._count]
 
   @property
   def rows(self) -> list[tuple[str, ...]]:
+    """The texts of each example that is kept, in the order of their numbers."""
     return [texts for _, texts in self._rows]
 
   def Summary(self, name: str) -> tf.compat.v1.Summary:
@@ -129,7 +137,13 @@ class Heatmap(BaseMetric):
   def Update(
     self, matrix: np.ndarray, rows: Sequence[str] = (), columns: Sequence[str] = ()
   ) -> None:
-    """With a token for each row and column, the report shows it, and short ones are preferred."""
+    """Replaces the matrix, such as one example's attention weights.
+
+    Args:
+      matrix: The [rows, columns] values.
+      rows: A token for each row. With these, the run's report shows the matrix too.
+      columns: A token for each column. A matrix with more than 24 does not replace an earlier one.
+    """
     if self._matrix is None or not rows or len(columns) <= _READABLE_TOKENS:
       self._matrix, self._labels = matrix, (rows, columns)
 
@@ -153,11 +167,13 @@ class Confusion(BaseMetric):
   """
 
   def __init__(self, names: Sequence[str]) -> None:
+    """Takes the names of the classes, in the order of their ids."""
     self._names = names
     size = len(names) if len(names) <= _MOST_CLASSES_SHOWN else 0
     self.counts = np.zeros((size, size), np.int64)
 
   def Update(self, references: np.ndarray, hypotheses: np.ndarray) -> None:
+    """Adds a batch, given the [B] ids of its true classes and of its predicted ones."""
     if self.counts.size:
       np.add.at(self.counts, (references, hypotheses), 1)
 
@@ -188,7 +204,7 @@ class Predictions(BaseMetric):
   """Every example with its answer, for `predictions-<step>.csv`, the report and `compare`."""
 
   def __init__(self, measure: str = 'exact_match') -> None:
-    """`measure` names what is given for each example. Higher is better, unless it ends in error."""
+    """Takes the name of the per-example score. Higher is better, unless it ends in `error`."""
     self._measure = measure
     self._rows: dict[int, _Outcome] = {}
 
@@ -202,16 +218,16 @@ class Predictions(BaseMetric):
     measured: float | None = None,
     weight: float = 1.0,
   ) -> None:
-    """Adds a row.
+    """Adds the row of one example.
 
     Args:
-      example_id: As the batch has it.
-      text: The input; empty to show its file and line.
+      example_id: The example's number, from the batch's `example_id`.
+      text: The input. If it is empty, the example's file and line are shown.
       reference: The right answer, if there is one.
       prediction: The model's answer.
-      score: The model's own score of that.
-      measured: How good the answer is. By default it is whether it equals the reference.
-      weight: Its weight in the mean of those values.
+      score: The model's own score of its answer.
+      measured: The per-example score. By default it is 1 if the answer equals the reference, or 0.
+      weight: The example's weight in the mean of those scores.
     """
     if measured is None and reference:
       measured = float(reference == prediction)
@@ -236,7 +252,7 @@ class ClassScores(BaseMetric):
     self._pairs = collections.Counter[tuple[str | None, str | None]]()
 
   def Update(self, pairs: Iterable[tuple[str | None, str | None]]) -> None:
-    """Each pair is a right class and the one given; None where one was missed or was not there."""
+    """Adds (true, predicted) pairs of class names. None marks a miss or a false positive."""
     self._pairs.update(pairs)
 
   def _Warning(self) -> str:

@@ -33,7 +33,7 @@ class SharedEncoderModel(MultiTaskModel):
     return p
 
   def ParamsOf(self, task_name: str) -> hyperparams.Params:
-    """A task that has no params for a shared part gets its owner's."""
+    """Returns a copy of one task's params. If it lacks a shared part, it gets its owner's."""
     own = super().ParamsOf(task_name)
     for part in self._PARTS:
       if own.Get(part) is None:

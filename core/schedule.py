@@ -20,14 +20,16 @@ class BaseSchedule(base_layer.BaseLayer):
     return super().Params().Set(name='LRSched')
 
   def Value(self, step: tf.Tensor | int | None = None) -> tf.Tensor:
-    """The value at `step`, by default the global step."""
+    """Returns the scalar value of the schedule at `step`, by default the global step."""
     step = step_context.GetGlobalStep() if step is None else step
     return tf.cast(self._At(tf.cast(step, tf.float64)), self.params.dtype)
 
   def FProp(self, theta: NestedMap, step: tf.Tensor | int | None = None) -> tf.Tensor:
+    """Returns `Value(step)`."""
     return self.Value(step)
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
+    """Returns the value at the step `t`, which is a float64 scalar."""
     raise NotImplementedError(f'{type(self).__name__} does not implement Value.')
 
 
@@ -67,7 +69,7 @@ class Constant(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('value', 1.0, 'The value.')
+    p.Define('value', 1.0, 'The value at every step.')
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -80,8 +82,8 @@ class PiecewiseConstantSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('boundaries', None, 'The steps at which the next value starts.')
-    p.Define('values', None, 'One more than there are boundaries.')
+    p.Define('boundaries', None, 'The steps, in rising order, at which the next value starts.')
+    p.Define('values', None, 'The value of each piece: one more than there are boundaries.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -98,13 +100,13 @@ class PolynomialSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('power', 1.0, 'The exponent.')
-    p.Define('start', (0, 1.0), '(step, value).')
-    p.Define('limit', (1, 1.0), '(step, value).')
+    p.Define('power', 1.0, 'The exponent of the polynomial.')
+    p.Define('start', (0, 1.0), 'The (step, value) at which the curve starts.')
+    p.Define('limit', (1, 1.0), 'The (step, value) at which the curve ends.')
     p.Define(
       'origin',
       'start',
-      'The end at which the curve is flat.',
+      "The end at which the polynomial has its origin: 'start' or 'limit'.",
       validator=checks.OneOf(('start', 'limit')),
     )
     return p
@@ -126,8 +128,8 @@ class ExponentialSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('start', (0, 1.0), '(step, value).')
-    p.Define('limit', (1, 0.5), '(step, value).')
+    p.Define('start', (0, 1.0), 'The (step, value) at which the curve starts.')
+    p.Define('limit', (1, 0.5), 'The (step, value) at which the curve ends.')
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -141,9 +143,11 @@ class ContinuousSchedule(BaseSchedule):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('initial_value', 1.0, 'The value until start_step.')
-    p.Define('start_step', 400000, 'Where the decay starts.')
-    p.Define('half_life_steps', 100000, 'Steps for each halving.', validator=checks.POSITIVE)
-    p.Define('min', 0.01, 'The floor, as a share of initial_value.')
+    p.Define('start_step', 400000, 'The step at which the decay starts.')
+    p.Define(
+      'half_life_steps', 100000, 'The steps in which the value halves.', validator=checks.POSITIVE
+    )
+    p.Define('min', 0.01, 'The lowest value, as a fraction of initial_value.')
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -158,8 +162,10 @@ class StepwiseExponentialSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('decay', 0.99, 'The factor.')
-    p.Define('num_steps_per_decay', 1000, 'The interval.', validator=checks.POSITIVE)
+    p.Define('decay', 0.99, 'The factor that multiplies the value at each decay.')
+    p.Define(
+      'num_steps_per_decay', 1000, 'The steps between two decays.', validator=checks.POSITIVE
+    )
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -167,17 +173,22 @@ class StepwiseExponentialSchedule(BaseSchedule):
 
 
 class TransformerSchedule(BaseSchedule):
-  """The Noam schedule: a linear warm-up, then the inverse root of the step."""
+  """The Noam schedule: a linear warm-up, then the inverse square root of the step."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('warmup_steps', 4000, 'The step of the peak.', validator=checks.POSITIVE)
-    p.Define('model_dim', 512, 'The value is divided by its root.', validator=checks.POSITIVE)
-    p.Define('worker_replicas', 1, 'Multiplies warmup_steps.', validator=checks.POSITIVE)
-    p.Define('decay_end', None, 'The value stays as it is from this step on.')
-    p.Define('decay_factor', -0.5, 'The exponent of the decay.')
-    p.Define('start_step', 0, 'Added to the step in the decay.')
+    p.Define('warmup_steps', 4000, 'The steps of warm-up.', validator=checks.POSITIVE)
+    p.Define(
+      'model_dim',
+      512,
+      'The model dimension, whose square root divides the value.',
+      validator=checks.POSITIVE,
+    )
+    p.Define('worker_replicas', 1, 'A factor on warmup_steps.', validator=checks.POSITIVE)
+    p.Define('decay_end', None, 'The step from which the value stays constant; None for never.')
+    p.Define('decay_factor', -0.5, 'The exponent of the step during the decay.')
+    p.Define('start_step', 0, 'An offset that is added to the step during the decay.')
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -193,13 +204,18 @@ class LinearRampupExponentialDecayScaledByNumSplitSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('warmup', 300, 'The rise takes k times this many steps.')
+    p.Define('warmup', 300, 'The steps of warm-up, before they are multiplied by num_splits.')
     p.Define('warmup_init', 1.0, 'The value at step 0.')
-    p.Define('decay_start', 70000, 'Divided by k, where the decay starts.')
-    p.Define('decay_end', 100000, 'Divided by k, where it ends.')
+    p.Define('decay_start', 70000, 'The step at which the decay starts, times num_splits.')
+    p.Define('decay_end', 100000, 'The step at which the decay ends, times num_splits.')
     p.Define('min', 0.01, 'The value after the decay.', validator=checks.POSITIVE)
     p.Define('max', 1e8, 'A cap on the value.')
-    p.Define('num_splits', 0, 'k; 0 for the number of replicas.', validator=checks.NON_NEGATIVE_INT)
+    p.Define(
+      'num_splits',
+      0,
+      'The number of splits, which is the value of the plateau; 0 for the number of replicas.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -224,14 +240,14 @@ class LinearRampupExponentialDecay(LinearRampupExponentialDecayScaledByNumSplitS
 
 
 class SqrtDecay(BaseSchedule):
-  """Flat, then the inverse root of the step."""
+  """Flat, then the inverse square root of the step."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('warmup_steps', 10000, 'The length of the flat part.', validator=checks.POSITIVE)
-    p.Define('multiplier', 1.0, 'Multiplies the value.')
-    p.Define('offset', 0.0, 'Subtracted from the step.')
+    p.Define('warmup_steps', 10000, 'The steps before the decay starts.', validator=checks.POSITIVE)
+    p.Define('multiplier', 1.0, 'A factor on the value.')
+    p.Define('offset', 0.0, 'A number of steps that is subtracted from the step.')
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -240,13 +256,13 @@ class SqrtDecay(BaseSchedule):
 
 
 class LinearRampupSqrtDecay(BaseSchedule):
-  """A linear rise to a peak, then the inverse root of the step."""
+  """A linear warm-up to a peak, then the inverse square root of the step."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('peak', 1.0, 'The highest value.')
-    p.Define('warmup_steps', 4000, 'The step of the peak.', validator=checks.POSITIVE)
+    p.Define('peak', 1.0, 'The value at the end of the warm-up.')
+    p.Define('warmup_steps', 4000, 'The steps of warm-up.', validator=checks.POSITIVE)
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -262,8 +278,8 @@ class CosineSchedule(BaseSchedule):
     p = super().Params()
     p.Define('initial_value', 1.0, 'The value at step 0.')
     p.Define('final_value', 0.0, 'The value at total_steps.')
-    p.Define('total_steps', 0, 'The length of the wave.', validator=checks.POSITIVE)
-    p.Define('cyclical', False, 'Starts again after total_steps.')
+    p.Define('total_steps', 0, 'The steps that the decay takes.', validator=checks.POSITIVE)
+    p.Define('cyclical', False, 'Restarts the decay every total_steps steps.')
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -278,9 +294,12 @@ class LinearRampupCosineSchedule(CosineSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('warmup_init', 0.0, 'The value of the rise at step 0.')
+    p.Define('warmup_init', 0.0, 'The value at step 0, from which the warm-up starts.')
     p.Define(
-      'warmup_steps', 0, 'Where the rise reaches initial_value.', validator=checks.NON_NEGATIVE
+      'warmup_steps',
+      0,
+      'The steps in which the warm-up would reach initial_value.',
+      validator=checks.NON_NEGATIVE,
     )
     return p
 
@@ -300,18 +319,26 @@ class WarmupHoldDecay(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('warmup_steps', 0, 'The length of the rise.', validator=checks.NON_NEGATIVE)
+    p.Define('warmup_steps', 0, 'The steps of warm-up.', validator=checks.NON_NEGATIVE)
     p.Define(
       'max_warmup_fraction',
       None,
-      'Ends the rise after this share of the run, if that is sooner than warmup_steps.',
+      'Ends the warm-up after this fraction of the run, if that is sooner than warmup_steps.',
       validator=checks.ABOVE_ZERO_TO_ONE,
     )
     p.Define(
-      'decay_fraction', 0.6, 'The share of the run that the decay takes.', validator=checks.FRACTION
+      'decay_fraction',
+      0.6,
+      'The fraction of the run that the decay takes.',
+      validator=checks.FRACTION,
     )
-    p.Define('final_value', 0.0, 'The value at the end.', validator=checks.NON_NEGATIVE)
-    p.Define('total_steps', None, "An end to use in place of the run's.", validator=checks.POSITIVE)
+    p.Define('final_value', 0.0, 'The value at the end of the run.', validator=checks.NON_NEGATIVE)
+    p.Define(
+      'total_steps',
+      None,
+      'The step at which the decay ends; None for the end of the run.',
+      validator=checks.POSITIVE,
+    )
     return p
 
   def _At(self, t: tf.Tensor) -> tf.Tensor | float:
@@ -331,7 +358,7 @@ class CombinedMinimumSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('schedules', [LinearSchedule.Params()], 'The schedules.')
+    p.Define('schedules', [LinearSchedule.Params()], 'The schedules of which the minimum is taken.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -350,8 +377,8 @@ class PiecewiseSchedule(BaseSchedule):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('boundaries', None, 'The steps at which the next schedule starts.')
-    p.Define('schedules', None, 'One more than there are boundaries.')
+    p.Define('boundaries', None, 'The steps, in rising order, at which the next schedule starts.')
+    p.Define('schedules', None, 'The schedule of each piece: one more than there are boundaries.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

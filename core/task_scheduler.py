@@ -38,7 +38,7 @@ class TaskScheduler(base_layer.BaseLayer):
 
   @abc.abstractmethod
   def Sample(self, current_step: int) -> str:
-    """The name of the task that trains at this step, counted from 0."""
+    """Returns the name of the task that trains at this step, counted from 0."""
 
 
 class ShiftedExponentialScheduler(TaskScheduler):
@@ -53,7 +53,12 @@ class ShiftedExponentialScheduler(TaskScheduler):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('alpha', 0.0, 'How fast the chances move.', validator=checks.NON_NEGATIVE)
+    p.Define(
+      'alpha',
+      0.0,
+      "The rate at which the tasks' weights change, for each step.",
+      validator=checks.NON_NEGATIVE,
+    )
     p.Define(
       'task_probs',
       [],
@@ -133,7 +138,12 @@ class SequentialScheduler(TaskScheduler):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('task_steps', [], "Pairs of a task's name and its steps.", validator=_WITH_STEPS)
+    p.Define(
+      'task_steps',
+      [],
+      "Pairs of a task's name and the number of steps that it trains for.",
+      validator=_WITH_STEPS,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -151,7 +161,10 @@ class PieceWiseScheduler(TaskScheduler):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'schedule_steps', [], "Pairs of a scheduler's params and its steps.", validator=_WITH_STEPS
+      'schedule_steps',
+      [],
+      "Pairs of a scheduler's params and the number of steps that it decides.",
+      validator=_WITH_STEPS,
     )
     return p
 

@@ -22,14 +22,18 @@ class Shape(tuple[int, ...]):
 
   @property
   def rank(self) -> int:
+    """The number of axes."""
     return len(self)
 
   @property
   def size(self) -> int:
+    """The number of elements."""
     return math.prod(self)
 
   def num_elements(self) -> int:
+    """Returns `size`."""
     return self.size
 
   def ToTensorShape(self) -> tf.TensorShape:
+    """Returns the same sizes as a `tf.TensorShape`."""
     return tf.TensorShape(tuple(self))

@@ -28,13 +28,18 @@ def Train(
   """Trains a model, or resumes it, as `zoo-trainer` does. It changes no setting of the process.
 
   Args:
-    model: A registry key or a params class; None to go on with the run in `logdir`.
-    logdir: By default `runs/<key>`.
-    overrides: `a.b:1;c:2`, or a dict of keys and values.
-    data_dir: Where the model's files are.
+    model: A registry key or a params class. None resumes the run in `logdir`.
+    logdir: The folder of the run, by default `runs/<key>`.
+    overrides: Changes to the params: a text such as `a.b:1;c:2`, or a dict of keys and values.
+    data_dir: The folder that holds the model's data files.
 
   Returns:
-    The `logdir`, the last `step` and the last Dev `scores`. A notebook also shows the curves.
+    A result with the `logdir`, the last `step` and the last Dev `scores`. A notebook shows it with
+    the training curves.
+
+  Raises:
+    errors.UserError: The model, an override or the data cannot be used, or the logdir holds a run
+      with another config.
   """
   run = _runs.Find(model, logdir, overrides_lib.Parse(overrides), data_dir, to_train=True)
   with progress.ShowMessages():
@@ -50,19 +55,23 @@ def Evaluate(
   overrides: overrides_lib.Overrides = None,
   **options: _options.Option,
 ) -> file_scores.Evaluation:
-  """Scores a model on files with right answers, as `--mode=evaluate` does.
+  """Scores a model on labelled files, as `--mode=evaluate` does.
 
   The results are also written to the logdir or, for a pretrained model, under `runs/`.
 
   Args:
     source: A logdir, the registry key of a pretrained model, a hub name or a model's folder.
     files: A file or a folder in a format that the model trains on, or one file for each field.
-    columns: The columns of a table, if they are not those of training. The answer's comes last.
-    overrides: `a.b:1;c:2`, or a dict of keys and values.
-    **options: The trainer's short forms, such as `beam_size` or `weights`.
+    columns: The columns of a table, if they are not those of training. The label's comes last.
+    overrides: Changes to the params: a text such as `a.b:1;c:2`, or a dict of keys and values.
+    **options: Decoding options, such as `beam_size` or `weights`, as `Predictor` takes them.
 
   Returns:
-    The `scores`, and the paths of the `tables` of predictions, classes and confusions.
+    A result with the `scores`, and the paths of the `tables` of predictions, per-class scores and
+    confusions.
+
+  Raises:
+    errors.UserError: The model or a file is missing or cannot be used.
   """
   if isinstance(columns, str):
     raise TypeError('columns is a list of names, not one string.')

@@ -25,12 +25,17 @@ def ExtractTask(
   It can predict, be evaluated, be exported or start another run, like any single task's.
 
   Args:
-    logdir: Of the multi-task run.
-    task_name: One of its tasks.
-    weights: `newest`, `best` or `average`; by default as the run's `task.eval.weights` says.
+    logdir: The folder of the multi-task run.
+    task_name: The name of one of its tasks.
+    weights: `newest`, `best` or `average`. By default the run's `task.eval.weights` decides.
 
   Returns:
     The new logdir. It is written again if the weights have changed.
+
+  Raises:
+    errors.BadValueError: The run has only one task.
+    errors.NotSupportedError: The task's params hold something that a logdir cannot store, such as a
+      lambda.
   """
   changes = _options.DecodingOverrides({'weights': weights})
   return _Extract(_runs.Find(None, logdir, changes, None, to_train=False), task_name)

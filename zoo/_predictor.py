@@ -29,7 +29,7 @@ _Changes = tuple[overrides_lib.Override, ...]
 
 
 class Predictor:
-  """Text in, results out, for any family. One predictor may serve several threads.
+  """Runs a trained model of any family on raw inputs. One predictor may serve several threads.
 
   An input is a string or, for a model that takes several texts, a tuple of them. A chat model also
   takes a list of messages, each a dict with a `role` and a `content`.
@@ -51,10 +51,17 @@ class Predictor:
 
     Args:
       source: A logdir, the registry key of a pretrained model, a hub name or a model's folder.
-      overrides: `a.b:1;c:2`, or a dict of keys and values.
-      engine: `ctranslate2` converts a model that generates text, once, and runs it there.
-      quantization: `int8` for that engine's weights.
-      **options: The trainer's short forms, such as `beam_size`, `temperature` or `weights`.
+      overrides: Changes to the params: a text such as `a.b:1;c:2`, or a dict of keys and values.
+      engine: `tensorflow`, or `ctranslate2`, which converts a model that generates text, once, and
+        runs it in CTranslate2.
+      quantization: `float32`, or `int8` for the weights of the CTranslate2 engine.
+      **options: The trainer's decoding flags: `beam_size` and `length_penalty` for beam search;
+        `temperature`, `top_k`, `top_p` and `seed` for sampling; and `max_new_tokens`, `n_best`,
+        `stop`, `reverse`, `weights`, `timestamps`, `language` and `translate`.
+
+    Raises:
+      errors.UserError: The model cannot be found or loaded, an option is unknown, or the options
+        mix beam search with sampling.
     """
     changes = [*overrides_lib.Parse(overrides), *_options.DecodingOverrides(options)]
     name = os.fspath(source)
@@ -89,14 +96,30 @@ class Predictor:
   def __call__(
     self, inputs: str | Chat | Iterable[Input], **options: _options.Option
   ) -> str | list[str]:
-    """The best output for each input, as text; or, given one string or one chat, for that one."""
+    """Returns the best output for each input, as text.
+
+    Args:
+      inputs: A list of inputs, or one string or one chat.
+      **options: Decoding options for this call alone.
+
+    Returns:
+      A list with a string for each input, or one string if one string or one chat was given.
+    """
     is_one = isinstance(inputs, str) or (self._engine.codec._is_chat and IsChat(inputs))
     records = given.Records([inputs] if is_one else inputs, self._engine.codec)  # type: ignore[arg-type, list-item]
     texts = [predictions[0].text for predictions in self._Predict(records, options)]
     return texts[0] if is_one else texts
 
   def Predict(self, inputs: Iterable[Input], **options: _options.Option) -> list[list[Prediction]]:
-    """For each input, its predictions with their scores, best first."""
+    """Returns every prediction for each input, with its score.
+
+    Args:
+      inputs: A list of inputs.
+      **options: Decoding options for this call alone, such as `n_best`.
+
+    Returns:
+      For each input, a list of `codec_task.Prediction`, best first.
+    """
     return list(map(list, self._Predict(given.Records(inputs, self._engine.codec), options)))
 
   def Stream(self, prompt: Input, **options: _options.Option) -> Generator[str, None, None]:
@@ -104,6 +127,16 @@ class Predictor:
 
     Closing the generator ends the search. Beam search, and a model that is not a language model,
     yield the whole output at once.
+
+    Args:
+      prompt: One input.
+      **options: Decoding options for this call alone.
+
+    Yields:
+      Strings that join to the whole output.
+
+    Raises:
+      errors.NotSupportedError: The engine is not `tensorflow`.
     """
     records = given.Records([prompt], self._engine.codec)
     changes, seed = _Split(options)
@@ -112,7 +145,7 @@ class Predictor:
     return streamer.Pieces(lambda: engine.Predict(records, seed)[0][0].text)
 
   def Array(self, inputs: Iterable[Input]) -> np.ndarray:
-    """The answers as float32 numbers, with NaN for an input that is blank.
+    """Returns the outputs for N inputs as a float32 array, with NaN for a blank input.
 
     Returns:
       An embedder's [N, D] vectors, a regressor's [N] values, or a classifier's [N, C]
@@ -127,7 +160,14 @@ class Predictor:
     return array
 
   def Score(self, examples: Iterable[Sequence[str] | Chat]) -> list[float | None]:
-    """The log-probability of each example's last text, or of all the assistant's messages."""
+    """Scores given outputs, without a search.
+
+    Args:
+      examples: Each is a tuple of texts whose last is the output to score, or a chat.
+
+    Returns:
+      For each example, the log-probability of its last text, or of all the assistant's messages.
+    """
     return self._engine.Score(given.Records(examples, self._engine.codec))
 
   def _Predict(

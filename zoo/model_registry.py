@@ -17,7 +17,12 @@ _CLASSES: dict[str, type[base_model_params.SingleTaskModelParams]] = {}
 
 
 def RegisterSingleTaskModel(cls: _ModelClass) -> _ModelClass:
-  """A class decorator that registers a model under `Key(cls)`."""
+  """Registers a model under `Key(cls)`. Use it as a class decorator.
+
+  Raises:
+    TypeError: The class is not a subclass of `SingleTaskModelParams`.
+    ValueError: Another class has that key.
+  """
   if not (isinstance(cls, type) and issubclass(cls, base_model_params.SingleTaskModelParams)):
     raise TypeError(f'{cls!r} is not a subclass of SingleTaskModelParams.')
   key = Key(cls)
@@ -28,14 +33,18 @@ def RegisterSingleTaskModel(cls: _ModelClass) -> _ModelClass:
 
 
 def RegisterMultiTaskModel(cls: _ModelClass) -> _ModelClass:
-  """A class decorator that registers a subclass of `MultiTaskModelParams` under `Key(cls)`."""
+  """Registers a subclass of `MultiTaskModelParams` under `Key(cls)`, as a class decorator."""
   if not (isinstance(cls, type) and issubclass(cls, base_model_params.MultiTaskModelParams)):
     raise TypeError(f'{cls!r} is not a subclass of MultiTaskModelParams.')
   return RegisterSingleTaskModel(cls)
 
 
 def Key(cls: type) -> str:
-  """The class's module, without `zoo.` and any `params.`, then its name."""
+  """Returns the registry key of a class, such as `mt.demo.Dates`.
+
+  The key is the class's module, without `zoo.` and without any package named `params`, then the
+  class's name. A class in a test file has the key `test.<name>`.
+  """
   file = getattr(sys.modules.get(cls.__module__), '__file__', None) or ''
   if file.endswith(('_test.py', '/test.py')):
     return f'test.{cls.__name__}'
@@ -44,7 +53,12 @@ def Key(cls: type) -> str:
 
 
 def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
-  """The class of a key. It imports the key's module, which may lie in a `params` package."""
+  """Returns the class that is registered under a key, importing its module if necessary.
+
+  Raises:
+    errors.NotFoundError: No model has that key.
+    errors.BadValueError: Importing the module failed.
+  """
   for module in _PossibleModules(class_key):
     if class_key not in _CLASSES:
       _Import(module)
@@ -56,7 +70,19 @@ def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
 def GetParams(
   class_key: str, dataset_name: str, overrides: overrides_lib.Overrides = None
 ) -> hyperparams.Params:
-  """The model's params, bound to a data set. `overrides` is `a.b:1;c:2` or a dict."""
+  """Returns the params of a registered model, bound to one of its data sets.
+
+  Args:
+    class_key: The registry key.
+    dataset_name: A data set of the model, such as `Train`, in any letter case.
+    overrides: Changes to the params: a text such as `a.b:1;c:2`, or a dict of keys and values.
+
+  Returns:
+    The params of a `SingleTaskModel`. `params.Instantiate().GetTask()` builds the task.
+
+  Raises:
+    errors.NotFoundError: There is no such model or data set.
+  """
   experiment = Experiment.FromModel(
     class_key, GetClass(class_key)(), overrides_lib.Parse(overrides)
   )
@@ -64,7 +90,7 @@ def GetParams(
 
 
 def GetAllRegisteredClasses() -> dict[str, type[base_model_params.SingleTaskModelParams]]:
-  """The built-in models, and those of any other module that has been imported."""
+  """Returns the built-in models, and those of any other imported module, by their keys."""
   for family in _built_in.Families():
     for module in pkgutil.iter_modules(importlib.import_module(f'zoo.{family}').__path__):
       importlib.import_module(f'zoo.{family}.{module.name}')

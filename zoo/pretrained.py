@@ -57,7 +57,10 @@ _REGISTERED: list[type[Importer]] = []
 
 
 def RegisterImporter(cls: _ImporterClass) -> _ImporterClass:
-  """A class decorator that has `Load`, `Predictor` and exports try an importer before our own."""
+  """Registers an `Importer`, which is then tried before the built-in ones, as a class decorator.
+
+  `Load`, `zoo.Predictor` and `--format=huggingface` all use it.
+  """
   if not (isinstance(cls, type) and issubclass(cls, Importer)):
     raise TypeError(f'{cls!r} is not a subclass of pretrained.Importer.')
   _REGISTERED.insert(0, cls)
@@ -67,7 +70,16 @@ def RegisterImporter(cls: _ImporterClass) -> _ImporterClass:
 def TaskParams(
   name_or_folder: str | os.PathLike[str], overrides: overrides_lib.Overrides = None
 ) -> hyperparams.Params:
-  """The params of the task that suits a model, whose format and family it tells by its files."""
+  """Returns the params of the task that suits a pretrained model, without loading its weights.
+
+  Args:
+    name_or_folder: A name on the Hugging Face hub, or a checkpoint's folder. Its files tell its
+      format and its family.
+    overrides: Changes to the params, such as `task.fprop_dtype:bfloat16`.
+
+  Raises:
+    errors.NotSupportedError: No importer knows the model's type.
+  """
   source, importers = Source(name_or_folder), _Importers()
   for importer in importers:
     if (p := importer.TaskFor(source)) is not None:
@@ -90,13 +102,20 @@ def Load(
   *,
   eval_mode: bool = False,
 ) -> codec_task.CodecTask:
-  """A ready task, whose `import_report` lists what was mapped and ignored.
+  """Loads a pretrained model as a task.
 
   Args:
-    name_or_folder: A name on the Hugging Face hub, a checkpoint's folder, or the logdir of a run,
-      which has no import report.
-    overrides: Such as `task.fprop_dtype:bfloat16`.
+    name_or_folder: A name on the Hugging Face hub, a checkpoint's folder, or the logdir of a run.
+    overrides: Changes to the params, such as `task.fprop_dtype:bfloat16`.
     eval_mode: Keeps every layer in eval mode wherever it is called, so there is no dropout.
+
+  Returns:
+    The task with its weights. Unless it is from a logdir, its `import_report` lists the tensors
+    that were mapped and ignored.
+
+  Raises:
+    errors.UserError: The model cannot be found, or its type or a key of its config is not
+      supported.
   """
   if Source(name_or_folder).is_logdir:
     run = _runs.Find(None, name_or_folder, overrides_lib.Parse(overrides), None, to_train=False)
@@ -111,14 +130,17 @@ def Load(
 
 
 def WithTeacher(student: hyperparams.Params, source: str | os.PathLike[str]) -> hyperparams.Params:
-  """Has a task learn from a teacher's logits, and gives it the teacher's codec and vocabulary.
+  """Makes a task learn from a teacher's logits, and gives it the teacher's codec and vocabulary.
 
   Args:
-    student: The params of a task of the teacher's kind. They are changed.
+    student: The params of a task of the teacher's kind. They are changed in place.
     source: The teacher: a logdir, a name on the Hugging Face hub, or a checkpoint's folder.
 
   Returns:
     `student`, whose `distillation` has the `weight` and the `temperature`.
+
+  Raises:
+    errors.BadValueError: The student and the teacher have codecs of different classes.
   """
   if Source(source).is_logdir:
     run = _runs.Find(None, os.path.abspath(source), [], None, to_train=False)

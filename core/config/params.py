@@ -16,34 +16,53 @@ class Params(tree.Tree):
   """Named values that must be declared with `Define` before they are read or written."""
 
   def ToText(self, include_types: bool = False, separator: str = ':') -> Any:
-    """One sorted `key : value` line a leaf; with `include_types`, also {key: type name}."""
+    """Writes the params as text, with one sorted `key : value` line for each leaf.
+
+    Args:
+      include_types: Whether to return the types of the values too.
+      separator: What stands between a key and its value.
+
+    Returns:
+      The text or, with `include_types`, a pair of the text and a dict from keys to type names.
+    """
     lines = text.Write(self, separator)
     if include_types:
       return lines, {key: type(value).__name__ for key, value in text.Leaves(self)}
     return lines
 
   def FromText(self, text: str, type_overrides: dict[str, str] | None = None) -> Self:
-    """Applies `key : value` lines. The current value, or `type_overrides`, picks each parser."""
+    """Sets params from `key : value` lines, such as `ToText` writes, and returns `self`.
+
+    Args:
+      text: The lines. Each value is parsed as the type that its param has now.
+      type_overrides: By key, the name of a type to parse in place of that one.
+
+    Raises:
+      errors.UserError: A key is not a param, or a value cannot be parsed.
+    """
     _Read(self, text, type_overrides)
     return self
 
   def ToTextWithTypes(self) -> str:
+    """Returns the lines of `ToText`, then blank lines, then a `key : type` line for each leaf."""
     lines, types = self.ToText(include_types=True)
     return lines + '\n\n' + ''.join(f'{key} : {types[key]}\n' for key in sorted(types))
 
   def FromTextWithTypes(self, text: str) -> Self:
+    """Sets params from a text that `ToTextWithTypes` wrote, and returns `self`."""
     values, _, types = text.rpartition('\n\n')
     return self.FromText(values, dict(_Split(types)))
 
   def FromLingvoText(self, text: str) -> list[str]:
-    """Applies what we have of a `params.txt` that Lingvo wrote, and returns the other keys."""
+    """Sets what it can from a `params.txt` that Lingvo wrote, and returns the other keys."""
     return _ReadKnown(self, text)
 
   def TextDiff(self, other: 'Params') -> str:
-    """Lines that start with `>` for this side and `<` for the other; empty if they are equal."""
+    """Returns the differences, marking this side `>` and the other `<`; empty if there are none."""
     return display.Diff(self, other)
 
   def MergeCommonKeysFrom(self, other: 'Params') -> Self:
+    """Copies from `other` the params that both have, except `cls`, and returns `self`."""
     return CopyFieldsTo(other, self, ignore_unknown_keys=True)
 
   def _Entry(self, name: str) -> tree.Entry | None:
@@ -71,11 +90,16 @@ class InstantiableParams(Params, Generic[_T]):
   """Params that know the class they configure."""
 
   def __init__(self, cls: type[_T] | None = None) -> None:
+    """Starts with the one param `cls`, the class that `Instantiate` builds."""
     super().__init__()
     self.Define('cls', cls, 'The class that these params configure.')
 
   def Instantiate(self, **kwargs: Any) -> _T:
-    """Returns `cls(self, **kwargs)`."""
+    """Builds the object that these params configure, as `cls(self, **kwargs)`.
+
+    Raises:
+      errors.BadValueError: A param fails its validator.
+    """
     try:
       return self.cls(self, **kwargs)
     except AttributeError as error:
@@ -101,6 +125,10 @@ class Configurable(abc.ABC):  # noqa: B024
 
   @classmethod
   def Params(cls) -> InstantiableParams[Self]:
+    """Returns new params for this class, with their defaults.
+
+    A subclass overrides this to call `Define` on `super().Params()` for each param that it adds.
+    """
     return InstantiableParams(cls)
 
   def __init__(self, params: _Params) -> None:
@@ -110,13 +138,24 @@ class Configurable(abc.ABC):  # noqa: B024
 
   @property
   def params(self) -> _Params:
+    """The object's own copy of the params that it was built from."""
     return self._params
 
 
 def CopyFieldsTo(
   from_p: Params, to_p: _P, skip: Iterable[str] | None = None, ignore_unknown_keys: bool = False
 ) -> _P:
-  """Copies every field but `cls` and those in `skip`, and returns `to_p`."""
+  """Copies every param but `cls` from one `Params` to another.
+
+  Args:
+    from_p: The source. Nested `Params` are copied, and other values are shared.
+    to_p: The destination, which is changed and returned.
+    skip: The names of params to leave out.
+    ignore_unknown_keys: Leaves out the params that `to_p` lacks, rather than raising.
+
+  Raises:
+    errors.UnknownParamError: `to_p` lacks a param.
+  """
   skipped = {'cls', *([skip] if isinstance(skip, str) else skip or ())}
   names = [name for name in from_p.GetKeys() if name not in skipped]
   return CopyFieldsSubsetTo(
@@ -125,7 +164,7 @@ def CopyFieldsTo(
 
 
 def CopyFieldsSubsetTo(from_p: Params, to_p: _P, fields_to_set: Iterable[str]) -> _P:
-  """Copies the named fields, and returns `to_p`."""
+  """Copies the params named in `fields_to_set` from `from_p` to `to_p`, and returns `to_p`."""
   for name in [fields_to_set] if isinstance(fields_to_set, str) else fields_to_set:
     if name != 'cls':
       value = from_p.Get(name)

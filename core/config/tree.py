@@ -187,6 +187,7 @@ class Tree:
   _path: str
 
   def __init__(self) -> None:
+    """Starts with no params."""
     self.__dict__.update(_entries={}, _frozen=False, _path='')
 
   def Define(
@@ -201,10 +202,10 @@ class Tree:
     """Declares a param.
 
     Args:
-      name: In lower case, with underscores.
+      name: Its name, in lower case with underscores. It must be new.
       default_value: Its value until it is set.
-      description: What it means.
-      validator: An attrs validator, run at `Instantiate`.
+      description: Its help text.
+      validator: An attrs validator, which runs at `Instantiate`.
       fixed: Whether a resumed run refuses another value. Set it for a float that is part of the
         function that the weights compute, as opposed to a rate. Other types are always fixed.
     """
@@ -229,7 +230,12 @@ class Tree:
     Assign(self, name, value, _Caller())
 
   def Set(self, **values: Any) -> Self:
-    """Assigns by reference. Keys may be paths."""
+    """Sets params, without copying the values, and returns `self`. Keys may be paths.
+
+    Raises:
+      errors.UnknownParamError: A key was never defined.
+      TypeError: The params are frozen.
+    """
     origin = _Caller()
     self._RequireMutable()
     for path, value in values.items():
@@ -239,13 +245,16 @@ class Tree:
     return self
 
   def Get(self, path: str) -> Any:
+    """Returns the value at a path such as `a.b[0].c`, or raises AttributeError."""
     owner, name = self._Locate(path)
     return owner.__getattr__(name)
 
   def ParamIsSet(self, path: str) -> bool:
+    """Returns whether the value at a path is not None."""
     return self.Get(path) is not None
 
   def Delete(self, *paths: str) -> Self:
+    """Removes the params at the given paths, which must exist, and returns `self`."""
     self._RequireMutable()
     for path in paths:
       self.Get(path)
@@ -254,7 +263,7 @@ class Tree:
     return self
 
   def Copy(self) -> Self:
-    """A deep copy. Tensors are shared, and frozen params stay frozen."""
+    """Returns a deep copy. Tensors are shared, and frozen params stay frozen."""
     entries = self._entries.copy()
     for name, entry in self._entries.items():
       if not isinstance(entry.value, _IMMUTABLE):
@@ -269,18 +278,27 @@ class Tree:
     self.__dict__['_frozen'] = True
 
   def IsImmutable(self) -> bool:
+    """Returns whether `Freeze` was called."""
     return self._frozen
 
   def IterParams(self) -> Iterator[tuple[str, Any]]:
+    """Yields the name and the value of each param of this node, in the order of definition."""
     return ((name, entry.value) for name, entry in list(self._entries.items()))
 
   def GetKeys(self) -> list[str]:
+    """Returns the names of this node's params, in the order of definition."""
     return list(self._entries)
 
   def Visit(
     self, visit_fn: Visitor, enter_fn: Visitor | None = None, exit_fn: Visitor | None = None
   ) -> None:
-    """Calls `visit_fn(key, value)` on each leaf, and on each container that `enter_fn` refuses."""
+    """Walks through the params and their lists and dicts, depth first.
+
+    Args:
+      visit_fn: Called with the path and value of each leaf, and of each container not entered.
+      enter_fn: Called likewise before each container. It returns whether to enter it.
+      exit_fn: Called likewise after each container that was entered.
+    """
 
     def Descend(key: str, value: Any) -> None:
       children = Children(key, value)

@@ -12,10 +12,13 @@ from zoo.core.system import cache, files
 
 
 class TrainingData(NamedTuple):
-  """What assets are learned from. `key` changes whenever the records or their use may have.
+  """The data that assets are learned from.
 
   Attributes:
-    held_out: The records of the training files that serve as Dev.
+    records: Returns an iterator over the training records.
+    data_dir: The data folder.
+    key: A digest that changes whenever the records or their use may have.
+    held_out: Returns an iterator over the records of the training files that serve as Dev.
   """
 
   records: Callable[[], Iterator[Record]]
@@ -32,9 +35,19 @@ class Asset(hyperparams.Configurable):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('name', '', 'The name of its file in the logdir; the owner sets it.')
-    p.Define('path', '', 'A file to use, in the data folder or elsewhere; empty to learn it.')
-    p.Define('assets_dir', '', 'Where it is kept; the trainer sets it.')
+    p.Define(
+      'name',
+      '',
+      "The name of the asset's file in the logdir, without its suffix. Its codec sets this.",
+    )
+    p.Define(
+      'path',
+      '',
+      'A file to use, in the data folder or elsewhere; empty to learn one from the training data.',
+    )
+    p.Define(
+      'assets_dir', '', 'The folder in the logdir where the asset is kept. The trainer sets this.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -50,10 +63,12 @@ class Asset(hyperparams.Configurable):
 
   @property
   def is_ready(self) -> bool:
+    """Whether the content has been read or learned yet."""
     return self._content is not None
 
   @property
   def content(self) -> bytes:
+    """The bytes of the file. Until it `is_ready`, reading this raises `errors.NotFoundError`."""
     if self._content is None:
       missing = self.params.path or self._kept or self.params.name
       raise errors.NotFoundError(
@@ -63,11 +78,20 @@ class Asset(hyperparams.Configurable):
 
   @property
   def description(self) -> str:
-    """What to call it in a message."""
+    """What to call the asset in a message: its file, or else its name."""
     return str(self._file or self.params.name)
 
   def Prepare(self, training: TrainingData, pick: Callable[[Record], Iterable[Any]]) -> None:
-    """Reads the given file, or learns from what `pick` takes of each record, and keeps that."""
+    """Reads the given file or learns one, and keeps it in the logdir, unless it is there already.
+
+    Args:
+      training: The data to learn from.
+      pick: Maps a record to the values to learn from, such as its target texts.
+
+    Raises:
+      errors.NotFoundError: `params.path` names no file.
+      errors.BadValueError: The content cannot be used, or differs from what the run began with.
+    """
     is_kept = self._kept is not None and self._kept.exists()
     given = self._Given(training.data_dir) if self.params.path else None
     if is_kept:
@@ -95,9 +119,10 @@ class Asset(hyperparams.Configurable):
       files.WriteWhole(self._kept, self.content)
 
   def Check(self) -> None:
-    """Raises if the content cannot be used."""
+    """Raises an `errors.UserError` if the content cannot be used. A subclass may define this."""
 
   def _Learn(self, values: Iterable[Any]) -> bytes:
+    """Returns the content of the file, learned from the values that `Prepare` picked."""
     raise errors.BadValueError(
       f'{type(self).__name__} cannot be learned: set {tree.PathOf(self.params)}.path.'
     )
@@ -116,7 +141,7 @@ class Count(Asset):
 
   @property
   def value(self) -> int | None:
-    """None until the data is seen."""
+    """The number; None until the data has been seen."""
     return int(self.content) if self.is_ready else None
 
   def _Learn(self, values: Iterable[int]) -> bytes:

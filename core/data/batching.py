@@ -22,22 +22,29 @@ class Batching(hyperparams.Configurable):
 
   @abc.abstractmethod
   def Buckets(self) -> list[tuple[int, int]]:
-    """(the longest example, the number of rows) for each bucket, from short to long."""
+    """Returns (the greatest length, the batch size) of each bucket, from short to long."""
 
   @property
   def max_length(self) -> int:
-    """Training drops longer examples."""
+    """The greatest length of the last bucket. Training drops longer examples."""
     return self.Buckets()[-1][0]
 
   def Slots(self, lengths: np.ndarray) -> int:
-    """The size, padding included, of a batch whose examples have these lengths."""
+    """Returns the tokens, padding included, in a batch whose examples have these [B] lengths."""
     return len(lengths) * int(lengths.max())
 
   def Plan(self, lengths: np.ndarray) -> list[Planned]:
-    """Puts each example in one batch, given the [examples, fields] lengths.
+    """Puts each example into one batch.
 
     Each bucket is sorted by length. Its remainder moves up to the next, so that only the last
     batch is short. An example beyond the last bucket is a batch by itself.
+
+    Args:
+      lengths: An [examples, fields] array, with the length of each field that varies.
+
+    Returns:
+      For each batch, the indices of its `members`, and a `bound` that none of their lengths
+      exceeds.
     """
     buckets, longest = self.Buckets(), lengths.max(axis=1)
     bucket_of = np.searchsorted([bound for bound, _ in buckets], longest)
@@ -69,24 +76,36 @@ class TokenBuckets(Batching):
     p.Define(
       'batch_size',
       2048,
-      'Tokens in a batch, or rows if constant_rows is set.',
+      'The tokens in a batch, or its examples if constant_rows is set.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('max_length', 256, 'Training drops longer examples.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'max_length',
+      256,
+      'The greatest length of a training example. Longer ones are dropped.',
+      validator=checks.POSITIVE_INT,
+    )
     p.Define(
       'mantissa_bits',
       3,
-      'Each doubling of length has 2 to this power buckets.',
+      'How fine the buckets are: each doubling of length has 2 to this power of them.',
       validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('constant_rows', False, 'Gives every bucket batch_size rows.')
+    p.Define(
+      'constant_rows', False, 'Gives every batch batch_size examples, whatever their length.'
+    )
     p.Define(
       'shard_multiplier',
       1,
-      'Multiplies the rows, as for that many replicas.',
+      'A factor on the examples in each batch, such as the number of replicas.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('length_multiplier', 1, 'Then stretches the bounds.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'length_multiplier',
+      1,
+      "A factor on each bucket's greatest length. Its batch size stays the same.",
+      validator=checks.POSITIVE_INT,
+    )
     return p
 
   def Buckets(self) -> list[tuple[int, int]]:
@@ -112,13 +131,13 @@ class Buckets(Batching):
     p.Define(
       'bucket_upper_bound',
       [2560],
-      'The longest example of each bucket, rising.',
+      'The greatest length of each bucket, in rising order.',
       validator=checks.That(lambda x: x and list(x) == sorted(set(x)), 'a rising list'),
     )
     p.Define(
       'bucket_batch_limit',
       [8],
-      'The rows of each bucket.',
+      'The number of examples in a batch, for each bucket.',
       validator=checks.That(lambda x: min(x) > 0, 'a list of numbers above 0'),
     )
     return p
@@ -136,8 +155,13 @@ class FixedBatches(Batching):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('batch_size', 32, 'Rows in a batch.', validator=checks.POSITIVE_INT)
-    p.Define('max_length', 4096, 'Training drops longer examples.', validator=checks.POSITIVE_INT)
+    p.Define('batch_size', 32, 'The number of examples in a batch.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'max_length',
+      4096,
+      'The greatest length of a training example. Longer ones are dropped.',
+      validator=checks.POSITIVE_INT,
+    )
     return p
 
   def Buckets(self) -> list[tuple[int, int]]:

@@ -20,7 +20,10 @@ Example = dict[str, Any]
 
 
 class Purpose(enum.Enum):
-  """Training may drop records and evaluation may not. A record to predict has no answer."""
+  """What records are encoded for.
+
+  `TRAIN` may drop records, and `EVAL` may not. With `PREDICT`, a record has no label or target.
+  """
 
   TRAIN = 'train'
   EVAL = 'eval'
@@ -28,13 +31,13 @@ class Purpose(enum.Enum):
 
 
 class Dropped(NamedTuple):
-  """Stands for a record that training cannot use."""
+  """What `Codec.Encode` gives for a record that training cannot use, with the reason."""
 
   reason: str
 
 
 class Codec(hyperparams.Configurable):
-  """The part of a task that needs no weights. It owns the tokenizers.
+  """Turns a task's records into examples, and its examples into batches. It owns the tokenizers.
 
   A subclass defines `Encode` and `SampleRecords`, and declares its fields in `ExampleSchema`.
   """
@@ -53,11 +56,11 @@ class Codec(hyperparams.Configurable):
     self.assets: list[assets.Asset] = []
 
   def ExampleSchema(self) -> schema.Schema:
-    """Declares the fields of an example. One that is left out is stored as it is given."""
+    """Returns a `Field` for each field of an example. One that is left out is stored as given."""
     return {}
 
   def BatchSchema(self) -> schema.Schema:
-    """Declares the fields of a batch by their paths. By default they are those of `Collate`.
+    """Returns a `Field` for each path of a batch. The default fits the default `Collate`.
 
     A field that is left out is taken as [batch, time] if it is a matrix, and otherwise as having
     one shape for each row.
@@ -75,7 +78,7 @@ class Codec(hyperparams.Configurable):
     return tuple(name for name, x in self.ExampleSchema().items() if x.time_axis is not None)
 
   def Prepare(self, training: assets.TrainingData) -> None:
-    """Prepares each asset from the training records. A codec that has assets must define it."""
+    """Calls `Prepare` on each asset, with the training data. A codec with assets defines this."""
     if self.assets:
       raise errors.NotSupportedError(
         f'{type(self).__name__} has the asset {self.assets[0].params.name}, so it must define '
@@ -86,13 +89,32 @@ class Codec(hyperparams.Configurable):
   def Encode(
     self, records: Sequence[Record], purpose: Purpose
   ) -> Sequence[list[Example] | Dropped]:
-    """For each record, its examples (usually one). The result is cached, so it is not random."""
+    """Turns records into examples. The result is cached, so it must not be random.
+
+    Args:
+      records: Some records of a corpus, or the inputs to predict.
+      purpose: What the examples are for.
+
+    Returns:
+      For each record, a list of its examples (usually one), or `Dropped`. An example is a dict
+      whose values are strings, numbers, or lists or arrays of numbers.
+    """
 
   def Collate(self, examples: Sequence[Example], rng: np.random.Generator | None) -> NestedMap:
-    """A batch of NumPy arrays. `rng` is for augmentation; it is None outside training.
+    """Turns examples into a batch.
 
     By default each field is stacked, and padded as `ExampleSchema` says. A field with a time axis
     also gets [B, T] `<name>_paddings`.
+
+    Args:
+      examples: The B examples of the batch.
+      rng: The source of randomness for augmentation. It is None outside training.
+
+    Returns:
+      A map of NumPy arrays.
+
+    Raises:
+      errors.BadValueError: A field is not in `ExampleSchema`, or does not fit it.
     """
     fields, batch = self.ExampleSchema(), NestedMap()
     for name in examples[0]:
@@ -109,7 +131,10 @@ class Codec(hyperparams.Configurable):
     return batch
 
   def ParseLine(self, line: str, purpose: Purpose) -> tuple[Any, ...]:
-    """The fields of one line of input to `predict` or `score`."""
+    """Returns the fields of a record, given a line of input to `--mode=predict` or `score`.
+
+    By default a line to predict is one text, and a line to score is split at tabs.
+    """
     return (line,) if purpose is Purpose.PREDICT else tuple(line.split('\t'))
 
   def _EncodeForLayers(self, records: Sequence[Record]) -> Sequence[list[Example] | Dropped]:
@@ -131,29 +156,30 @@ class Codec(hyperparams.Configurable):
     return ()
 
   def TokenFields(self) -> dict[str, tokenizer.Tokenizer]:
-    """The tokenizer of each field that holds ids, for `check_data`."""
+    """Returns the tokenizer of each field that holds token ids, for `check_data`."""
     return {}
 
   @abc.abstractmethod
   def SampleRecords(self) -> list[Record]:
-    """Made-up records, with which a model is checked when there is no data."""
+    """Returns made-up records, with which a model is checked when there is no data."""
 
   def SampleInputs(self) -> list[Record]:
-    """Made-up records to predict, on which an export is checked."""
+    """Returns made-up records to predict, on which an export is checked."""
     return [each._replace(fields=each.fields[:-1] or each.fields) for each in self.SampleRecords()]
 
   def Fingerprint(self) -> str:
-    """Changes whenever the params or the assets do. The cache also notices changes to code."""
+    """Returns a digest of the params and the assets. The cache also notices changes to code."""
     return files.Digest(self.Settings(), *(each.content for each in self.assets if each.is_ready))
 
   def Settings(self) -> str:
-    """The params as text, apart from where files are."""
+    """Returns the params as text, without the paths of files."""
     p = self.params.Copy()
     for name in ('assets_dir', 'path'):
       tree.SetEverywhere(p, name, '')
     return p.ToText()
 
   def _CreateAsset(self, name: str, params: hyperparams.Params) -> Any:
+    """Builds and returns an asset, such as a tokenizer, that the logdir keeps under `name`."""
     asset = params.Copy().Set(name=name).Instantiate()
     self.assets.append(asset)
     return asset
@@ -168,7 +194,17 @@ def TimeAxes(codec: Codec) -> dict[str, int]:
 
 
 def Pad(rows: Sequence[Sequence[int]], pad_id: int = 0, left: bool = False) -> NestedMap:
-  """int32 `ids` and float32 `paddings`, both [B, T], where T is the longest row and at least 1."""
+  """Pads sequences of ids to one length.
+
+  Args:
+    rows: B sequences.
+    pad_id: The id to pad with.
+    left: Whether the padding goes before each sequence, rather than after it.
+
+  Returns:
+    A map of int32 `ids` and float32 `paddings`, both [B, T]. T is the greatest length, and at least
+    1.
+  """
   lengths = np.array([len(row) for row in rows])
   real = np.arange(max(lengths.max(), 1)) < lengths[:, None]
   real = real[:, ::-1] if left else real

@@ -23,7 +23,13 @@ BLANK_ROWS = 'Blank rows'
 
 
 class Record(NamedTuple):
-  """One row of a corpus: the inputs, then usually the answer."""
+  """One row of a corpus.
+
+  Attributes:
+    fields: The inputs, then usually the label or the target.
+    source: The file that it is from, for messages.
+    line: Its line in that file, counted from 1; 0 if it has none.
+  """
 
   fields: tuple[Any, ...]
   source: str = 'input'
@@ -31,10 +37,12 @@ class Record(NamedTuple):
 
   @property
   def place(self) -> str:
+    """The record's file and line, for a message."""
     return f'{self.source}, line {self.line}' if self.line else self.source
 
   @property
   def is_blank(self) -> bool:
+    """Whether every field is a string of nothing but white space."""
     return all(isinstance(field, str) and not field.strip() for field in self.fields)
 
 
@@ -66,13 +74,20 @@ class Download(hyperparams.Configurable):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('name', '', 'Their folder in the cache.')
-    p.Define('base_url', '', "Each file's name is appended to this.")
-    p.Define('sha256', {}, 'The checksum of each file, by name.')
+    p.Define('name', '', "The name of the files' folder in the cache.")
+    p.Define('base_url', '', "The URL to which each file's name is appended.")
+    p.Define('sha256', {}, 'The SHA-256 checksum of each file, by its name.')
     return p
 
   def Fetch(self, name: str) -> pathlib.Path:
-    """Returns the folder, having fetched `name` or `name.gz` into it if that is a listed file."""
+    """Downloads `name` or `name.gz`, if `sha256` lists it and it is not in the cache.
+
+    Returns:
+      The folder in the cache that holds the files.
+
+    Raises:
+      errors.NotFoundError: The download failed, or its checksum is wrong.
+    """
     import pooch
 
     p = self.params
@@ -102,36 +117,36 @@ class Corpus(hyperparams.Configurable):
     p.Define(
       'weight',
       None,
-      'Its share in a mix, relative to the others, for which None counts as 1.',
+      "The corpus's share in a mix, relative to the others' weights, among which None counts as 1.",
       validator=checks.POSITIVE,
     )
-    p.Define('tag', '', 'A word to put before the first field, such as <BT>.')
+    p.Define('tag', '', 'A word to put before the first field of each record, such as <BT>.')
     p.Define(
       'download',
       None,
-      'Where the files come from if no data folder is given.',
+      'A Download, which fetches the files if no data folder is given.',
       validator=checks.TEMPLATE,
     )
     p.Define(
       'encoding',
       'utf-8',
-      "Of its text files, as Python's `open` names it, such as cp1252 or utf-16.",
+      'The encoding of the text files, as Python names it, such as cp1252 or utf-16.',
       validator=checks.That(lines.IsEncoding, 'the name of a text encoding'),
     )
-    p.Define('exclude', [], 'Names or globs of files that its own globs must leave out.')
+    p.Define('exclude', [], 'Names or globs of files to leave out when a glob matches them.')
     legacy.Define(p)
     return p
 
   @abc.abstractmethod
   def _Read(self, location: Location) -> Iterator[Record]:
-    """Every row, in order."""
+    """Yields every record of a split, in order. A subclass defines this."""
 
   def _Patterns(self, location: Location) -> list[FilePattern]:
-    """The files that `_Read` reads."""
+    """Returns the names or globs of the files that `_Read` reads."""
     return []
 
   def Records(self, location: Location) -> Iterator[Record]:
-    """Every row but those that are blank in all fields."""
+    """Yields the records of a split, with the `tag`, and without those that are wholly blank."""
     tag = self.params.tag
     for record in self._Read(location):
       if record.is_blank:
@@ -142,11 +157,11 @@ class Corpus(hyperparams.Configurable):
         yield record
 
   def ReadLines(self, path: pathlib.Path) -> Iterator[str]:
-    """The lines of a text file in this corpus's encoding, without their ends."""
+    """Yields the lines of a text file in this corpus's encoding, without their line ends."""
     return lines.Read(path, self.params.encoding, self._Param('encoding'))
 
   def IsAbsent(self, location: Location) -> bool:
-    """Whether this corpus is made of files of which none exists."""
+    """Returns whether this corpus is made of files, none of which exists for this split."""
     patterns = self._Patterns(location)
     names = [name for pattern in patterns for name in _Names(pattern)]
     return bool(names) and not any(self._Matches(name, location)[1] for name in names)
@@ -165,11 +180,11 @@ class Corpus(hyperparams.Configurable):
     return record
 
   def Fingerprint(self, location: Location) -> str:
-    """Changes whenever the records may have."""
+    """Returns a digest that changes whenever the records of a split may have."""
     return files.Digest(self.params.Copy().Set(weight=None).ToText(), *self._Stamps(location))
 
   def _Stamps(self, location: Location) -> Iterable[str]:
-    """Texts that change with its records: by default digests of its files, or of the records."""
+    """Returns texts that change with the records: by default, digests of the files or records."""
     if patterns := self._Patterns(location):
       return [cache.ContentDigest(self.Find(each, location)) for each in patterns]
     digest = hashlib.sha256()
@@ -178,7 +193,15 @@ class Corpus(hyperparams.Configurable):
     return [digest.hexdigest()]
 
   def Find(self, pattern: FilePattern, location: Location) -> list[pathlib.Path]:
-    """The files that a name, a glob or a list of those stands for."""
+    """Returns the files that a pattern stands for.
+
+    Args:
+      pattern: A name, a glob or a list of those. Each may hold `{split}`.
+      location: The split and the data folder.
+
+    Raises:
+      errors.NotFoundError: A name or a glob matches no file.
+    """
     found = []
     for name in _Names(pattern):
       wanted, paths = self._Matches(name, location)
@@ -245,7 +268,8 @@ class AlignedText(Corpus):
     p.Define(
       'files',
       ['{split}.src', '{split}.tgt'],
-      'For each field a name, a glob or a list. A name with {n} is a field for each of 0, 1, ...',
+      'For each field, a file name, a glob or a list of those. A name with {n} stands for one '
+      'field for each of n = 0, 1, and so on.',
       validator=checks.That(
         lambda names: isinstance(names, list | tuple) and names, 'a list of file names'
       ),

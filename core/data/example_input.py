@@ -51,9 +51,10 @@ class Examples:
 
 
 class ExampleInput(BaseInputGenerator):
-  """Batches whose order depends only on the seed, so a run resumes at any point at once.
+  """The input of built-in models: corpora that are encoded once into the cache, then batched.
 
-  An epoch is a keyed permutation, cut into windows. Each window is planned into batches, which are
+  The order of the batches depends only on the seed, so a run resumes at once at any point. An epoch
+  is a permutation of the examples, cut into windows. Each window is grouped into batches, which are
   then shuffled. A position is the epoch and how many of its examples are used.
   """
 
@@ -61,10 +62,12 @@ class ExampleInput(BaseInputGenerator):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Delete('batch_size', 'num_samples', 'resettable')
-    p.Define('corpus', AlignedText.Params(), 'A corpus, or a list of them to mix.')
-    p.Define('split', 'train', 'Takes the place of {split} in file names.')
-    p.Define('data_dir', '', 'Where the files are; the trainer sets it from --data_dir.')
-    p.Define('batching', TokenBuckets.Params(), 'Which examples go together.')
+    p.Define('corpus', AlignedText.Params(), 'The params of a corpus, or a list of them to mix.')
+    p.Define(
+      'split', 'train', 'The name of the split, which takes the place of {split} in file names.'
+    )
+    p.Define('data_dir', '', 'The folder of the data files. The trainer sets it from --data_dir.')
+    p.Define('batching', TokenBuckets.Params(), 'How examples are grouped into batches.')
     p.Define(
       'window',
       65536,
@@ -80,22 +83,27 @@ class ExampleInput(BaseInputGenerator):
     p.Define(
       'holdout',
       None,
-      "'exclude' or 'only' the held-out records; set by the trainer if Dev has no files.",
+      "Whether to 'exclude' the held-out records or to read 'only' those. The trainer sets it if "
+      'Dev has no files.',
       validator=checks.OneOf(('exclude', 'only')),
     )
     p.Define(
       'holdout_fraction',
       0.05,
-      'The share of the first corpus that is held out.',
+      'The fraction of the first corpus that is held out as Dev, if Dev has no files.',
       validator=checks.ABOVE_ZERO_TO_ONE,
     )
     p.Define(
       'holdout_max',
       2000,
-      'The most distinct inputs that are held out.',
+      'The most distinct inputs that are held out as Dev.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('holdout_by_class', False, 'Holds out that share of each class.')
+    p.Define(
+      'holdout_by_class',
+      False,
+      'Stratifies the held-out part, taking holdout_fraction of each class.',
+    )
     legacy.Define(p)
     return p
 
@@ -114,6 +122,7 @@ class ExampleInput(BaseInputGenerator):
 
   @property
   def codec(self) -> Codec:
+    """The task's codec. An input has one only if `task.CreateInput` built it."""
     if self._codec is None:
       raise errors.BadValueError(
         f'{type(self).__name__} feeds a CodecTask: build it with task.CreateInput.'
@@ -121,14 +130,15 @@ class ExampleInput(BaseInputGenerator):
     return self._codec
 
   def GlobalBatchSize(self) -> int:
-    """The most rows that a batch has."""
+    """Returns the most examples that a batch can have."""
     return max(rows for _, rows in self.batching.Buckets())
 
   def Records(self) -> Iterator[Record]:
+    """Yields the records of each corpus in turn, as far as `params.holdout` lets them through."""
     return itertools.chain.from_iterable(map(self._RecordsOf, range(len(self.corpora))))
 
   def ReadsSameAs(self, other: 'ExampleInput') -> bool:
-    """Whether the first corpora of the two are the same records."""
+    """Returns whether the first corpora of the two inputs have the same records."""
     if other.corpora[0].IsAbsent(other.location):
       return False
     return len({each.corpora[0].Fingerprint(each.location) for each in (self, other)}) == 1
@@ -139,7 +149,11 @@ class ExampleInput(BaseInputGenerator):
     self.codec.Prepare(TrainingData(self.Records, self.params.data_dir, key, self._HeldOut))
 
   def Load(self, purpose: Purpose) -> Examples:
-    """The examples, which are encoded into the cache the first time."""
+    """Returns the examples for a purpose, encoding them into the cache the first time.
+
+    Raises:
+      errors.BadValueError: A corpus has no usable examples.
+    """
     if purpose not in self._examples:
       p = self.params
       stores = [
@@ -175,7 +189,7 @@ class ExampleInput(BaseInputGenerator):
     return files.Digest(*(each.summary.digest for each in stores))
 
   def Files(self) -> list[str]:
-    """Where the examples for evaluation are from."""
+    """Returns the names of the files that the examples for evaluation come from."""
     return list(account.RecordsByFile(self.Load(Purpose.EVAL).stores))
 
   def TrainingBatches(

@@ -30,7 +30,8 @@ class LabelSet(Asset):
     p.Define(
       'names',
       [],
-      'The labels, which data may then also give by number; empty to read or learn them.',
+      'The labels, in the order of their ids, by which data may then also give them; empty to '
+      'read them from path or to learn them.',
       validator=checks.That(lambda x: isinstance(x, list | tuple), 'a list of labels'),
     )
     return p
@@ -42,11 +43,19 @@ class LabelSet(Asset):
 
   @property
   def names(self) -> list[str]:
-    """Until the data is seen, there are two."""
+    """The labels, in the order of their ids. Until the data is seen, two placeholders."""
     return self._names if self.is_ready else _PLACEHOLDERS
 
   def Id(self, label: str, place: str) -> int:
-    """The id of a label that was found at `place`."""
+    """Returns the id of a label.
+
+    Args:
+      label: The label, as the data has it.
+      place: Where it was found, such as `record.place`, for the error.
+
+    Raises:
+      errors.BadValueError: The label is empty or unknown.
+    """
     label = OneLine(label)
     found = self._ids.get(label, self._other_spellings.get(label.casefold()))
     if found is not None:

@@ -16,6 +16,11 @@ class SubwordSampler:
   """
 
   def __init__(self, tokenizer: Tokenizer) -> None:
+    """Finds the ways in which each token of `tokenizer` can be split.
+
+    Raises:
+      errors.NotSupportedError: No token is spelled by two others.
+    """
     ids = {piece: i for i, piece in enumerate(tokenizer.pieces)}
     self._halves: dict[int, list[tuple[int, int]]] = {}
     for piece, whole in ids.items():
@@ -34,7 +39,7 @@ class SubwordSampler:
     """Returns ids that decode to the same text.
 
     Args:
-      ids: Of one text.
+      ids: The token ids of one text.
       split_prob: The chance that a token is split, if it can be. Each half has that chance again.
       rng: The only source of randomness, such as the one that `Codec.Collate` is given.
     """

@@ -42,11 +42,11 @@ class _Columns(Corpus):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('files', '', 'A name, a glob or a list.')
+    p.Define('files', '', 'The files to read: a name, a glob or a list of those.')
     p.Define(
       'columns',
       ['source', 'target'],
-      'The column of each field, in any letter case.',
+      'The name of the column of each field, in any letter case.',
       validator=checks.That(
         lambda names: isinstance(names, list | tuple) and names, 'a list of columns'
       ),
@@ -119,7 +119,7 @@ class Table(_Columns):
     p.Define(
       'separator',
       None,
-      r'The character between cells, or \t; None to tell it from the header.',
+      'The character between cells, or \\t for a tab; None to detect it from the header.',
       validator=checks.That(
         lambda x: isinstance(x, str) and (len(x) == 1 or x == r'\t'), 'one character'
       ),
@@ -127,10 +127,10 @@ class Table(_Columns):
     p.Define(
       'quotes',
       None,
-      "Whether quotes follow CSV's rules. None for yes, but in a TSV whose header has none.",
+      "Whether quotes follow CSV's rules. None means yes, except in a TSV whose header has none.",
       validator=checks.OneOf((True, False)),
     )
-    p.Define('sheet', '', 'The sheet of a workbook that has several.')
+    p.Define('sheet', '', 'The name of the sheet to read, in a workbook that has several.')
     return p
 
   def _Candidates(self, name: str) -> list[str]:

@@ -11,17 +11,26 @@ from zoo.core.nested_map import NestedMap
 
 
 class Tfds(Corpus):
-  """A data set by name. It is prepared in the data folder, or else in TFDS's own."""
+  """A data set of TensorFlow Datasets. It is prepared in the data folder, or else in TFDS's own."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('name', '', 'Such as wmt14_translate/de-en.', validator=checks.That(bool, 'set'))
-    p.Define('columns', ['source', 'target'], 'The feature of each field; a.b looks inside a.')
+    p.Define(
+      'name',
+      '',
+      "The data set's name in TFDS, such as wmt14_translate/de-en.",
+      validator=checks.That(bool, 'set'),
+    )
+    p.Define(
+      'columns',
+      ['source', 'target'],
+      'The name of the feature of each field. A name such as a.b looks inside the feature a.',
+    )
     p.Define(
       'splits',
       {'dev': 'validation'},
-      "TFDS's name for a split, slices included, where it differs from ours.",
+      "Maps a split's name to its name in TFDS, which may have a slice, where the two differ.",
     )
     return p
 

@@ -25,7 +25,7 @@ _CHARACTERS_A_TOKEN = 8  # More than ordinary text has.
 
 
 class SpecialIds(NamedTuple):
-  """`bos` starts the decoder. `unk` is -1 where there is none."""
+  """The ids of the padding, BOS, EOS and unknown tokens. `unk` is -1 if there is none."""
 
   pad: int
   bos: int
@@ -42,7 +42,7 @@ class Tokenizer(assets.Asset):
     p.Define(
       'vocab_size',
       8000,
-      'The most ids to learn. A given file decides for itself.',
+      'The size of the vocabulary to learn, at most. A given file has its own size.',
       validator=checks.POSITIVE_INT,
     )
     legacy.Define(p)
@@ -50,7 +50,7 @@ class Tokenizer(assets.Asset):
 
   @property
   def vocab_size(self) -> int:
-    """The number of ids or, until it is learned, the upper bound."""
+    """The number of ids or, until the vocabulary is learned, its upper bound."""
     return len(self.pieces) if self.is_ready else self.params.vocab_size
 
   @property
@@ -61,22 +61,27 @@ class Tokenizer(assets.Asset):
   @property
   @abc.abstractmethod
   def special(self) -> SpecialIds:
-    """The ids that stand for no text."""
+    """The ids of the special tokens: `pad`, `bos`, `eos` and `unk`, which is -1 if absent."""
 
   @abc.abstractmethod
   def Encode(self, texts: Sequence[str]) -> list[list[int]]:
-    """The ids of each text."""
+    """Returns the token ids of each text, without BOS or EOS."""
 
   @abc.abstractmethod
   def Decode(self, ids: Sequence[int]) -> str:
-    """The text of `ids`, without marks and without ids beyond the vocabulary."""
+    """Returns the text of `ids`, without special tokens and ids beyond the vocabulary."""
 
   def Quote(self, text: str, is_message: bool = False) -> str:
-    """A user's text, or a message of a chat, in the form that may go into a `Templated` text."""
+    """Returns a user's text in the form in which it may go into a prompt or a chat template.
+
+    Args:
+      text: The text. Special tokens that it spells out may be escaped, to be read as plain text.
+      is_message: Whether it is a message of a chat.
+    """
     return text
 
   def IsFarLonger(self, text: str, limit: int) -> bool:
-    """Whether a start of the text already has twice `limit` tokens. It encodes little more."""
+    """Returns whether a prefix of `text` has over twice `limit` tokens, without encoding all."""
     size = _CHARACTERS_A_TOKEN * limit
     while 2 * size < len(text):
       if len(self.Encode([special_tokens.Templated(text[:size])])[0]) > 2 * limit:
@@ -85,7 +90,11 @@ class Tokenizer(assets.Asset):
     return False
 
   def TableRows(self, wanted: int | None) -> int:
-    """The rows of a model's table of tokens: `wanted`, if that is given and is enough."""
+    """Returns the rows of an embedding table: `wanted` if it is given, or else `vocab_size`.
+
+    Raises:
+      errors.BadValueError: The vocabulary has more ids than `wanted`.
+    """
     if wanted and self.is_ready and self.vocab_size > wanted:
       raise errors.BadValueError(
         f'{self.description} has {self.vocab_size:,} ids, but the model has only {wanted:,}.'
@@ -93,7 +102,7 @@ class Tokenizer(assets.Asset):
     return wanted or self.vocab_size
 
   def AsOutput(self, text: str) -> str:
-    """A text of the data in the form that `Decode` gives, so that the two can be compared."""
+    """Returns a reference text in the form that `Decode` gives, so the two can be compared."""
     return text
 
   def Check(self) -> None:
@@ -108,25 +117,33 @@ class SentencePiece(Tokenizer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('model_type', 'bpe', 'bpe or unigram.', validator=checks.OneOf(('bpe', 'unigram')))
+    p.Define(
+      'model_type',
+      'bpe',
+      'The algorithm that learns the subwords: bpe or unigram.',
+      validator=checks.OneOf(('bpe', 'unigram')),
+    )
     p.Define(
       'character_coverage',
       1.0,
-      'The share of the text whose characters get ids.',
+      'The fraction of the training text whose characters get ids. The rarest become unknown.',
       validator=checks.ABOVE_ZERO_TO_ONE,
     )
     p.Define('split_digits', False, 'Makes each digit a token of its own.')
-    p.Define('byte_fallback', False, 'Spends 256 ids to spell any other character.')
+    p.Define(
+      'byte_fallback', False, 'Adds 256 byte tokens, which spell any character that has no id.'
+    )
     p.Define(
       'max_training_lines',
       400_000,
-      'It learns from an even sample of this many at most.',
+      'The most lines to learn from. They are sampled evenly from the training data.',
       validator=checks.POSITIVE_INT,
     )
     return p
 
   @functools.cached_property
   def processor(self) -> sentencepiece.SentencePieceProcessor:
+    """The `SentencePieceProcessor` that holds the model."""
     processor = sentencepiece.SentencePieceProcessor()
     try:
       processor.LoadFromSerializedProto(self.content)
@@ -209,15 +226,20 @@ class HuggingFaceTokenizer(Tokenizer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('pad_token', '', 'Empty to pad with eos_token.')
-    p.Define('bos_token', '', 'Empty to start with the padding token.')
-    p.Define('eos_token', '', 'The token that ends a text.')
-    p.Define('unk_token', '', 'Empty if there is none.')
+    p.Define('pad_token', '', 'The padding token; empty to pad with eos_token.')
+    p.Define(
+      'bos_token',
+      '',
+      "The BOS token, which starts the decoder's input; empty to use the padding token.",
+    )
+    p.Define('eos_token', '', 'The EOS token, which ends a text.')
+    p.Define('unk_token', '', 'The unknown token; empty if there is none.')
     p.Define(
       'split_special_tokens',
       None,
-      'True reads special tokens that a text spells out as plain text, and False as themselves. '
-      'None does the first in chat messages, and elsewhere the second, with a warning.',
+      'How to read a special token that a text spells out: True as plain text, and False as that '
+      'token. None reads it as plain text in chat messages, and elsewhere as the token, with a '
+      'warning.',
       validator=checks.That(lambda x: isinstance(x, bool), 'True, False or None'),
     )
     return p
@@ -255,6 +277,7 @@ class HuggingFaceTokenizer(Tokenizer):
     return SpecialIds(*map(self.TokenId, (pad, p.bos_token or pad, p.eos_token)), unk)  # type: ignore[call-arg]
 
   def TokenId(self, token: str) -> int:
+    """Returns the id of a token, or raises `errors.BadValueError` if there is no such token."""
     found = self.backend.token_to_id(token)
     if found is None:
       raise errors.BadValueError(f'{self.description} has no token {token!r}.')
@@ -264,7 +287,10 @@ class HuggingFaceTokenizer(Tokenizer):
     return [each.ids for each in self.Encodings(texts)]
 
   def Encodings(self, texts: Sequence[str]) -> list['tokenizers.Encoding']:
-    """What `Encode` takes its ids from. The offsets hold for any text that is not `Templated`."""
+    """Returns the `tokenizers.Encoding` of each text, with the ids that `Encode` gives.
+
+    Their character offsets hold for a user's text, but not for one that a template made.
+    """
     quoted = [x if isinstance(x, special_tokens.Templated) else self.Quote(x) for x in texts]
     if not any(map(self._quoting.IsQuoted, quoted)):
       return self.backend.encode_batch(quoted, add_special_tokens=False)

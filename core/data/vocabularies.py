@@ -33,14 +33,16 @@ class _TokenList(Tokenizer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('pad_token', '<pad>', 'Fills rows.')
-    p.Define('bos_token', '<s>', 'Starts the decoder.')
-    p.Define('eos_token', '</s>', 'Ends a text.')
-    p.Define('unk_token', '<unk>', 'Stands for any other token.')
+    p.Define('pad_token', '<pad>', 'The padding token.')
+    p.Define('bos_token', '<s>', "The BOS token, which starts the decoder's input.")
+    p.Define('eos_token', '</s>', 'The EOS token, which ends a text.')
+    p.Define(
+      'unk_token', '<unk>', 'The unknown token, which stands for any that is not in the vocabulary.'
+    )
     p.Define(
       'encoding',
       'utf-8',
-      "Of a given file, as Python's `open` names it, such as cp1252 or utf-16.",
+      'The encoding of a given file, as Python names it, such as cp1252 or utf-16.',
       validator=checks.That(lines.IsEncoding, 'the name of a text encoding'),
     )
     return p
@@ -118,11 +120,15 @@ class VocabularyFile(_TokenList):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('joiner', '@@', 'Marks a piece that output joins to the next; empty for none.')
+    p.Define(
+      'joiner',
+      '@@',
+      'The suffix of a subword that is joined to the next one in outputs; empty for none.',
+    )
     p.Define(
       'delimiter',
       None,
-      "Between a token and its count: ',', ';' or ' '. None for the one that most lines have.",
+      "What stands between a token and its count: ',', ';' or ' '; None to detect it.",
       validator=checks.OneOf((',', ';', ' ')),
     )
     return p
@@ -228,7 +234,7 @@ class Characters(_TokenList):
 class TfdsSubwords(Tokenizer):
   """A `.subwords` file of TFDS's `SubwordTextEncoder`, with the same ids.
 
-  As in TensorFlow's tutorials, the start and end marks follow the last of them.
+  As in TensorFlow's tutorials, BOS and EOS have the two ids after those.
   """
 
   SUFFIX = '.subwords'

@@ -15,7 +15,7 @@ _UNPRINTABLE = re.compile('[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]')
 
 
 class UserError(Exception):
-  """A mistake whose message names the place, the cause and the mend."""
+  """A user's mistake. The message says where it is, what is wrong and how to fix it."""
 
   def __str__(self) -> str:
     return Printable(super().__str__())
@@ -42,7 +42,7 @@ class NotSupportedError(UserError, NotImplementedError):
 
 
 def Printable(text: str) -> str:
-  """Spells out, as Python does, the characters that a terminal would take for commands."""
+  """Returns `text` with Python's escapes for the characters that would control a terminal."""
   return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -56,7 +56,15 @@ def Suggest(name: str, known: Iterable[str]) -> str:
 
 
 def ImportExtra(module: str, extra: str) -> types.ModuleType:
-  """Imports an optional dependency, or says how to install it."""
+  """Imports and returns an optional dependency.
+
+  Args:
+    module: The name of the module.
+    extra: The extra of paramzoo that installs it, such as `speech`.
+
+  Raises:
+    NotSupportedError: It is not installed. The message has the command that installs it.
+  """
   try:
     return importlib.import_module(module)
   except ModuleNotFoundError as error:

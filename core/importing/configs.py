@@ -33,6 +33,7 @@ class Config:
     return key in self.values
 
   def Size(self, key: str, least: int = 1) -> int:
+    """Returns the whole number under `key`. It is refused if it is missing or below `least`."""
     value = self.values.get(key)
     if type(value) is int and value >= least:
       return value
@@ -40,6 +41,7 @@ class Config:
     return max(least, 1)
 
   def Number(self, key: str) -> float:
+    """Returns the number under `key`, as a float. It is refused if it is missing."""
     value = self.values.get(key)
     if isinstance(value, int | float) and not isinstance(value, bool):
       return float(value)
@@ -47,7 +49,7 @@ class Config:
     return 1.0
 
   def Rate(self, key: str) -> float:
-    """A number from 0 up to 1, such as a dropout's."""
+    """Returns the number under `key`, such as a dropout rate. It is refused unless in [0, 1)."""
     rate = self.Number(key)
     if 0 <= rate < 1:
       return rate
@@ -55,20 +57,21 @@ class Config:
     return 0.0
 
   def Flag(self, key: str) -> bool:
+    """Returns the bool under `key`, or False if it is missing."""
     value = self.values.get(key, False)
     if not isinstance(value, bool):
       self.Refuse(f'{key} must be true or false, not {value!r}')
     return bool(value)
 
   def Choice(self, key: str, meanings: Mapping[str, _T]) -> _T:
-    """Our meaning of a key's value, such as our name for an activation."""
+    """Returns what `meanings` maps the value under `key` to. Any other value is refused."""
     self.RequireAmong({key: list(meanings)})
     if key not in self:
       self.Refuse(f'{key} is missing')
     return meanings.get(str(self.values.get(key)), next(iter(meanings.values())))
 
   def Section(self, key: str) -> 'Config':
-    """The object under a key, which may be left out. Its problems count as this config's."""
+    """Returns the object under `key`, which may be missing, as a `Config` that shares problems."""
     values = self.values.get(key, {})
     if not isinstance(values, Mapping):
       self.Refuse(f'{key} must be an object, not {values!r:.100}')
@@ -91,10 +94,11 @@ class Config:
         self.Refuse(f'{key} = {value!r:.100} is not implemented. If it does not matter, remove it')
 
   def Refuse(self, problem: str) -> None:
+    """Notes a problem, given as a sentence without its full stop, for `Check` to report."""
     self._problems.append(problem)
 
   def Check(self) -> None:
-    """Raises if anything was refused."""
+    """Raises one `errors.NotSupportedError` that lists every problem, if there are any."""
     if self._problems:
       lines = [f'{self._place} cannot be followed:', *dict.fromkeys(self._problems)]
       raise errors.NotSupportedError('\n  '.join(lines))

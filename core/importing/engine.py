@@ -41,7 +41,13 @@ class Layout:
 
 @attrs.frozen
 class Report:
-  """What an import did: each theta path's sources, the tensors unused and the paths unfilled."""
+  """What an import did. Print it to see every name.
+
+  Attributes:
+    mapped: By the theta path of each variable that was filled, the names of its source tensors.
+    ignored: The names of the tensors that were not used.
+    fresh: The theta paths of the variables that were initialized at random.
+  """
 
   mapped: dict[str, tuple[str, ...]]
   ignored: list[str]
@@ -143,13 +149,21 @@ def Instantiate(
   name: str,
   seed: int | None = None,
 ) -> tuple[Any, Report]:
-  """Builds a layer or a task with the checkpoint's values, initializing only what is `fresh`.
+  """Builds a layer or a task with a checkpoint's weights.
 
   Args:
-    params: What to build.
-    layout_for: Maps the layer's outline, which has shapes but no values, to its layout.
+    params: The params of what to build.
+    layout_for: Maps the abstract model, which has shapes but no weights, to its `Layout`.
     name: What to call the checkpoint in messages.
-    seed: For the fresh variables.
+    seed: The seed for the variables that the layout leaves `fresh`.
+
+  Returns:
+    The layer, and the `Report` of the import.
+
+  Raises:
+    errors.BadValueError: The layout does not fit. The message lists each variable that is not
+      filled, each tensor that is not used, and each shape that differs.
+    errors.NotSupportedError: The weights are quantized.
   """
   outline = base_layer.Outline(params)
   readers, report = Readers(outline, layout_for(outline), name)
@@ -188,7 +202,7 @@ class Importer(hyperparams.Configurable):
     p.Define(
       'source',
       '',
-      'A folder, or a name on the Hugging Face hub.',
+      'The pretrained model: a folder, or a name on the Hugging Face hub.',
       validator=checks.That(bool, 'set'),
     )
     return p
@@ -200,26 +214,36 @@ class Importer(hyperparams.Configurable):
   @classmethod
   @abc.abstractmethod
   def TaskFor(cls, source: Source) -> hyperparams.Params | None:
-    """The params of the task that suits `source`, not yet configured; None for another family."""
+    """Returns the default params of the task that suits `source`; None for another family's."""
 
   @abc.abstractmethod
   def Configure(self, task_params: hyperparams.Params) -> None:
-    """Writes the source's shape and tokenizer into a task's params, and changes nothing else."""
+    """Writes the source's architecture and tokenizer into a task's params, and nothing else."""
 
   @abc.abstractmethod
   def LayoutFor(self, task: Any) -> Layout:
-    """The mapping for a task that `Configure` shaped."""
+    """Returns how the source's tensors fill `task`, an abstract model that `Configure` shaped."""
 
   @classmethod
   def Describe(cls, task: base_model.BaseTask) -> HubModel | None:
-    """The way back: what `--format=huggingface` writes. None for another family's task."""
+    """Returns what `--format=huggingface` writes for `task`; None for another family's task."""
     return None
 
   def RestoreOptimizer(self, task: base_model.BaseTask, slots: Mapping[str, tf.Variable]) -> int:
-    """Fills slots from the source, if the params ask for that, and returns the step to start at."""
+    """Fills the optimizer's `slots` from the source, if the params ask for that.
+
+    Returns:
+      The step at which training starts. By default nothing is filled, and it is 0.
+    """
     return 0
 
   def Load(
     self, task_params: hyperparams.Params, seed: int | None = None
   ) -> tuple[codec_task.CodecTask, Report]:
+    """Builds a task with the source's weights, and returns it with the `Report` of the import.
+
+    Args:
+      task_params: Params that `Configure` has shaped.
+      seed: The seed for the variables that the source lacks.
+    """
     return Instantiate(task_params, self.LayoutFor, self.source.name, seed)

@@ -33,10 +33,16 @@ def IsCheckpoint(path: pathlib.Path) -> bool:
 
 
 class Reader:
-  """Reads one array at a time. A name is the array's keys joined by `/`, less `optimizer/`."""
+  """Reads a checkpoint of Flax or T5X, one array at a time.
+
+  An array's name is its keys joined by `/`, without a leading `optimizer/`.
+
+  Attributes:
+    shapes: The shape of each array, by name.
+  """
 
   def __init__(self, path: pathlib.Path) -> None:
-    """`path` is a msgpack file, or a folder that has one named `checkpoint`."""
+    """Opens a msgpack file, or a folder that has one named `checkpoint`."""
     self._msgpack = errors.ImportExtra('msgpack', 'pretrained')
     self.path = path / 'checkpoint' if path.is_dir() else path
     with self._Reading(self.path), self.path.open('rb') as stream, self.path.open('rb') as ahead:
@@ -45,6 +51,7 @@ class Reader:
     self.shapes = {name: array.shape for name, array in self._arrays.items()}
 
   def Get(self, name: str) -> np.ndarray:
+    """Returns the array of that name, or raises `errors.BadValueError` if it is damaged."""
     array = self._arrays[name]
     with self._Reading(f'{name} in {self.path}'):
       return array.read().reshape(array.shape)

@@ -28,8 +28,14 @@ class Frozen(freezing.Freezer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('model', None, 'The params of a layer or a task.', validator=checks.TEMPLATE)
-    p.Define('source', '', 'A logdir or checkpoint of that model; empty for its `pretrained`.')
+    p.Define(
+      'model', None, 'The params of the layer or the task to freeze.', validator=checks.TEMPLATE
+    )
+    p.Define(
+      'source',
+      '',
+      "The logdir or checkpoint that holds the model's weights; empty to use its `pretrained`.",
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -54,6 +60,7 @@ class Frozen(freezing.Freezer):
     self._children['model'] = self._Build(self._model_params, 'model', 'model', site)
 
   def FProp(self, theta: NestedMap, *args: Any, **kwargs: Any) -> Any:
+    """Calls the `FProp` of the frozen model, and returns its results."""
     return self.model.FProp(theta.model, *args, **kwargs)
 
   def FrozenVariables(self) -> list[tf.Variable]:

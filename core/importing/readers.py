@@ -23,9 +23,19 @@ class TensorReader(Protocol):
 
 
 class Safetensors:
-  """`model.safetensors`, or the shards that its index names. An adapter is added to its base's."""
+  """Reads `model.safetensors`, or the shards that its index names, one tensor at a time.
+
+  Attributes:
+    shapes: The shape of each tensor, by name.
+  """
 
   def __init__(self, source: Source) -> None:
+    """Opens the weights of `source`. If that is an adapter, it opens those of its base too.
+
+    Raises:
+      errors.NotSupportedError: There are no safetensors. Pickled weights are never loaded.
+      errors.BadValueError: A file is damaged.
+    """
     self._library = errors.ImportExtra('safetensors', 'pretrained')
     self._files: dict[str, pathlib.Path] = {}
     self.shapes: dict[str, tuple[int, ...]] = {}
@@ -39,6 +49,7 @@ class Safetensors:
       self.shapes |= {name: x.shape for name, x in self._adapter.whole.items()}
 
   def Get(self, name: str) -> np.ndarray:
+    """Returns the tensor of that name, with any adapter added into it."""
     whole, change = self._adapter.whole.get(name), self._adapter.factors.get(name)
     value = self._Stored(name) if whole is None else whole
     if change is None or value.dtype.kind in 'biu':  # Loading refuses quantized weights.

@@ -17,7 +17,7 @@ def _Names(names: str | Iterable[str]) -> tuple[str, ...]:
 
 @attrs.frozen
 class Rule:
-  """Fills one variable.
+  """How one variable is filled from a checkpoint's tensors.
 
   Attributes:
     target: The variable's path in the task's `theta`.
@@ -25,7 +25,7 @@ class Rule:
     pattern: An einops rearrangement, such as `(n h) d -> d n h`; empty for none. The sizes of the
       axes on the right are read from the variable.
     part: If the pattern gives one axis more than the variable has, its index on that first axis.
-    sizes: Those of axes that the variable has merged, without which the rule cannot run backwards.
+    sizes: The sizes of axes that the variable has merged, which `Backward` needs.
   """
 
   target: str
@@ -35,14 +35,14 @@ class Rule:
   sizes: Mapping[str, int] = attrs.field(factory=dict, hash=False)
 
   def Forward(self, tensors: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """The value of a variable of that shape."""
+    """Returns the value of the variable, which has this `shape`, from the tensors of `sources`."""
     value = tensors[0] if len(tensors) == 1 else np.stack(tensors)
     if self.pattern:
       value = einops.rearrange(value, self.pattern, **self._Sizes(shape))
     return value if self.part is None else value[self.part]
 
   def Backward(self, parts: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The source tensors, from the variable or from all the variables that are its parts."""
+    """Returns the tensors of `sources`, from the one variable or from all those of its parts."""
     value = parts[0] if self.part is None else np.stack(parts)
     if self.pattern:
       left, right = self.pattern.split('->')

@@ -23,13 +23,18 @@ _log = logging.getLogger(__name__)
 
 
 class Source:
-  """Finds files by name, and downloads only those that are asked for.
+  """The files of a pretrained model. From the hub, only those that are asked for are downloaded.
 
   A hub name may end in `@` and a branch, a tag or a commit. An adapter in PEFT's format has its own
   files, and those of its `base` that it lacks.
   """
 
   def __init__(self, name: str | os.PathLike[str]) -> None:
+    """Takes a folder, a checkpoint's prefix or a hub name. It downloads nothing yet.
+
+    Raises:
+      errors.NotFoundError: There is no such path, and it cannot be a hub name.
+    """
     self.name = os.fspath(name)
     path = pathlib.Path(self.name).expanduser()
     self._repo, _, revision = self.name.partition('@')
@@ -49,6 +54,7 @@ class Source:
 
   @property
   def is_logdir(self) -> bool:
+    """Whether this is the logdir of a run."""
     return self.path is not None and (self.path / 'control/params.json').exists()
 
   @functools.cached_property
@@ -70,7 +76,11 @@ class Source:
     return base
 
   def Find(self, file_name: str) -> pathlib.Path | None:
-    """The local path of a file, or None if the model has no such file."""
+    """Returns the local path of a file, downloading it if need be; None if the model lacks it.
+
+    Raises:
+      errors.NotFoundError: The hub cannot be reached, or it refuses the model's name.
+    """
     if (own := self._FindOwn(file_name)) or self.base is None:
       return own
     if file_name in _WITH_TOKENIZER and self._FindOwn('tokenizer_config.json'):
@@ -108,7 +118,7 @@ class Source:
     return path
 
   def LacksTensor(self, name: str) -> bool:
-    """Whether the hub says that weights which are not yet downloaded have no such tensor."""
+    """Returns whether the hub says that weights which are not yet downloaded lack this tensor."""
     if self.path is not None or self._HasCachedWeights():
       return False
     try:
@@ -118,13 +128,18 @@ class Source:
     return name not in listing.weight_map
 
   def Require(self, file_name: str) -> pathlib.Path:
+    """Returns the local path of a file as `Find` does, or raises `errors.NotFoundError`."""
     path = self.Find(file_name)
     if path is None:
       raise errors.NotFoundError(f'{self.name} has no {file_name}.')
     return path
 
   def Json(self, file_name: str) -> dict[str, Any]:
-    """The object in a JSON file; empty if there is no such file."""
+    """Returns the object in a JSON file, or an empty dict if there is no such file.
+
+    Raises:
+      errors.BadValueError: The file does not hold a JSON object.
+    """
     path = self.Find(file_name)
     try:
       content = json.loads(path.read_bytes()) if path else {}

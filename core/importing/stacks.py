@@ -33,6 +33,7 @@ class Style:
   outputs_first: bool = True
 
   def Axes(self, inputs: str, outputs: str) -> str:
+    """Returns the einops axes of a stored matrix, given those of its inputs and its outputs."""
     return f'{outputs} {inputs}' if self.outputs_first else f'{inputs} {outputs}'
 
 
@@ -99,7 +100,12 @@ class StackNames:
 
 
 def StackRules(stack: base_layer.BaseLayer, names: StackNames) -> list[Rule]:
-  """The rules of a `StackedTransformerLayers`, which may be part of a model or of its outline."""
+  """Returns the rules that fill a Transformer stack.
+
+  Args:
+    stack: A `StackedTransformerLayers` within a model, which may be an abstract one.
+    names: What the checkpoint calls its parts.
+  """
   style = names.style
   rules: list[Rule] = []
   for i, layer in enumerate(stack.x_layers):
@@ -115,7 +121,13 @@ def StackRules(stack: base_layer.BaseLayer, names: StackNames) -> list[Rule]:
 
 
 def LinearRules(layer: base_layer.BaseLayer, name: str, style: Style = PYTORCH) -> list[Rule]:
-  """The rules of a projection whose `w` is [in, out], and which may have a bias `b`."""
+  """Returns the rules that fill a projection.
+
+  Args:
+    layer: A layer whose `w` is [in, out], and which may have a bias `b`.
+    name: The checkpoint's name for it, without the ending of its kernel or its bias.
+    style: How the checkpoint stores projections.
+  """
   return _Present(
     layer,
     Rule('w', name + style.kernel, f'{style.Axes("i", "o")} -> i o'),
@@ -124,6 +136,7 @@ def LinearRules(layer: base_layer.BaseLayer, name: str, style: Style = PYTORCH) 
 
 
 def NormRules(layer: base_layer.BaseLayer, name: str, style: Style = PYTORCH) -> list[Rule]:
+  """Returns the rules that fill a norm's `scale` and any `bias`. See `LinearRules`."""
   return _Present(layer, Rule('scale', name + style.scale), Rule('bias', name + style.shift))
 
 

@@ -38,15 +38,29 @@ class Conv2DLayer(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'filter_shape', (0, 0, 0, 0), '(time, frequency, inputs, outputs).', validator=Sizes(4)
+      'filter_shape',
+      (0, 0, 0, 0),
+      "The filter's size: (time, frequency, input channels, output channels).",
+      validator=Sizes(4),
     )
-    p.Define('filter_stride', (0, 0), '(time, frequency).', validator=Sizes(2))
-    p.Define('dilation_rate', (1, 1), '(time, frequency).', validator=Sizes(2))
-    p.Define('activation', 'RELU', 'A GLU doubles the filters.', validator=activations.KNOWN)
-    p.Define('batch_norm', True, 'Applies batch norm.')
-    p.Define('bn_decay', 0.999, "Of batch norm's moving averages.", validator=checks.FRACTION)
+    p.Define('filter_stride', (0, 0), 'The strides in (time, frequency).', validator=Sizes(2))
+    p.Define('dilation_rate', (1, 1), 'The dilations in (time, frequency).', validator=Sizes(2))
+    p.Define(
+      'activation',
+      'RELU',
+      'The name of the activation. A GLU doubles the number of filters.',
+      validator=activations.KNOWN,
+    )
+    p.Define('batch_norm', True, 'Applies batch norm after the convolution.')
+    p.Define(
+      'bn_decay', 0.999, "The decay of batch norm's moving averages.", validator=checks.FRACTION
+    )
     p.Define('bias', False, 'Adds a learned bias.')
-    p.Define('causal_convolution', False, 'Looks only at earlier frames.')
+    p.Define(
+      'causal_convolution',
+      False,
+      'Lets each output frame see only its own input frame and earlier ones.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -69,7 +83,7 @@ class Conv2DLayer(base_layer.BaseLayer):
       self.CreateChild('bn', norm, scoped=False)
 
   def OutShape(self, in_shape: Sequence[int | None]) -> list[int | None]:
-    """The shape of the outputs for [B, T, F, C] inputs. A size may be None."""
+    """Returns the shape of the outputs for inputs of shape [B, T, F, C]. A size may be None."""
     p, (batch, *sizes, _) = self.params, in_shape
     counts = [
       _WindowCount(n, 1, step, 'SAME') for n, step in zip(sizes, p.filter_stride, strict=True)
@@ -79,7 +93,16 @@ class Conv2DLayer(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """Maps [B, T, F, C] and [B, T] to the outputs and their paddings."""
+    """Convolves a batch.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [B, T, F, C] values: time, frequency and channels, or height, width and channels.
+      paddings: [B, T], or None if no frame is padded.
+
+    Returns:
+      The outputs, of shape `OutShape` and 0 at padded frames, and their paddings or None.
+    """
     p = self.params
     x, frame_paddings = self._CastToFPropDtype(inputs), None
     if paddings is not None:
@@ -113,16 +136,24 @@ class PoolingLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('window_shape', (0, 0), '(time, frequency).', validator=Sizes(2))
-    p.Define('window_stride', (0, 0), '(time, frequency).', validator=Sizes(2))
-    p.Define('pooling_type', 'MAX', 'MAX or AVG.', validator=checks.OneOf(('MAX', 'AVG')))
+    p.Define('window_shape', (0, 0), "The window's size in (time, frequency).", validator=Sizes(2))
+    p.Define('window_stride', (0, 0), 'The strides in (time, frequency).', validator=Sizes(2))
     p.Define(
-      'padding_algorithm', 'SAME', 'SAME or VALID.', validator=checks.OneOf(('SAME', 'VALID'))
+      'pooling_type',
+      'MAX',
+      'The kind of pooling: MAX or AVG.',
+      validator=checks.OneOf(('MAX', 'AVG')),
+    )
+    p.Define(
+      'padding_algorithm',
+      'SAME',
+      'How the edges are padded: SAME or VALID, as in TensorFlow.',
+      validator=checks.OneOf(('SAME', 'VALID')),
     )
     return p
 
   def OutShape(self, in_shape: Sequence[int | None]) -> list[int | None]:
-    """The shape of the outputs for [B, T, F, C] inputs. A size may be None."""
+    """Returns the shape of the outputs for inputs of shape [B, T, F, C]. A size may be None."""
     p, (batch, *sizes, channels) = self.params, in_shape
     axes = zip(sizes, p.window_shape, p.window_stride, strict=True)
     return [batch, *(_WindowCount(*axis, p.padding_algorithm) for axis in axes), channels]
@@ -130,7 +161,16 @@ class PoolingLayer(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
-    """Pools [B, T, F, C]. Given [B, T] paddings, returns the outputs and their paddings."""
+    """Pools a batch.
+
+    Args:
+      theta: Unused, since the layer has no weights.
+      inputs: [B, T, F, C] values.
+      paddings: [B, T], or None if no frame is padded.
+
+    Returns:
+      The outputs, of shape `OutShape`. Given paddings, it returns (outputs, their paddings).
+    """
     p = self.params
     pool = tf.nn.max_pool2d if p.pooling_type == 'MAX' else tf.nn.avg_pool2d
     x = tf.convert_to_tensor(self._CastToFPropDtype(inputs))

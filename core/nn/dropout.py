@@ -17,14 +17,22 @@ class DropoutLayer(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'keep_prob', 1.0, 'The chance that an element is kept.', validator=checks.ABOVE_ZERO_TO_ONE
+      'keep_prob',
+      1.0,
+      'The probability that an element is kept.',
+      validator=checks.ABOVE_ZERO_TO_ONE,
     )
-    p.Define('noise_shape', None, 'The shape of the mask, which is broadcast to the inputs.')
-    p.Define('noise_shape_broadcast_dims', None, 'The axes along which the mask is shared.')
-    p.Define('dropout_at_eval', False, 'Drops in eval mode too.')
+    p.Define(
+      'noise_shape',
+      None,
+      'The shape of the dropout mask, which is broadcast to the inputs; None for theirs.',
+    )
+    p.Define('noise_shape_broadcast_dims', None, 'The axes along which the dropout mask is shared.')
+    p.Define('dropout_at_eval', False, 'Applies dropout in eval mode too.')
     return p
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Returns `inputs`, of any shape, after dropout. In eval mode they are unchanged."""
     p = self.params
     if p.keep_prob == 1 or (self.do_eval and not p.dropout_at_eval):
       return inputs

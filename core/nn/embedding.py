@@ -26,9 +26,11 @@ class SimpleEmbeddingLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('vocab_size', 0, 'Number of ids V.', validator=checks.POSITIVE_INT)
-    p.Define('embedding_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('scale_sqrt_depth', False, 'Multiplies the vectors by the root of D.')
+    p.Define('vocab_size', 0, 'The number of ids, V.', validator=checks.POSITIVE_INT)
+    p.Define('embedding_dim', 0, 'The size of each embedding, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'scale_sqrt_depth', False, 'Multiplies the embeddings by the square root of embedding_dim.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -38,15 +40,21 @@ class SimpleEmbeddingLayer(base_layer.BaseLayer):
     self.CreateVariable('wm', weights.WeightParams(shape, p.params_init, p.dtype))
 
   def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
-    """Maps [...] ids to [..., D]."""
+    """Maps [...] integer ids to their [..., D] embeddings.
+
+    Raises:
+      tf.errors.InvalidArgumentError: An id is not in the range [0, vocab_size).
+    """
     p = self.params
     vectors = kernels.Lookup(theta.wm, CheckedIds(ids, p.vocab_size))
     return vectors * p.embedding_dim**0.5 if p.scale_sqrt_depth else vectors
 
   def EmbLookupDefaultTheta(self, ids: tf.Tensor) -> tf.Tensor:
+    """Calls `EmbLookup` with the layer's own weights."""
     return self.EmbLookup(self.theta, ids)
 
   def FProp(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
+    """Maps [...] integer ids to their [..., D] embeddings, as `EmbLookup` does."""
     return self.EmbLookup(theta, ids)
 
   @classmethod

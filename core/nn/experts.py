@@ -23,23 +23,35 @@ class MixtureOfExperts(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('num_experts', 8, 'Number of experts E.', validator=checks.POSITIVE_INT)
-    p.Define('top_k', 2, 'How many of them each token gets.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'input_dim', 0, 'The size of the inputs and the outputs, D.', validator=checks.POSITIVE_INT
+    )
+    p.Define('num_experts', 8, 'The number of experts, E.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'top_k',
+      2,
+      'The number of experts that each token is sent to, K.',
+      validator=checks.POSITIVE_INT,
+    )
     p.Define(
       'normalize_gates',
       None,
-      "Scales the chosen experts' probabilities to sum to 1. None for yes, unless top_k is 1: the "
-      'router would then learn nothing from the task.',
+      "Scales the chosen experts' probabilities to sum to 1. None means yes, unless top_k is 1: "
+      'the router would then learn nothing from the task.',
       validator=checks.OneOf((True, False)),
     )
     p.Define(
       'balance_loss_weight',
       0.01,
-      'Of the loss that spreads tokens over the experts, which is 1 when they are even.',
+      'The weight of the load-balancing loss, which is 1 when tokens are spread evenly over the '
+      'experts.',
       validator=checks.NON_NEGATIVE,
     )
-    p.Define('expert_tpl', projection.FeedForwardNet.Params(), 'Each expert, from D to D.')
+    p.Define(
+      'expert_tpl',
+      projection.FeedForwardNet.Params(),
+      'The template of each expert, which maps size D to size D.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -59,9 +71,20 @@ class MixtureOfExperts(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Maps [..., D] to [..., D], with zeros where [..., 1] `paddings` is 1.
+    """Runs each token through its experts.
 
-    It reports the auxiliary loss `balance_loss`, and `load_<i>`, each expert's share of the work.
+    It reports the auxiliary loss `balance_loss`, and `load_<i>`, each expert's share of the tokens.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [..., D] vectors.
+      paddings: [..., 1], or None.
+
+    Returns:
+      The [..., D] outputs, which are 0 at padded positions.
+
+    Raises:
+      errors.NotSupportedError: It is being compiled by XLA.
     """
     p = self.params
     if tf.__internal__.get_enclosing_xla_context():

@@ -13,7 +13,7 @@ class Freezer(base_layer.BaseLayer):
   """
 
   def FrozenVariables(self) -> list[tf.Variable]:
-    """The variables that it freezes, which need not be its own."""
+    """Returns the variables that this layer freezes, which need not be its own."""
     raise NotImplementedError
 
 

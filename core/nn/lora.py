@@ -26,8 +26,14 @@ class Lora(freezing.Freezer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('rank', 8, 'The inner size of each adapter.', validator=checks.POSITIVE_INT)
-    p.Define('alpha', 16.0, 'The scale is alpha / rank.', validator=checks.POSITIVE, fixed=True)
+    p.Define('rank', 8, 'The rank of each adapter.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'alpha',
+      16.0,
+      "LoRA's alpha: each adapter is scaled by alpha / rank.",
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
     p.Define(
       'variable_filter',
       r'/w/var$',
@@ -37,10 +43,10 @@ class Lora(freezing.Freezer):
     p.Define(
       'also_train',
       None,
-      'A regex that finds weights to train whole, such as a new head.',
+      'A regex that finds the names of weights to train in full, such as those of a new head.',
       validator=checks.REGEX,
     )
-    p.Define('shapes', {}, 'The shape of each adapted weight, by name; the task sets it.')
+    p.Define('shapes', {}, 'The shape of each adapted weight, by name. The task sets this.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -58,7 +64,11 @@ class Lora(freezing.Freezer):
 
   @staticmethod
   def For(params: hyperparams.Params, variables: NestedMap) -> hyperparams.Params:
-    """`params`, completed for these variables."""
+    """Returns a copy of `params` whose `shapes` list those of `variables` that get adapters.
+
+    Raises:
+      errors.BadValueError: `variable_filter` finds no matrix.
+    """
     tree.StampPaths(params, 'task.lora')
     tree.Validate(params)
     named = {weights.Name(var): var for var in variables.Flatten() if var.trainable}
@@ -74,6 +84,7 @@ class Lora(freezing.Freezer):
     return params.Copy().Set(shapes=shapes)
 
   def Trains(self, variable: tf.Variable) -> bool:
+    """Returns whether a variable trains: it is an adapter, or `also_train` finds its name."""
     name, also = weights.Name(variable), self.params.also_train
     return name in self._own_names or bool(also and re.search(also, name))
 
@@ -82,7 +93,7 @@ class Lora(freezing.Freezer):
     return [var for var in owned if var.trainable and not self.Trains(var)]
 
   def FProp(self, theta: NestedMap, name: str, weight: tf.Tensor) -> tf.Tensor:
-    """The weight of that name with its adapter, if it has one, added."""
+    """Returns `weight`, the value of the variable `name`, plus its adapter if it has one."""
     p = self.params
     if name not in p.shapes:
       return weight
@@ -94,11 +105,11 @@ class Lora(freezing.Freezer):
     return forms.Remember(adapted, forms.LowRank(weight, *parts))
 
   def Factors(self, name: str) -> tuple[tf.Variable, tf.Variable]:
-    """The [rows, rank] a and the [rank, columns] b for the weight of that name, unscaled."""
+    """Returns the unscaled [rows, rank] a and [rank, columns] b that adapt the variable `name`."""
     return self._vars[f'{_Key(name)}_a'], self._vars[f'{_Key(name)}_b']
 
   def MergeInto(self, variables: Iterable[tf.Variable]) -> None:
-    """Adds each adapter to its weight for good, and zeroes the adapter."""
+    """Adds each adapter into its weight among `variables`, and zeroes the adapter."""
     own = self.vars
     for variable in variables:
       if (name := weights.Name(variable)) in self.params.shapes:
@@ -118,7 +129,12 @@ class Lora(freezing.Freezer):
 def Apply(
   task_params: hyperparams.Params, **options: float | str | Sequence[str] | None
 ) -> hyperparams.Params:
-  """Rewrites any task's params so that only adapters train. `options` are `Lora`'s params."""
+  """Changes the params of any task so that only LoRA adapters train.
+
+  Args:
+    task_params: The task's params, which are changed and returned.
+    **options: Params of `Lora`, such as `rank=16`.
+  """
   return task_params.Set(lora=Lora.Params().Set(**options))
 
 

@@ -24,10 +24,21 @@ class LayerNorm(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('epsilon', 1e-6, 'Added to the variance.', validator=checks.NON_NEGATIVE, fixed=True)
-    p.Define('direct_scale', False, 'Multiplies by scale, from 1, rather than 1 + scale, from 0.')
-    p.Define('center', True, 'Subtracts the mean.')
+    p.Define('input_dim', 0, 'The size of the last axis, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'epsilon',
+      1e-6,
+      'A small number that is added to the variance.',
+      validator=checks.NON_NEGATIVE,
+      fixed=True,
+    )
+    p.Define(
+      'direct_scale',
+      False,
+      'Multiplies by a learned scale that starts at 1, rather than by 1 + a scale that starts at '
+      '0.',
+    )
+    p.Define('center', True, 'Subtracts the mean before normalizing.')
     p.Define('bias', True, 'Adds a learned bias.')
     return p
 
@@ -39,7 +50,7 @@ class LayerNorm(base_layer.BaseLayer):
       self.CreateVariable('bias', _Vector(p.input_dim, 0.0, p.dtype))
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
-    """Maps [..., D] to [..., D]."""
+    """Normalizes [..., D] inputs over their last axis, and returns [..., D]."""
     p = self.params
     scale = kernels.Widen(theta.scale) if p.direct_scale else 1 + kernels.Widen(theta.scale)
     outputs = kernels.Normalize(tf.cast(inputs, scale.dtype), scale, p.epsilon, p.center)
@@ -54,15 +65,21 @@ class LayerNorm(base_layer.BaseLayer):
 
 
 class BatchNormLayer(base_layer.BaseLayer):
-  """Normalizes each feature over the batch's unpadded positions; in eval, by moving averages."""
+  """Batch normalization over the unpadded positions. In eval mode it uses moving averages."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('decay', 0.999, 'Of the moving averages.', validator=checks.FRACTION)
-    p.Define('gamma_one_init', False, 'Multiplies by gamma, from 1, rather than by 1 + gamma.')
-    p.Define('gamma_zero_init', False, 'Multiplies by gamma, from 0, rather than by 1 + gamma.')
+    p.Define('dim', 0, 'The size of the last axis, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'decay', 0.999, 'The decay of the moving mean and variance.', validator=checks.FRACTION
+    )
+    p.Define(
+      'gamma_one_init', False, 'Multiplies by a gamma that starts at 1, rather than by 1 + gamma.'
+    )
+    p.Define(
+      'gamma_zero_init', False, 'Multiplies by a gamma that starts at 0, rather than by 1 + gamma.'
+    )
     p.Define('set_padded_output_to_zero', True, 'Zeroes the outputs at padded positions.')
     return p
 
@@ -79,7 +96,17 @@ class BatchNormLayer(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Maps [..., D] to [..., D]. `paddings` is [..., 1], or broadcasts to that."""
+    """Normalizes each feature. In training it also updates the moving averages.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [..., D] values.
+      paddings: [..., 1] or a shape that broadcasts to it, or None. Padded positions are left out of
+        the statistics.
+
+    Returns:
+      The [..., D] outputs.
+    """
     p = self.params
     theta = theta.Transform(kernels.Widen)
     inputs = tf.cast(inputs, theta.gamma.dtype)

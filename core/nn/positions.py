@@ -14,10 +14,25 @@ from zoo.core.nn import embedding
 
 def _DefineTimescales(p: hyperparams.Params) -> None:
   even = checks.That(lambda dim: dim > 0 and dim % 2 == 0, 'an even number above 0')
-  p.Define('embedding_dim', 0, 'Feature size.', validator=even)
-  p.Define('min_timescale', 1.0, 'The shortest timescale.', validator=checks.POSITIVE, fixed=True)
   p.Define(
-    'max_timescale', 10000.0, 'The longest timescale.', validator=checks.POSITIVE, fixed=True
+    'embedding_dim',
+    0,
+    'The size of the vectors that carry the positions. It must be even.',
+    validator=even,
+  )
+  p.Define(
+    'min_timescale',
+    1.0,
+    'The shortest timescale of the sinusoids.',
+    validator=checks.POSITIVE,
+    fixed=True,
+  )
+  p.Define(
+    'max_timescale',
+    10000.0,
+    'The longest timescale of the sinusoids.',
+    validator=checks.POSITIVE,
+    fixed=True,
   )
 
 
@@ -33,8 +48,13 @@ class PositionalEmbeddingLayer(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     _DefineTimescales(p)
-    p.Define('trainable_scaling', False, 'Multiplies by a learned factor.')
-    p.Define('trainable_scaling_init', 1.0, 'The initial value of that factor.', fixed=True)
+    p.Define('trainable_scaling', False, 'Multiplies the embeddings by a learned factor.')
+    p.Define(
+      'trainable_scaling_init',
+      1.0,
+      'The initial value of the factor that trainable_scaling learns.',
+      fixed=True,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -45,11 +65,11 @@ class PositionalEmbeddingLayer(base_layer.BaseLayer):
       self.CreateVariable('scale', weights.WeightParams([1], init, p.dtype))
 
   def FProp(self, theta: NestedMap, seq_length: tf.Tensor | int) -> tf.Tensor:
-    """Returns [T, D]."""
+    """Returns the [T, D] embeddings of the positions 0 to T - 1, where T is `seq_length`."""
     return self.FPropWithPosition(theta, tf.range(seq_length))
 
   def FPropWithPosition(self, theta: NestedMap, position_tensor: tf.Tensor) -> tf.Tensor:
-    """Maps [...] positions to [..., D]."""
+    """Maps [...] positions to their [..., D] embeddings."""
     p = self.params
     exponents = np.linspace(0, 1, p.embedding_dim // 2)
     frequencies = p.min_timescale * (p.min_timescale / p.max_timescale) ** exponents
@@ -64,10 +84,18 @@ class LearnedPositionalEmbeddingLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('embedding_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('max_positions', 0, 'The longest sequence.', validator=checks.POSITIVE_INT)
+    p.Define('embedding_dim', 0, 'The size of each embedding, D.', validator=checks.POSITIVE_INT)
     p.Define(
-      'offset', 0, 'Unused rows at the start of the table.', validator=checks.NON_NEGATIVE_INT
+      'max_positions',
+      0,
+      'The number of positions, which limits the length of a sequence.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'offset',
+      0,
+      'The number of unused rows at the start of the table, before position 0.',
+      validator=checks.NON_NEGATIVE_INT,
     )
     return p
 
@@ -78,11 +106,15 @@ class LearnedPositionalEmbeddingLayer(base_layer.BaseLayer):
     self.CreateVariable('wm', weights.WeightParams(shape, p.params_init, p.dtype))
 
   def FProp(self, theta: NestedMap, seq_length: tf.Tensor | int) -> tf.Tensor:
-    """Returns [T, D]."""
+    """Returns the [T, D] embeddings of the positions 0 to T - 1, where T is `seq_length`."""
     return self.FPropWithPosition(theta, tf.range(seq_length))
 
   def FPropWithPosition(self, theta: NestedMap, position_tensor: tf.Tensor) -> tf.Tensor:
-    """Maps [...] positions to [..., D]."""
+    """Maps [...] positions to their [..., D] embeddings.
+
+    Raises:
+      tf.errors.InvalidArgumentError: A position is not in the range [0, max_positions).
+    """
     p = self.params
     return kernels.Lookup(
       theta.wm, embedding.CheckedIds(position_tensor, p.max_positions) + p.offset
@@ -90,7 +122,7 @@ class LearnedPositionalEmbeddingLayer(base_layer.BaseLayer):
 
 
 class RotaryPositionalEmbeddingLayer(base_layer.BaseLayer):
-  """Rotates each pair of features (i, i + H/2) by an angle that grows with the position."""
+  """RoPE: rotates each pair of features (i, i + H/2) by an angle that grows with the position."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -99,7 +131,7 @@ class RotaryPositionalEmbeddingLayer(base_layer.BaseLayer):
     return p
 
   def Frequencies(self) -> np.ndarray:
-    """The [H/2] angles for each unit of position. A scaling scheme overrides this."""
+    """Returns the [H/2] angles for each unit of position. A scaling scheme overrides this."""
     p = self.params
     exponents = np.arange(0, p.embedding_dim, 2) / p.embedding_dim
     return 1 / (p.min_timescale * (p.max_timescale / p.min_timescale) ** exponents)
@@ -107,7 +139,16 @@ class RotaryPositionalEmbeddingLayer(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, position: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Maps [B, T, N, H] to the same. `position` is [B, T] or [1, T], by default 0 to T - 1."""
+    """Rotates queries or keys by their positions.
+
+    Args:
+      theta: Unused, since the layer has no weights.
+      inputs: [B, T, N, H] vectors, for N heads of size H.
+      position: [B, T] or [1, T] positions, by default 0 to T - 1.
+
+    Returns:
+      The rotated [B, T, N, H] vectors.
+    """
     if position is None:
       position = tf.range(shapes.GetShape(inputs)[1])[None]
     angles = _Angles(position, self.Frequencies(), self.params)

@@ -20,14 +20,30 @@ class ProjectionLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Input size.', validator=checks.POSITIVE_INT)
-    p.Define('output_dim', 0, 'Output size, after the activation.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The size of the inputs.', validator=checks.POSITIVE_INT)
     p.Define(
-      'activation', 'RELU', 'A GLU doubles the width of the weights.', validator=activations.KNOWN
+      'output_dim',
+      0,
+      'The size of the outputs, after the activation.',
+      validator=checks.POSITIVE_INT,
     )
-    p.Define('low_precision_activation', False, 'Activates in fprop_dtype rather than float32.')
-    p.Define('batch_norm', None, 'Whether to apply batch norm. It must be set.')
-    p.Define('bn_params', BatchNormLayer.Params(), 'The batch norm.')
+    p.Define(
+      'activation',
+      'RELU',
+      'The name of the activation. A GLU doubles the width of the weights.',
+      validator=activations.KNOWN,
+    )
+    p.Define(
+      'low_precision_activation',
+      False,
+      'Computes the activation in fprop_dtype rather than in float32.',
+    )
+    p.Define(
+      'batch_norm',
+      None,
+      'Whether to apply batch norm before the activation. It must be set to True or False.',
+    )
+    p.Define('bn_params', BatchNormLayer.Params(), 'The template of the batch norm.')
     p.Define('has_bias', False, 'Adds a learned bias.')
     p.Define('bias_init', 0.0, 'The initial value of the bias.')
     return p
@@ -48,7 +64,16 @@ class ProjectionLayer(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Maps [..., input_dim] to [..., output_dim], with zeros where [..., 1] `paddings` is 1."""
+    """Projects the last axis.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [..., input_dim] vectors.
+      paddings: [..., 1], or None.
+
+    Returns:
+      The [..., output_dim] outputs, which are 0 at padded positions.
+    """
     p = self.params
     outputs = products.Affine(self._CastToFPropDtype(inputs), theta.w, theta.get('b'))
     if p.batch_norm:
@@ -81,13 +106,28 @@ class FeedForwardNet(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Input size.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The size of the inputs.', validator=checks.POSITIVE_INT)
     p.Define('hidden_layer_dims', [], 'The output size of each projection.')
     p.Define('projection', ProjectionLayer.Params(), 'The template of each projection.')
-    p.Define('activation', 'RELU', 'One name, or a list with one for each projection.')
-    p.Define('batch_norm', False, 'One bool, or a list.')
-    p.Define('has_bias', None, 'One bool, or a list. None means: where there is no batch norm.')
-    p.Define('dropout', DropoutLayer.Params(), 'One template, or a list.')
+    p.Define(
+      'activation', 'RELU', 'The name of the activation, or a list with one for each projection.'
+    )
+    p.Define(
+      'batch_norm',
+      False,
+      'Whether to apply batch norm: one bool, or a list with one for each projection.',
+    )
+    p.Define(
+      'has_bias',
+      None,
+      'Whether to add a bias: one bool, or a list with one for each projection; None to add one '
+      'where there is no batch norm.',
+    )
+    p.Define(
+      'dropout',
+      DropoutLayer.Params(),
+      'The template of the dropout, or a list with one for each projection.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -120,7 +160,16 @@ class FeedForwardNet(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Maps [..., input_dim] to [..., last size], with zeros where [..., 1] `paddings` is 1."""
+    """Applies each projection in turn.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [..., input_dim] vectors.
+      paddings: [..., 1], or None.
+
+    Returns:
+      The [..., hidden_layer_dims[-1]] outputs, which are 0 at padded positions.
+    """
     for i, (fc, dropout) in enumerate(zip(self.fc, self.dropout, strict=True)):
       # Zeroing a hidden layer would change nothing, since the last one zeroes the same positions.
       needs_paddings = fc is self.fc[-1] or fc.params.batch_norm

@@ -18,13 +18,17 @@ def AddSummary(name: str, value: tf.Tensor) -> None:
 
 
 def AddAuxLoss(value: tf.Tensor, name: str = 'aux_loss') -> None:
-  """Adds a scalar to the loss of every learner, and logs it as a summary is logged."""
+  """Adds a scalar to the loss of every learner, and logs it under `name` as `AddSummary` does."""
   _Report(name, value, is_loss=True)
 
 
 @contextlib.contextmanager
 def CollectOutputs() -> Iterator[Outputs]:
-  """Yields what holds the `summaries` and `aux_losses` of the layers that run in this context."""
+  """Collects what layers report within this context manager.
+
+  Yields:
+    An object whose `summaries` and `aux_losses` hold the reports of the layers that have run.
+  """
   outer, outputs = step_context.Current().outputs, Outputs()
   with step_context.Open(outputs=outputs):
     yield outputs

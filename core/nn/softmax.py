@@ -54,42 +54,49 @@ def Fields(
 
 
 class SoftmaxLayer(base_layer.BaseLayer):
-  """What output layers share. A subclass supplies `_RawLogits`."""
+  """The base of output layers, which give logits and a loss. A subclass defines `_RawLogits`."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('num_classes', 0, 'Number of classes V.', validator=checks.POSITIVE_INT)
-    p.Define('input_scale', 1.0, 'Multiplies the inputs.', validator=checks.POSITIVE, fixed=True)
+    p.Define('input_dim', 0, 'The size of the inputs, D.', validator=checks.POSITIVE_INT)
+    p.Define('num_classes', 0, 'The number of classes, V.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'input_scale',
+      1.0,
+      'A factor on the inputs, before they are projected to logits.',
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
     p.Define(
       'logits_abs_max',
       None,
-      'Clips logits to this magnitude.',
+      'Clips the logits to this magnitude; None for no clipping.',
       validator=checks.POSITIVE,
       fixed=True,
     )
     p.Define(
       'logits_soft_max',
       0.0,
-      'Caps logits as cap * tanh(x / cap); 0 for no cap.',
+      'Caps the logits softly, as cap * tanh(x / cap); 0 for no cap.',
       validator=checks.NON_NEGATIVE,
       fixed=True,
     )
     p.Define(
       'label_smoothing',
       0.0,
-      'The share of the target that is spread evenly over all classes.',
+      'Label smoothing: the share of the target probability that is spread evenly over all '
+      'classes.',
       validator=checks.BELOW_ONE,
     )
     return p
 
   @abc.abstractmethod
   def _RawLogits(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
-    """Maps [..., D] to [..., V]."""
+    """Maps [..., D] inputs to [..., V] logits, before any clipping. A subclass defines this."""
 
   def Logits(self, theta: NestedMap, inputs: tf.Tensor | Sequence[tf.Tensor]) -> tf.Tensor:
-    """Maps [..., D], or a list of such to be concatenated, to [..., V]."""
+    """Maps [..., D] inputs, or a list to concatenate into those, to [..., V] logits."""
     p = self.params
     inputs = self._CastToFPropDtype(tf.concat(inputs, -1) if isinstance(inputs, list) else inputs)
     logits = self._RawLogits(theta, inputs if p.input_scale == 1 else inputs * p.input_scale)
@@ -107,7 +114,10 @@ class SoftmaxLayer(base_layer.BaseLayer):
     class_ids: tf.Tensor | None = None,
     class_probabilities: tf.Tensor | None = None,
   ) -> NestedMap:
-    """`XentLossFromLogits` of the logits of [..., D] `inputs`."""
+    """Computes the logits of [..., D] `inputs`, and their cross entropy.
+
+    The other arguments and the fields of the result are those of `XentLossFromLogits`.
+    """
     logits = self.Logits(theta, inputs)
     xent = self.XentLossFromLogits(theta, logits, class_weights, class_ids, class_probabilities)
     return Fields(xent, logits, class_weights)
@@ -120,19 +130,22 @@ class SoftmaxLayer(base_layer.BaseLayer):
     class_ids: tf.Tensor | None = None,
     class_probabilities: tf.Tensor | None = None,
   ) -> NestedMap:
-    """Scores logits against ids or against a distribution.
+    """Computes the cross entropy of logits, against class ids or against a distribution.
 
     Args:
-      theta: Unused here.
-      logits: [..., V].
-      class_weights: [...], [..., 1] or a scalar; 0 at padding.
-      class_ids: [...] or [..., 1].
-      class_probabilities: [..., V], which is used if both are given.
+      theta: The layer's weights, which this class does not use.
+      logits: The [..., V] logits.
+      class_weights: The weight of each position, 0 at padding: [...], [..., 1] or a scalar.
+      class_ids: The [...] or [..., 1] labels.
+      class_probabilities: A [..., V] target distribution, which is used if both are given.
 
     Returns:
-      `logits`; `log_probs` as [N, V]; `per_example_argmax`, `per_example_xent` and
-      `per_example_weight` as [...]; and the scalars `total_xent`, `total_weight` and `avg_xent`.
-      As in Lingvo, it unpacks into `per_example_xent` and `per_example_argmax`.
+      A map of `logits`; `log_probs`, flattened to [N, V]; `per_example_argmax`, `per_example_xent`
+      and `per_example_weight`, each [...]; and the scalars `total_xent`, `total_weight` and
+      `avg_xent`. As in Lingvo, it also unpacks into `per_example_xent` and `per_example_argmax`.
+
+    Raises:
+      ValueError: Neither `class_ids` nor `class_probabilities` is given.
     """
     p = self.params
     flat = tf.reshape(kernels.Widen(logits), [-1, p.num_classes])
@@ -152,7 +165,7 @@ class SoftmaxLayer(base_layer.BaseLayer):
   def FPropMeta(
     cls, p: hyperparams.Params, inputs: tshape.Shape, *_: tshape.Shape | None
   ) -> NestedMap:
-    """The shape is that of the logits."""
+    """Returns the `flops` of the logits, and their shape as the one item of `out_shapes`."""
     logits = tshape.Shape([*inputs[:-1], p.num_classes])
     return NestedMap(flops=logits.size * 2 * p.input_dim, out_shapes=(logits,))
 
@@ -166,11 +179,18 @@ class SimpleFullSoftmax(SoftmaxLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'num_shards', 1, 'The classes are split evenly over these.', validator=checks.POSITIVE_INT
+      'num_shards',
+      1,
+      'The number of variables over which the classes are split. It must divide num_classes.',
+      validator=checks.POSITIVE_INT,
     )
-    p.Define('use_bias', True, 'Adds a learned bias.')
+    p.Define('use_bias', True, 'Adds a learned bias to the logits.')
     p.Define('bias_init', 0.0, 'The initial value of the bias.')
-    p.Define('use_num_classes_major_weight', False, 'Stores weights as [V, D], not [D, V].')
+    p.Define(
+      'use_num_classes_major_weight',
+      False,
+      'Stores the weights as [num_classes, input_dim], rather than transposed.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -189,7 +209,7 @@ class SimpleFullSoftmax(SoftmaxLayer):
         self.CreateVariable(f'bias_{i}', weights.WeightParams([classes], bias_init, p.dtype))
 
   def ClassVectors(self, theta: NestedMap) -> tf.Tensor:
-    """The weights as one [V, D] table."""
+    """Returns the weights as one [V, D] table."""
     if self.params.use_num_classes_major_weight:
       return self._Joined(theta, 'weight', axis=0)
     return tf.transpose(self._Joined(theta, 'weight', axis=1))
@@ -214,10 +234,28 @@ class SharedSoftmaxLayer(SoftmaxLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('vocab_size', 0, 'Equal to num_classes, or 0.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('embedding_dim', 0, 'Equal to input_dim, or 0.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('scale_sqrt_depth', False, 'Multiplies embeddings, but not logits, by the root of D.')
-    p.Define('softmax', SimpleFullSoftmax.Params(), 'The owner of the weights.')
+    p.Define(
+      'vocab_size',
+      0,
+      'The size of the vocabulary. It must equal num_classes, or be 0.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'embedding_dim',
+      0,
+      'The size of each embedding. It must equal input_dim, or be 0.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'scale_sqrt_depth',
+      False,
+      'Multiplies the embeddings, but not the logits, by the square root of input_dim.',
+    )
+    p.Define(
+      'softmax',
+      SimpleFullSoftmax.Params(),
+      'The template of the softmax that owns the shared weights.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -234,7 +272,11 @@ class SharedSoftmaxLayer(SoftmaxLayer):
     return self.softmax.Logits(theta.softmax, inputs)
 
   def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
-    """Maps [...] ids to [..., D]."""
+    """Maps [...] integer ids to their [..., D] embeddings.
+
+    Raises:
+      tf.errors.InvalidArgumentError: An id is not in the range [0, num_classes).
+    """
     p = self.params
     table = self.softmax.ClassVectors(theta.softmax)
     vectors = kernels.Lookup(table, embedding.CheckedIds(ids, p.num_classes))

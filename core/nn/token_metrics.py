@@ -15,9 +15,18 @@ def TokenMetrics(
   labels: tf.Tensor,
   class_weights: tf.Tensor,
 ) -> tuple[metrics.Metrics, dict[str, tf.Tensor]]:
-  """`loss` and `accuracy` over the weighted positions and, in eval mode, `log_pplx`.
+  """Computes the cross-entropy loss and the accuracy, in the form that `ComputeLoss` returns.
 
-  `log_pplx` is the loss without label smoothing. The result suits `ComputeLoss`.
+  Args:
+    softmax: The `SoftmaxLayer` that gave the logits.
+    theta: That layer's weights.
+    logits: The [..., V] logits.
+    labels: The [...] class ids.
+    class_weights: The [...] weight of each position, 0 at padding.
+
+  Returns:
+    The metrics `loss` and `accuracy` and, in eval mode, `log_pplx`, which is the loss without label
+    smoothing; and a dict with the [...] `per_example_xent`.
   """
   xent = softmax.XentLossFromLogits(theta, logits, class_weights, labels)
   xent = softmax_lib.Fields(xent, logits, class_weights)
@@ -37,7 +46,7 @@ def TokenMetrics(
 
 
 def LabelLogProbs(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-  """Maps [..., V] logits and [...] labels to [...]."""
+  """Returns the [...] log-probabilities of [...] labels under [..., V] logits."""
   flat = tf.reshape(kernels.Widen(logits), [-1, logits.shape[-1]])
   losses, _ = kernels.CrossEntropy(flat, tf.reshape(labels, [-1]))
   return -tf.reshape(losses, tf.shape(labels))

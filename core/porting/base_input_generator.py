@@ -30,12 +30,16 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('file_pattern', '', 'tfrecord:GLOB or text:GLOB; globs are separated by commas.')
-    p.Define('file_random_seed', 301, 'Seeds the shuffle, together with the epoch.')
+    p.Define(
+      'file_pattern',
+      '',
+      'The files to read, as tfrecord:GLOB or text:GLOB. Commas separate several globs.',
+    )
+    p.Define('file_random_seed', 301, 'The seed of the shuffle, together with the epoch.')
     p.Define(
       'file_buffer_size',
       10000,
-      'Records in the shuffle buffer; 1 keeps their order.',
+      'The number of records in the shuffle buffer; 1 keeps their order.',
       validator=checks.POSITIVE_INT,
     )
     p.Define(
@@ -60,7 +64,7 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
     super().CreateDatasource()
 
   def CommonInputOpArgs(self) -> dict[str, int | list[int]]:
-    """The arguments for `GenericInput` that the params decide."""
+    """Returns the keyword arguments of `GenericInput` that the params decide."""
     p = self.params
     return {
       'file_random_seed': p.file_random_seed,
@@ -72,6 +76,7 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
     }
 
   def _InputOpBucketingArgs(self) -> dict[str, list[int]]:
+    """Returns the `bucket_upper_bound` and the `bucket_batch_limit` for `GenericInput`."""
     return {
       'bucket_upper_bound': [tf.int32.max - 1],
       'bucket_batch_limit': [self.InfeedBatchSize()],
@@ -85,10 +90,11 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
     )
 
   def _DataSourceFromFilePattern(self, file_pattern: str, **extra: list[float]) -> NestedMap:
-    """Returns a batch, usually from `GenericInput`."""
+    """Returns the next batch of the files that a pattern names, usually from `GenericInput`."""
     raise NotImplementedError(f'{type(self).__name__} has no _DataSourceFromFilePattern.')
 
   def _BuildDataSource(self) -> NestedMap:
+    """Returns the next batch of `self.datasource`."""
     return self.datasource.GetNext()
 
   def _InputBatch(self) -> NestedMap | tf.data.Dataset:
@@ -100,6 +106,7 @@ class BaseInputGeneratorFromFiles(BaseInputGenerator):
     return self._Batched(records.map(self._ProcessRecord))
 
   def _Batched(self, examples: tf.data.Dataset) -> tf.data.Dataset:
+    """Groups a data set of examples into padded batches."""
     return examples.padded_batch(self.params.batch_size, padding_values=_PaddingValues(examples))
 
 
@@ -135,25 +142,28 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     p = super().Params()
     p.Delete('batch_size')
     p.Define(
-      'bucket_upper_bound', [2560], 'The longest example of each bucket; longer ones are dropped.'
+      'bucket_upper_bound',
+      [2560],
+      'The greatest length of each bucket. Longer examples are dropped.',
     )
-    p.Define('bucket_batch_limit', [8], 'The rows of each bucket.')
+    p.Define('bucket_batch_limit', [8], 'The number of examples in a batch, for each bucket.')
     p.Define(
       'tokenizer',
       None,
-      'One of zoo.core.tokenizers, or of zoo.core.data with its path set.',
+      'The params of a tokenizer: one of zoo.core.tokenizers, or one of zoo.core.data with its '
+      'path set.',
       validator=checks.TEMPLATE,
     )
     p.Define(
       'source_max_length',
       None,
-      'The length of the sources that StringsToIds makes.',
+      'The length of the sources that StringsToIds makes; None for target_max_length.',
       validator=checks.POSITIVE_INT,
     )
     p.Define(
       'target_max_length',
       300,
-      'The length of the targets that it makes.',
+      'The length of the targets that StringsToIds makes.',
       validator=checks.POSITIVE_INT,
     )
     return p
@@ -173,9 +183,11 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
 
   @functools.cached_property
   def infeed_bucket_batch_limit(self) -> list[int]:
+    """The batch size of each bucket: `params.bucket_batch_limit`."""
     return list(self.params.bucket_batch_limit)
 
   def GlobalBatchSize(self) -> int:
+    """Returns the most examples that a batch can have."""
     return max(self.params.bucket_batch_limit)
 
   def StringsToIds(
@@ -186,7 +198,18 @@ class BaseSequenceInputGenerator(BaseInputGeneratorFromFiles):
     external_append_eos: bool | None = None,
     key: str | None = None,
   ) -> tuple[tf.Tensor, ...]:
-    """Maps [B] strings to [B, max length] ids (from BOS), labels and paddings."""
+    """Tokenizes a batch of strings.
+
+    Args:
+      strs: The [B] strings.
+      is_source: Whether T is `source_max_length`, rather than `target_max_length`.
+      external_max_length: A T to use in place of either.
+      external_append_eos: Whether the labels end with EOS; None for the tokenizer's `append_eos`.
+      key: A key of `tokenizer_dict`; None for `tokenizer`.
+
+    Returns:
+      The ids, which start with BOS, the labels and the paddings, each [B, T].
+    """
     p = self.params
     length = external_max_length or (is_source and p.source_max_length) or p.target_max_length
     return self._Tokenizer(key).StringsToIds(strs, length, external_append_eos)
@@ -231,16 +254,19 @@ class BaseTinyDatasetInput(BaseInputGenerator):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('ckpt', None, "The checkpoint's path, without its endings.", validator=checks.TEXT)
-    p.Define('data', 'x_train', 'The name of the examples in it.')
-    p.Define('data_dtype', tf.uint8, 'Their type.')
-    p.Define('data_shape', (0, 0, 0), 'The shape of one.')
-    p.Define('label', 'y_train', 'The name of the labels.')
-    p.Define('label_dtype', tf.uint8, 'Their type.')
-    p.Define('repeat', True, 'Goes on without end, shuffled anew for each pass.')
+    p.Define(
+      'ckpt', None, "The checkpoint's path prefix, without .index or .data.", validator=checks.TEXT
+    )
+    p.Define('data', 'x_train', 'The name of the tensor of examples in the checkpoint.')
+    p.Define('data_dtype', tf.uint8, 'The type of the examples in the checkpoint.')
+    p.Define('data_shape', (0, 0, 0), 'The shape of one example.')
+    p.Define('label', 'y_train', 'The name of the tensor of labels in the checkpoint.')
+    p.Define('label_dtype', tf.uint8, 'The type of the labels in the checkpoint.')
+    p.Define('repeat', True, 'Repeats the data without end, shuffled anew for each pass.')
     return p
 
   def _Preprocess(self, raw: tf.Tensor) -> tf.Tensor:
+    """Maps a batch's float32 `raw` examples to its `data`. By default they are unchanged."""
     return raw
 
   def _InputBatch(self) -> NestedMap:

@@ -8,5 +8,5 @@ __all__ = ['GetDtypeMin']
 
 
 def GetDtypeMin(dtype: tf.DType = tf.float32) -> tf.Tensor:
-  """What a masked logit becomes."""
+  """Returns the large negative number that a masked logit of this type becomes."""
   return tf.constant(masks.Excluded(dtype), dtype)

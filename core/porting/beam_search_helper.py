@@ -26,9 +26,9 @@ class BeamSearchDecodeOutput(NamedTuple):
 
   Attributes:
     topk_hyps: [B, K] empty strings, where Lingvo has protos.
-    topk_ids: [B * K, max steps], with EOS.
-    topk_lens: [B * K].
-    topk_scores: [B, K].
+    topk_ids: The [B * K, max steps] ids, including EOS.
+    topk_lens: Their [B * K] lengths.
+    topk_scores: Their [B, K] scores.
   """
 
   topk_hyps: tf.Tensor
@@ -46,14 +46,38 @@ class BeamSearchHelper(base_layer.BaseLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(name='beam_search')
     _DefineTargets(p)
-    p.Define('num_hyps_per_beam', 8, 'K.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'num_hyps_per_beam',
+      8,
+      'The beam size: the number of hypotheses for each row, K.',
+      validator=checks.POSITIVE_INT,
+    )
     p.Define('length_normalization', 0.0, 'Divides scores by (1 + length / 5) to this power.')
-    p.Define('coverage_penalty', 0.0, 'Weighs a penalty for sources that got little attention.')
-    p.Define('target_seq_length_ratio', 1.0, 'The expected length of a target over its source.')
-    p.Define('valid_eos_max_logit_delta', 5.0, 'EOS must come this near to the best token.')
-    p.Define('local_eos_threshold', -100.0, 'The log-probability that EOS must exceed.')
+    p.Define(
+      'coverage_penalty',
+      0.0,
+      'The weight of a penalty for source positions that got little attention.',
+    )
+    p.Define(
+      'target_seq_length_ratio',
+      1.0,
+      'The expected length of a target over that of its source, for the coverage penalty.',
+    )
+    p.Define(
+      'valid_eos_max_logit_delta',
+      5.0,
+      "EOS is allowed only if its log-probability is within this of the best token's.",
+    )
+    p.Define(
+      'local_eos_threshold', -100.0, 'EOS is allowed only if its log-probability exceeds this.'
+    )
     p.Define('allow_empty_terminated_hyp', True, 'Allows EOS at the first step.')
-    p.Define('batch_major_state', True, 'False if states of rank 3 or more are [T, K * B, ...].')
+    p.Define(
+      'batch_major_state',
+      True,
+      'Whether states have the hypotheses on their first axis. If not, those of rank 3 or more '
+      'are [T, K * B, ...].',
+    )
     return p
 
   def BeamSearchDecode(
@@ -66,7 +90,23 @@ class BeamSearchHelper(base_layer.BaseLayer):
     post_beam_search_step_callback: _AfterStep | None = None,
     max_steps: int | None = None,
   ) -> BeamSearchDecodeOutput:
-    """Searches. A hypothesis that reaches `max_steps`, or `target_seq_len`, is ended by EOS."""
+    """Runs a beam search. A hypothesis that reaches the limit is ended by EOS.
+
+    Args:
+      theta: The decoder's weights, which the callbacks get.
+      encoder_outputs: What the callbacks get too. A coverage penalty reads its [S, B] `padding`.
+      num_hyps_per_beam_override: A beam size to use in place of `num_hyps_per_beam`.
+      init_beam_search_state: As `BaseBeamSearchDecoder._InitBeamSearchStateCallback`.
+      pre_beam_search_step_callback: As `BaseBeamSearchDecoder._PreBeamSearchStepCallback`.
+      post_beam_search_step_callback: As `BaseBeamSearchDecoder._PostBeamSearchStepCallback`.
+      max_steps: A limit to use in place of `target_seq_len`.
+
+    Returns:
+      Each row's hypotheses, best first.
+
+    Raises:
+      errors.BadValueError: There is no limit, or one of the first two callbacks is missing.
+    """
     p = self.params.Copy()
     p.num_hyps_per_beam = num_hyps_per_beam_override or p.num_hyps_per_beam
     p.target_seq_len = max_steps or p.target_seq_len
@@ -112,7 +152,11 @@ class GreedySearchHelper(base_layer.BaseLayer):
     post_beam_search_step_callback: _AfterStep | None = None,
     max_steps: int | None = None,
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns [B, max steps] ids, their [B] lengths with EOS, and [B] bools for having ended."""
+    """Runs a greedy search. The arguments are those of `BeamSearchHelper.BeamSearchDecode`.
+
+    Returns:
+      The [B, max steps] ids, their [B] lengths including EOS, and [B] bools for having ended.
+    """
     callbacks = (
       init_beam_search_state,
       pre_beam_search_step_callback,
@@ -125,7 +169,12 @@ class GreedySearchHelper(base_layer.BaseLayer):
 def _DefineTargets(p: hyperparams.Params) -> None:
   p.Define('target_sos_id', 1, 'The id of BOS.')
   p.Define('target_eos_id', 2, 'The id of EOS.')
-  p.Define('target_seq_len', 0, 'The most tokens, with EOS.', validator=checks.NON_NEGATIVE_INT)
+  p.Define(
+    'target_seq_len',
+    0,
+    'The most tokens to decode, including EOS.',
+    validator=checks.NON_NEGATIVE_INT,
+  )
 
 
 class _Beam(search.BeamSearch):

@@ -42,17 +42,18 @@ class _Cluster:
 
 
 def Current() -> _Cluster:
+  """Returns the current cluster: one device, with `do_eval` and `add_summary` as they are now."""
   return _Cluster()
 
 
 def SetEval(mode: bool) -> step_context.Scope:
-  """Within this context, `layer.do_eval` is `mode`."""
+  """Returns a context manager within which `layer.do_eval` is `mode`."""
   return step_context.Open(do_eval=mode)
 
 
 @contextlib.contextmanager
 def SetRequireSequentialInputOrder(mode: bool) -> Iterator[None]:
-  """Within this context, inputs that ask the cluster read their records in order, or shuffled."""
+  """Within this context manager, inputs that ask the cluster read in order if `mode` is true."""
   token = _is_sequential.set(mode)
   try:
     yield
@@ -70,7 +71,11 @@ def ForTestingWorker(
   cpus: int | None = None,
   do_eval: bool | None = None,
 ) -> step_context.Scope:
-  """`SetEval` for a test on one device. The job, the mode and the summaries change no result."""
+  """Returns `SetEval(do_eval)`, for a test on one device. The other arguments change nothing.
+
+  Raises:
+    errors.NotSupportedError: They ask for a TPU, or for more than one device.
+  """
   if tpus or max(gpus or 1, cpus or 1, split_size or 1) > 1:
     raise errors.NotSupportedError('A layer sees one device. To train on several, see --devices.')
   return SetEval(bool(do_eval))

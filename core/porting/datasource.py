@@ -24,7 +24,7 @@ __all__ = [
 
 
 class DataSource(base_layer.BaseLayer):
-  """A subclass defines `GetNext`."""
+  """Where an input generator's batches come from. A subclass defines `GetNext`."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -35,7 +35,7 @@ class DataSource(base_layer.BaseLayer):
     self._input_generator: base_input_generator.BaseInputGenerator | None = None
 
   def SetInputGenerator(self, input_generator: base_input_generator.BaseInputGenerator) -> None:
-    """Tells it, and the sources inside it, whose methods its params name."""
+    """Gives this source, and those inside it, the generator whose methods its params name."""
     self._input_generator = input_generator
     for child in self.children.Flatten():
       if isinstance(child, DataSource):
@@ -43,7 +43,7 @@ class DataSource(base_layer.BaseLayer):
 
   @abc.abstractmethod
   def GetNext(self) -> NestedMap:
-    """The next batch."""
+    """Returns the next batch."""
 
   def _Method(self, name: str) -> Callable[..., tf.data.Dataset]:
     if not hasattr(self._input_generator, name):
@@ -57,8 +57,14 @@ class SimpleDataSource(DataSource):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('file_pattern', '', 'A pattern such as tfrecord:GLOB, or a list of them.')
-    p.Define('file_type', '', 'The part before the colon, if the patterns lack it.')
+    p.Define(
+      'file_pattern', '', 'The files to read: a pattern such as tfrecord:GLOB, or a list of them.'
+    )
+    p.Define(
+      'file_type',
+      '',
+      'The type of the files, such as tfrecord, if the patterns do not start with it.',
+    )
     p.Define('weights', None, 'For each pattern of a list, its share of the examples.')
     return p
 
@@ -82,7 +88,7 @@ class TFDatasetSource(DataSource):
 
   @abc.abstractmethod
   def GetDataset(self) -> tf.data.Dataset:
-    """The data set. In a run, its shuffles are seeded, so that a resume is exact."""
+    """Returns the data set. In a run, its shuffles are seeded, so that a resume is exact."""
 
   def GetNext(self) -> NestedMap:
     if of_generator := streams.Current():
@@ -101,9 +107,15 @@ class TFDatasetFnInput(TFDatasetSource):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('load_fn', 'LoadDataset', 'The name of that method.')
-    p.Define('kwargs', None, 'Its arguments.')
-    p.Define('shuffle_buffer_size', None, 'Records in the shuffle buffer. Training needs it.')
+    p.Define(
+      'load_fn',
+      'LoadDataset',
+      "The name of the input generator's method that returns the data set.",
+    )
+    p.Define('kwargs', None, 'The keyword arguments of the method that load_fn names.')
+    p.Define(
+      'shuffle_buffer_size', None, 'The number of records in the shuffle buffer. Training needs it.'
+    )
     return p
 
   def GetDataset(self) -> tf.data.Dataset:
@@ -122,7 +134,7 @@ class TFDatasetTransform(TFDatasetSource):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('sub', None, 'The other source, a TFDatasetSource.')
+    p.Define('sub', None, 'The params of the TFDatasetSource whose data set is transformed.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -136,7 +148,7 @@ class TFDatasetTransform(TFDatasetSource):
 
   @abc.abstractmethod
   def Transform(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """The changed data set."""
+    """Returns the changed data set. A subclass defines this."""
 
 
 class CustomTFDatasetTransform(TFDatasetTransform):
@@ -145,8 +157,10 @@ class CustomTFDatasetTransform(TFDatasetTransform):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('fn', '', 'The name of that method.')
-    p.Define('kwargs', None, 'Its arguments after the data set.')
+    p.Define('fn', '', "The name of the input generator's method that transforms the data set.")
+    p.Define(
+      'kwargs', None, 'The keyword arguments of the method that fn names, after the data set.'
+    )
     return p
 
   def Transform(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
@@ -159,7 +173,7 @@ class TFDatasetPrefetch(TFDatasetTransform):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('buffer_size', 1, 'How many.')
+    p.Define('buffer_size', 1, 'The number of elements to prefetch.')
     return p
 
   def Transform(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
@@ -172,13 +186,26 @@ class TFDatasetBatchBySequenceLength(TFDatasetTransform):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('seqlen_fn', 'GetSequenceLength', 'Maps an example to its length.')
-    p.Define('input_shape_fn', '_InputShape', "Maps a field's path to its padded shape.")
-    p.Define('input_padding_fn', '_InputPaddingValue', 'Maps its path and spec to its padding.')
     p.Define(
-      'bucket_upper_bound', [], 'The longest example of each bucket; longer ones are dropped.'
+      'seqlen_fn',
+      'GetSequenceLength',
+      "The name of the input generator's method that maps an example to its length.",
     )
-    p.Define('bucket_batch_limit', [], 'The rows of each bucket.')
+    p.Define(
+      'input_shape_fn',
+      '_InputShape',
+      "The name of the input generator's method that maps a field's path to its padded shape.",
+    )
+    p.Define(
+      'input_padding_fn',
+      '_InputPaddingValue',
+      "The name of the input generator's method that maps a field's path and spec to its padding "
+      'value.',
+    )
+    p.Define(
+      'bucket_upper_bound', [], 'The greatest length of each bucket. Longer examples are dropped.'
+    )
+    p.Define('bucket_batch_limit', [], 'The number of examples in a batch, for each bucket.')
     return p
 
   def Transform(self, dataset: tf.data.Dataset) -> tf.data.Dataset:

@@ -57,7 +57,7 @@ def GenericInput(
   dynamic_padding_constants: Sequence[int] = (),
   **others: float,
 ) -> tuple[_Features, tf.Tensor]:
-  """The next batch of an input generator's records, and its [B] bucket keys.
+  """Returns the next batch of an input generator's records, and its [B] bucket keys.
 
   Args:
     processor: Maps `(record)` or `(source_id, record)` to an example's tensors and its length.

@@ -36,6 +36,7 @@ class IdentityLayer(base_layer.BaseLayer):
   """Returns its inputs."""
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor, *args: tf.Tensor) -> tf.Tensor:
+    """Returns `inputs`, a tensor or a structure of them, and ignores any further arguments."""
     return tf.nest.map_structure(tf.identity, inputs)
 
   @classmethod
@@ -44,19 +45,24 @@ class IdentityLayer(base_layer.BaseLayer):
 
 
 class EmbeddingLayer(base_layer.BaseLayer):
-  """A table whose rows are dealt in turn to N shards, the list `theta.wm`."""
+  """An embedding table whose rows are dealt in turn to several shards, the list `theta.wm`."""
 
   _HAS_NOISY_WEIGHTS = True
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('vocab_size', 0, 'Number of ids V.', validator=checks.POSITIVE_INT)
-    p.Define('embedding_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
+    p.Define('vocab_size', 0, 'The number of ids, V.', validator=checks.POSITIVE_INT)
+    p.Define('embedding_dim', 0, 'The size of each embedding, D.', validator=checks.POSITIVE_INT)
     p.Define(
-      'max_num_shards', 0, 'N, if the table has 1 MB for each.', validator=checks.POSITIVE_INT
+      'max_num_shards',
+      0,
+      'The most shards. There are fewer if the table has less than 1 MB for each.',
+      validator=checks.POSITIVE_INT,
     )
-    p.Define('scale_sqrt_depth', False, 'Multiplies the vectors by the root of D.')
+    p.Define(
+      'scale_sqrt_depth', False, 'Multiplies the embeddings by the square root of embedding_dim.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -76,15 +82,17 @@ class EmbeddingLayer(base_layer.BaseLayer):
     return self._Listed(super().theta)
 
   def EmbLookup(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
-    """Maps [...] ids to [..., D]."""
+    """Maps [...] integer ids to their [..., D] embeddings."""
     p = self.params
     vectors = tf.compat.v1.nn.embedding_lookup(theta.wm, embedding.CheckedIds(ids, p.vocab_size))
     return vectors * p.embedding_dim**0.5 if p.scale_sqrt_depth else vectors
 
   def EmbLookupDefaultTheta(self, ids: tf.Tensor) -> tf.Tensor:
+    """Calls `EmbLookup` with the layer's own weights."""
     return self.EmbLookup(self.theta, ids)
 
   def FProp(self, theta: NestedMap, ids: tf.Tensor) -> tf.Tensor:
+    """Maps [...] integer ids to their [..., D] embeddings, as `EmbLookup` does."""
     return self.EmbLookup(theta, ids)
 
   def _Listed(self, by_name: NestedMap) -> NestedMap:
@@ -98,10 +106,25 @@ class UniformLabelSmoother(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_classes', 0, 'Number of classes V.', validator=checks.POSITIVE_INT)
-    p.Define('uncertainty', 0.1, 'That share.', validator=checks.BELOW_ONE)
-    p.Define('uncertainty_larger', 0.1, 'The share after that token.', validator=checks.BELOW_ONE)
-    p.Define('token_id_uncertainty_larger', None, 'A token among the target ids, if any.')
+    p.Define('num_classes', 0, 'The number of classes, V.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'uncertainty',
+      0.1,
+      "The share of the label's probability that goes evenly to the other classes.",
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'uncertainty_larger',
+      0.1,
+      'The share to use in place of uncertainty where the target id is '
+      'token_id_uncertainty_larger.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'token_id_uncertainty_larger',
+      None,
+      'The id of the token after which uncertainty_larger applies; None for no such token.',
+    )
     return p
 
   def FProp(
@@ -111,7 +134,17 @@ class UniformLabelSmoother(base_layer.BaseLayer):
     target_labels: tf.Tensor,
     target_ids: tf.Tensor | None,
   ) -> tf.Tensor:
-    """Maps [B, T] labels to [B, T, V] probabilities."""
+    """Makes the smoothed target distribution.
+
+    Args:
+      theta: Unused, since the layer has no weights.
+      target_paddings: Unused.
+      target_labels: The [B, T] labels.
+      target_ids: The decoder's [B, T] input ids, which only `token_id_uncertainty_larger` needs.
+
+    Returns:
+      The [B, T, V] probabilities.
+    """
     p = self.params
 
     def Smoothed(share: float) -> tf.Tensor:
@@ -131,12 +164,19 @@ class WeightedSumLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_sources', 0, 'Number of tensors.', validator=checks.POSITIVE_INT)
-    p.Define('weighted_merger_dropout_prob', 0.1, 'On the weights.', validator=checks.BELOW_ONE)
-    p.Define('weighted_merger_softmax', True, 'Takes a softmax of the weights.')
-    p.Define('global_weight_scale', 1.0, 'Multiplies the weights before that.', fixed=True)
-    p.Define('minimal_prob', 0.0, 'The least that a weight is after it.', fixed=True)
-    p.Define('add_weight_summaries', False, 'Logs each weight.')
+    p.Define('num_sources', 0, 'The number of tensors to sum.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'weighted_merger_dropout_prob',
+      0.1,
+      'The dropout rate of the weights of the sum.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define('weighted_merger_softmax', True, 'Normalizes the weights of the sum by a softmax.')
+    p.Define(
+      'global_weight_scale', 1.0, 'A factor on the learned weights, before the softmax.', fixed=True
+    )
+    p.Define('minimal_prob', 0.0, 'The least that a weight can be after the softmax.', fixed=True)
+    p.Define('add_weight_summaries', False, 'Logs each weight of the sum.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -148,6 +188,7 @@ class WeightedSumLayer(base_layer.BaseLayer):
     self.CreateChild('weighted_merger_dropout', dropout)
 
   def FProp(self, theta: NestedMap, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Returns the weighted sum of `inputs`, a list of `num_sources` tensors of one shape."""
     p = self.params
     if len(inputs) != p.num_sources:
       raise errors.BadValueError(f'{self.path} got {len(inputs)} of {p.num_sources} sources.')
@@ -168,10 +209,16 @@ class HighwaySkipLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The size of the inputs, D.', validator=checks.POSITIVE_INT)
     p.Define('batch_norm', False, 'Applies batch norm in the gates.')
-    p.Define('carry_bias_init', 1.0, "The first bias of the input's gate, and minus the other's.")
-    p.Define('couple_carry_transform_gates', False, "The other gate is 1 minus the input's.")
+    p.Define(
+      'carry_bias_init',
+      1.0,
+      'The initial bias of the carry gate. The transform gate starts with its negative.',
+    )
+    p.Define(
+      'couple_carry_transform_gates', False, 'Makes the transform gate 1 minus the carry gate.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -198,7 +245,7 @@ class HighwaySkipLayer(base_layer.BaseLayer):
     transformed_x: tf.Tensor,
     paddings: tf.Tensor | None = None,
   ) -> tf.Tensor:
-    """Maps two [..., D] to one. `paddings` is [..., 1]."""
+    """Mixes [..., D] `x` and `transformed_x` by gates that read `x`. `paddings` is [..., 1]."""
     carry = self.carry_gate.FProp(theta.carry_gate, x, paddings)
     if self.params.couple_carry_transform_gates:
       return x * carry + transformed_x * (1 - carry)
@@ -211,23 +258,43 @@ class StackingOverTime(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('left_context', 0, 'Earlier frames.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('right_context', 0, 'Later frames.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('stride', 1, 'Keeps one frame in this many.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'left_context',
+      0,
+      'The number of earlier frames to stack with each frame.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'right_context',
+      0,
+      'The number of later frames to stack with each frame.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define('stride', 1, 'Keeps one stacked frame in this many.', validator=checks.POSITIVE_INT)
     return p
 
   @classmethod
   def WindowSize(cls, p: hyperparams.Params) -> int:
+    """Returns the number of frames that a layer with the params `p` stacks."""
     return p.left_context + 1 + p.right_context
 
   @property
   def window_size(self) -> int:
+    """The number of frames that are stacked, W."""
     return self.WindowSize(self.params)
 
   def FProp(
     self, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Stacks [B, T, D] with its [B, T, 1] paddings. As in Lingvo, it takes no theta."""
+    """Stacks frames. As in Lingvo, it takes no theta.
+
+    Args:
+      inputs: The [B, T, D] frames.
+      paddings: Their [B, T, 1] paddings, or None.
+
+    Returns:
+      The [B, ceil(T / stride), W * D] outputs, and their paddings, whose last axis is 1.
+    """
     if paddings is None:
       paddings = tf.zeros_like(inputs[..., :1], structures.FPropDtype(self.params))
     stacked_paddings = tf.reduce_min(self._Stacked(paddings, 1), axis=2, keepdims=True)

@@ -21,21 +21,61 @@ class TransformerAttentionLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('source_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('context_dim', 0, 'Size of the values; 0 for D.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('atten_hidden_dim', 0, 'Of the attention; 0 for D.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('num_attention_heads', 8, 'Number of heads.', validator=checks.POSITIVE_INT)
-    p.Define('is_masked', False, 'Hides later positions.')
-    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The norm.')
+    p.Define('source_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'context_dim',
+      0,
+      'The size of the values; 0 for source_dim.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'atten_hidden_dim',
+      0,
+      'The size of all attention heads together; 0 for source_dim.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'num_attention_heads', 8, 'The number of attention heads.', validator=checks.POSITIVE_INT
+    )
+    p.Define(
+      'is_masked', False, 'Makes the attention causal, so that no position sees a later one.'
+    )
+    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The template of the norm.')
     heads = attention.MultiHeadedAttention.Params()
     heads.Set(use_source_vec_as_attention_value=False, enable_ctx_post_proj=True)
-    p.Define('atten_tpl', heads, 'The attention.')
-    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
-    p.Define('residual_dropout_prob', 0.0, 'Dropout on the branch.', validator=checks.BELOW_ONE)
-    p.Define('residual_dropout_tpl', layers.DropoutLayer.Params(), 'That dropout.')
-    p.Define('packed_input', False, 'Keeps each query to its own segment.')
-    p.Define('add_unnormalized_input', False, 'The skip connection starts before the norm.')
-    p.Define('pre_layer_norm', True, 'Normalizes before the branch, rather than after the sum.')
+    p.Define('atten_tpl', heads, 'The template of the attention.')
+    p.Define(
+      'atten_dropout_prob',
+      0.0,
+      'The dropout rate of the attention probabilities.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'residual_dropout_prob',
+      0.0,
+      "The dropout rate of the attention's output, before the residual sum.",
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'residual_dropout_tpl',
+      layers.DropoutLayer.Params(),
+      "The template of the dropout on the attention's output.",
+    )
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. Each query then sees only its own segment.',
+    )
+    p.Define(
+      'add_unnormalized_input',
+      False,
+      'Whether the residual connection adds the input as it was before the norm.',
+    )
+    p.Define(
+      'pre_layer_norm',
+      True,
+      "Normalizes the attention's input (pre-norm), rather than the residual sum (post-norm).",
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -68,17 +108,20 @@ class TransformerAttentionLayer(base_layer.BaseLayer):
     context_vecs: tf.Tensor | None = None,
     atten_idx: None = None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the [T, B, D] outputs and the [T, B, S] probabilities.
+    """Attends from whole time-major sequences to themselves or to a source.
 
     Args:
-      theta: The weights.
-      query_vec: [T, B, D].
-      source_paddings: [S, B].
+      theta: The layer's weights.
+      query_vec: The [T, B, D] inputs.
+      source_paddings: The [S, B] paddings of what is attended to.
       source_vecs: The [S, B, D] keys, or None for self-attention.
-      query_segment_id: [T, B], with `packed_input`.
-      source_segment_id: [S, B], with `packed_input` and a source.
-      context_vecs: The [S, B, context_dim] values; None for the keys.
+      query_segment_id: With `packed_input`, the inputs' [T, B] segment ids.
+      source_segment_id: With `packed_input` and a source, its [S, B] segment ids.
+      context_vecs: The [S, B, context_dim] values; None to use the keys.
       atten_idx: Must be None, as there is one output projection.
+
+    Returns:
+      The [T, B, D] outputs and the [T, B, S] attention probabilities.
     """
     if atten_idx is not None:
       raise errors.NotSupportedError(f'{self.path}: atten_idx must be None.')
@@ -108,16 +151,19 @@ class TransformerAttentionLayer(base_layer.BaseLayer):
     prefix_state: NestedMap,
     t: tf.Tensor | int | None = None,
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """Self-attention from one more position.
+    """Runs causal self-attention for one more position.
 
     Args:
-      theta: The weights.
-      query_vec: [B, D].
+      theta: The layer's weights.
+      query_vec: The [B, D] inputs at that position.
       prefix_state: The [S, B, size] `key` and `value` of the positions so far.
       t: The position, for a state that has its full length from the start; None if it grows.
 
     Returns:
       The [B, D] outputs, the [B, S] probabilities and the next state.
+
+    Raises:
+      ValueError: `is_masked` is not set.
     """
     if not self.params.is_masked:
       raise ValueError(f'{self.path} sees later positions, so it cannot decode step by step.')
@@ -155,13 +201,19 @@ class _Layer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('source_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('tr_atten_tpl', TransformerAttentionLayer.Params(), 'Each attention.')
+    p.Define('source_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define('tr_atten_tpl', TransformerAttentionLayer.Params(), 'The template of each attention.')
     feed_forward = sublayers.TransformerFeedForwardLayer.Params().Set(hidden_dim=2048)
-    p.Define('tr_fflayer_tpl', feed_forward, 'The feed-forward layer.')
-    p.Define('has_aux_atten', False, 'Attends to a source too.')
-    p.Define('mask_self_atten', False, 'Hides later positions.')
-    p.Define('packed_input', False, 'Keeps each query to its own segment.')
+    p.Define('tr_fflayer_tpl', feed_forward, 'The template of the feed-forward layer.')
+    p.Define('has_aux_atten', False, 'Adds cross-attention to a source, as in a decoder.')
+    p.Define(
+      'mask_self_atten', False, 'Makes self-attention causal, so that no position sees a later one.'
+    )
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. Each query then sees only its own segment.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -174,10 +226,12 @@ class _Layer(base_layer.BaseLayer):
 
   @property
   def output_dim(self) -> int:
+    """The size of the outputs, which is that of the inputs."""
     return self.params.source_dim
 
   @classmethod
   def NumOutputNodes(cls, p: hyperparams.Params) -> int:
+    """Returns the size of the outputs of a layer with the params `p`."""
     return p.source_dim
 
   def _Attention(self, template: hyperparams.Params | None, name: str) -> hyperparams.Params:
@@ -199,8 +253,12 @@ class TransformerLayer(_Layer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('tr_aux_atten_tpl', None, 'The attention to the source, if it differs.')
-    p.Define('tr_post_ln_tpl', None, 'A norm at the end.')
+    p.Define(
+      'tr_aux_atten_tpl', None, 'The template of the cross-attention; None to use tr_atten_tpl.'
+    )
+    p.Define(
+      'tr_post_ln_tpl', None, 'The template of a norm at the end of the layer; None for none.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -223,9 +281,21 @@ class TransformerLayer(_Layer):
     aux_segment_id: tf.Tensor | None = None,
     **aux_atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps [T, B, D] with [T, B] paddings to [T, B, D], and the last attention's probabilities.
+    """Runs the layer on whole time-major sequences.
 
-    The arguments that start with `aux_` describe the source.
+    Args:
+      theta: The layer's weights.
+      source_vecs: The [T, B, D] inputs.
+      source_paddings: Their [T, B] paddings.
+      aux_vecs: With `has_aux_atten`, the [S, B, D] sequence to attend to.
+      aux_paddings: Its [S, B] paddings.
+      source_segment_id: With `packed_input`, the inputs' [T, B] segment ids.
+      aux_segment_id: With `packed_input`, the [S, B] segment ids of `aux_vecs`.
+      **aux_atten_args: Passed on to the cross-attention, such as `context_vecs`.
+
+    Returns:
+      The [T, B, D] outputs, and the probabilities of the cross-attention, [T, B, S], or else of the
+      self-attention.
     """
     x, probs = self.self_atten.FProp(
       theta.self_atten, source_vecs, source_paddings, query_segment_id=source_segment_id
@@ -248,7 +318,11 @@ class TransformerLayer(_Layer):
     t: tf.Tensor | int | None = None,
     atten_idx: None = None,
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """`FProp` for one more [B, D] position. See `TransformerAttentionLayer.ExtendStep`."""
+    """Runs the layer on one more [B, D] position. See `TransformerAttentionLayer.ExtendStep`.
+
+    Returns:
+      The [B, D] outputs, the last attention's probabilities, and the next state.
+    """
     x, probs, state = self.self_atten.ExtendStep(theta.self_atten, source_vecs, prefix_states, t)
     if self.params.has_aux_atten:
       x, probs = self._AttendOnce(theta, 'atten', x, aux_vecs, aux_paddings)
@@ -265,7 +339,11 @@ class TransformerWithContextLayer(_Layer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(has_aux_atten=True, mask_self_atten=True)
-    p.Define('tr_tertiary_atten_tpl', None, 'The attention to the context, if it differs.')
+    p.Define(
+      'tr_tertiary_atten_tpl',
+      None,
+      'The template of the attention to the context; None to use tr_atten_tpl.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -288,7 +366,7 @@ class TransformerWithContextLayer(_Layer):
     tertiary_segment_id: tf.Tensor | None = None,
     atten_idx: None = None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Like `TransformerLayer.FProp`."""
+    """Like `TransformerLayer.FProp`. The `tertiary_` arguments describe the context."""
     own = source_segment_id
     x, _ = self.self_atten.FProp(theta.self_atten, source_vecs, source_paddings, None, own)
     x, _ = self.tertiary_atten.FProp(
@@ -311,7 +389,7 @@ class TransformerWithContextLayer(_Layer):
     t: tf.Tensor | int | None = None,
     atten_idx: None = None,
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """Like `TransformerLayer.ExtendStep`."""
+    """Like `TransformerLayer.ExtendStep`. The `tertiary_` arguments describe the context."""
     x, _, state = self.self_atten.ExtendStep(theta.self_atten, source_vecs, prefix_states, t)
     x, _ = self._AttendOnce(theta, 'tertiary_atten', x, tertiary_vecs, tertiary_paddings)
     x, probs = self._AttendOnce(theta, 'atten', x, aux_vecs, aux_paddings)

@@ -11,6 +11,7 @@ __all__ = ['CorpusBleuMetric', 'CreateScalarSummary', 'F1Metric']
 
 
 def CreateScalarSummary(name: str, simple_value: float) -> metrics.Summary:
+  """Returns a `Summary` proto that holds one number under the tag `name`."""
   return metrics.Summary(value=[metrics.Summary.Value(tag=name, simple_value=simple_value)])
 
 
@@ -21,14 +22,14 @@ class CorpusBleuMetric(metrics.CorpusMetric[str, str]):
   """
 
   def __init__(self, separator_type: str | None = None) -> None:
-    """`separator_type` says how words were split: 'wpm', 'bpe' or not at all."""
+    """Takes how words were split into subwords: 'wpm', 'bpe', or None for not at all."""
     if separator_type not in (None, 'wpm', 'bpe'):
       raise errors.BadValueError(f"separator_type must be 'wpm' or 'bpe', not {separator_type!r}.")
     super().__init__(_Bleu)
     self._separator_type = separator_type
 
   def unsegmenter(self, line: str | bytes) -> str:
-    """Joins the pieces of words."""
+    """Returns a line with its subwords joined into words."""
     text = line.decode(errors='replace') if isinstance(line, bytes) else line
     if self._separator_type == 'wpm':
       return text.replace(' ', '').replace('▁', ' ').strip()
@@ -53,9 +54,11 @@ class F1Metric(metrics.BaseMetric):
     self._right = self._wrong = 0.0
 
   def UpdateTruePositive(self, count: float = 1.0) -> None:
+    """Counts true positives."""
     self._right += count
 
   def UpdateFalsePositive(self, count: float = 1.0) -> None:
+    """Counts false positives, or false negatives, which F1 weighs alike."""
     self._wrong += count
 
   UpdateFalseNegative = UpdateFalsePositive

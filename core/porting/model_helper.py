@@ -8,6 +8,7 @@ __all__ = ['CreateBidirectionalRNNParams', 'CreateUnidirectionalRNNParams']
 def CreateUnidirectionalRNNParams(
   layer_params: hyperparams.Params, cell_params: hyperparams.Params
 ) -> hyperparams.Params:
+  """Returns the params of an `FRNN` of a cell. `layer_params.unidi_rnn_type` must be 'func'."""
   _RequireFunctional(layer_params, 'unidi_rnn_type')
   return rnn_layers.FRNN.Params().Set(cell=cell_params)
 
@@ -17,6 +18,7 @@ def CreateBidirectionalRNNParams(
   forward_cell_params: hyperparams.Params,
   backward_cell_params: hyperparams.Params,
 ) -> hyperparams.Params:
+  """Returns the params of a `BidirectionalFRNN`. `layer_params.bidi_rnn_type` must be 'func'."""
   _RequireFunctional(layer_params, 'bidi_rnn_type')
   return rnn_layers.BidirectionalFRNN.Params().Set(
     fwd=forward_cell_params, bak=backward_cell_params

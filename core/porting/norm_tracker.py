@@ -19,11 +19,24 @@ class GradNormTracker(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('decay', 0.995, 'Of the moving averages.', validator=checks.BELOW_ONE)
-    p.Define('grad_norm_lower_cap', 0.01, 'A smaller norm counts as this.')
-    p.Define('clip_threshold', 4.0, 'How many standard deviations are too far.')
-    p.Define('grad_norm_clip_cap_min', 0.0, 'The least that the limit on the logarithm is.')
-    p.Define('dry_run', False, 'Only counts what it would reject.')
+    p.Define(
+      'decay',
+      0.995,
+      'The decay of the moving averages of the log norm.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define('grad_norm_lower_cap', 0.01, 'A gradient norm below this counts as this.')
+    p.Define(
+      'clip_threshold',
+      4.0,
+      'The limit on the log norm, in standard deviations above its moving average.',
+    )
+    p.Define(
+      'grad_norm_clip_cap_min', 0.0, 'The lowest value that the limit on the log norm can have.'
+    )
+    p.Define(
+      'dry_run', False, 'Only counts the gradients that would be rejected, and rejects none.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -35,7 +48,16 @@ class GradNormTracker(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, grad_norm: tf.Tensor, has_nan: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Returns the gradient's factor, 0 or 1, and updates the averages unless `has_nan`."""
+    """Judges one step's gradient, and updates the moving averages.
+
+    Args:
+      theta: Unused: the averages are read from the variables.
+      grad_norm: The scalar global norm of the gradient.
+      has_nan: A scalar bool. If it is true, the gradient is rejected and the averages stay.
+
+    Returns:
+      The factor on the gradient: 0 to reject it, or 1.
+    """
     p, state = self.params, self.vars
     weight = p.decay * state.total_weight + (1 - p.decay)  # Lingvo counts this step already.
     mean = state.log_mean / (weight + _TINY)

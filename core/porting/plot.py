@@ -24,6 +24,7 @@ _Draw = Callable[..., None]
 
 
 def ToUnicode(text: str | bytes) -> str:
+  """Returns a string as it is, or bytes decoded as UTF-8."""
   return text.decode(errors='replace') if isinstance(text, bytes) else text
 
 
@@ -53,7 +54,7 @@ def _Label(
 
 
 def AddPlot(unused_fig: 'Figure', axes: 'Axes', data: np.ndarray, **labels: str | bool) -> None:
-  """Draws a curve. `labels` are `title`, `xlabel`, `xlim`, `suppress_xticks` and the like."""
+  """Draws `data` as a curve. `labels` are `title`, `xlabel`, `xlim` and the like."""
   axes.plot(data)
   _Label(axes, **labels)  # type: ignore[arg-type]
 
@@ -71,7 +72,11 @@ def AddImage(
   vmax: float | None = None,
   **labels: str | bool,
 ) -> None:
-  """Draws a matrix. `labels` are those of `AddPlot`."""
+  """Draws the matrix `data` with Matplotlib's `imshow`, and by default a colour bar.
+
+  `cmap`, `origin`, `aspect`, `vmin` and `vmax` are those of `imshow`, and `clim` is a pair that
+  replaces the last two. `labels` are those of `AddPlot`.
+  """
   low, high = clim or (vmin, vmax)
   shown = axes.imshow(data, cmap, origin=origin, aspect=aspect, vmin=low, vmax=high)  # type: ignore[arg-type]
   if show_colorbar:
@@ -80,6 +85,7 @@ def AddImage(
 
 
 def FigureToSummary(name: str, fig: 'Figure') -> metrics.Summary:
+  """Returns a `Summary` proto that holds the figure as a PNG, under the tag `<name>/image`."""
   png = io.BytesIO()
   fig.savefig(png, format='png')
   width, height = fig.canvas.get_width_height()
@@ -99,6 +105,17 @@ class MatplotlibFigureSummary:
     plot_func: _Draw = AddImage,
     shared_subplot_kwargs: Mapping[str, str] | None = None,
   ) -> None:
+    """Starts a figure with no subplots.
+
+    Args:
+      name: The tag in TensorBoard.
+      figsize: The width and the height, in inches.
+      max_outputs: How many rows of the batch get a figure.
+      subplot_grid_shape: The rows and columns of subplots; None for one column.
+      gridspec_kwargs: Further arguments of Matplotlib's `add_gridspec`.
+      plot_func: What draws a subplot that names no function of its own.
+      shared_subplot_kwargs: Keyword arguments for the function of every subplot.
+    """
     self._name, self._size, self._count = name, figsize, max_outputs
     self._grid, self._grid_options = subplot_grid_shape, dict(gridspec_kwargs or {})
     self._draw, self._shared = plot_func, dict(shared_subplot_kwargs or {})
@@ -114,11 +131,15 @@ class MatplotlibFigureSummary:
   def AddSubplot(
     self, tensor_list: Sequence[tf.Tensor], plot_func: _Draw | None = None, **kwargs: object
   ) -> None:
-    """`plot_func(fig, axes, *values, **kwargs)` gets one row of each tensor."""
+    """Adds a subplot, which `plot_func(fig, axes, *values, **kwargs)` draws.
+
+    The values are one row of each tensor in `tensor_list`.
+    """
     draw = functools.partial(plot_func or self._draw, **(self._shared | kwargs))
     self._subplots.append((tensor_list, draw))
 
   def Finalize(self) -> None:
+    """Adds the figures to the evaluation's summaries. Leaving the `with` block calls this."""
     figures.Add([], self._Pictures)
 
   def _Pictures(self) -> list[metrics.Summary.Value]:

@@ -41,20 +41,22 @@ _aux_losses = contextvars.ContextVar['AuxLossContext | None']('aux_losses', defa
 def VariationalNoiseParams(
   scale: float | None, global_vn: bool = False, per_step_vn: bool = False, **others: float | None
 ) -> hyperparams.Params:
-  """A value for a layer's `vn`. The others are `seed` and `start_step`."""
+  """Returns a value for a layer's `vn`. The `others` may be `seed` and `start_step`."""
   return DefaultVN().Set(scale=scale, global_vn=global_vn, per_step_vn=per_step_vn, **others)
 
 
 def DefaultVN() -> hyperparams.Params:
-  """The `vn` that means "unset", so that a parent's takes its place."""
+  """Returns the `vn` that counts as unset, so that a parent's takes its place."""
   return base_layer.BaseLayer.Params().vn
 
 
 def DisableVN() -> hyperparams.Params:
+  """Returns a `vn` that adds no noise, even if the parent's does."""
   return VariationalNoiseParams(1.0)
 
 
 def SetEagerMode(eager_mode: bool = True, test_mode: bool = False) -> None:
+  """Does nothing if `eager_mode` is true, and otherwise raises `errors.NotSupportedError`."""
   if not eager_mode:
     raise errors.NotSupportedError(f'There is no graph mode. See {errors.PORTING_PAGE}.')
 
@@ -66,14 +68,17 @@ class AuxLossContext:
   """
 
   def __init__(self, reentrant: bool = False) -> None:
+    """Starts with no `aux_losses`. Only a `reentrant` context may open within another."""
     self._reentrant = reentrant
     self.aux_losses: list[tf.Tensor] = []
 
   @classmethod
   def Current(cls) -> 'AuxLossContext | None':
+    """Returns the innermost context that is open, or None."""
     return _aux_losses.get()
 
   def AddLoss(self, loss: tf.Tensor) -> None:
+    """Appends a loss to `aux_losses`."""
     self.aux_losses.append(loss)
 
   def __enter__(self) -> Self:
@@ -89,7 +94,7 @@ class AuxLossContext:
 def GenerateStepSeedPair(
   p: hyperparams.Params, op_seed: tf.Tensor | int | None = None
 ) -> tf.Tensor:
-  """A new seed for stateless random ops, as from `BaseLayer.DrawSeed`."""
+  """Returns a new int64 [2] seed for a layer with the params `p`, as `DrawSeed` does."""
   seed = step_context.DrawSeed(p.name, p.random_seed)
   return seed if op_seed is None else tf.random.fold_in(seed, tf.cast(op_seed, tf.int64))
 
@@ -97,6 +102,7 @@ def GenerateStepSeedPair(
 def DeterministicDropout(
   x: tf.Tensor, keep_prob: float, seeds: tf.Tensor, noise_shape: Sequence[int] | None = None
 ) -> tf.Tensor:
+  """Returns `x` after dropout, whose mask depends only on the [2] `seeds`."""
   return (
     x if keep_prob == 1 else kernels.Dropout(tf.convert_to_tensor(x), keep_prob, seeds, noise_shape)
   )
@@ -108,6 +114,7 @@ def If(
   then_branch: Callable[[NestedMap], NestedMap],
   else_branch: Callable[[NestedMap], NestedMap],
 ) -> NestedMap:
+  """Returns `then_branch(inputs)` if the scalar `cond` is true, and else `else_branch(inputs)`."""
   return tf.cond(cond, lambda: then_branch(inputs), lambda: else_branch(inputs))
 
 
@@ -146,11 +153,13 @@ def AssertIdShape(
 
 
 def assert_same_dim0(xs: Sequence[tf.Tensor]) -> tf.Operation | None:
+  """Asserts that the tensors have the same first dimension."""
   sizes = tf.stack([tf.shape(x)[0] for x in xs])
   return shapes.assert_equal(sizes, sizes[0])
 
 
 def ArgMax(inputs: tf.Tensor) -> tf.Tensor:
+  """Returns the int64 index of the greatest value along the last axis."""
   return tf.argmax(inputs, axis=-1)
 
 
@@ -175,7 +184,19 @@ def SoftmaxCrossEntropyFocalLoss(
   gamma: float | None = None,
   stop_gradient_on_focal_loss_coefficient: bool = False,
 ) -> tf.Tensor:
-  """Maps [..., V] to [...] focal losses (Lin et al., 2017). `alpha` has a weight for each class."""
+  """Computes the focal loss (Lin et al., 2017) of a softmax.
+
+  Args:
+    logits: The [..., V] logits.
+    label_ids: The [...] labels.
+    label_probs: A [..., V] target distribution, in place of `label_ids`.
+    alpha: A [V] weight for each class, or None.
+    gamma: The exponent of the focusing factor; None for plain cross entropy.
+    stop_gradient_on_focal_loss_coefficient: Treats that factor as a constant.
+
+  Returns:
+    The [...] losses.
+  """
   log_probs = tf.nn.log_softmax(logits)
   if label_probs is None:
     label_probs = tf.one_hot(label_ids, tf.shape(logits)[-1], dtype=log_probs.dtype)
@@ -189,7 +210,14 @@ def SoftmaxCrossEntropyFocalLoss(
 def SigmoidCrossEntropyFocalLoss(
   logits: tf.Tensor, labels: tf.Tensor, alpha: float | None = None, gamma: float | None = None
 ) -> tf.Tensor:
-  """The focal loss of each logit. `alpha` weighs the positives, and 1 minus it the negatives."""
+  """Computes the focal loss of each logit, and returns it in the shape of `logits`.
+
+  Args:
+    logits: The logits.
+    labels: A float 0 or 1 for each logit.
+    alpha: The weight of positives. Negatives get 1 minus it. None weighs both by 1.
+    gamma: The exponent of the focusing factor; None for plain cross entropy.
+  """
   losses = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
   if gamma:
     losses *= tf.exp(gamma * tf.math.log_sigmoid(logits * (1 - 2 * labels)))

@@ -12,18 +12,21 @@ class QuantizableLayer(base_layer.BaseLayer):
   """A layer whose calls that would quantize leave their tensors as they are."""
 
   def TrackQActs(self, *act_names: str, **options: object) -> None:
-    """There is nothing to track."""
+    """Does nothing, since quantization is off."""
 
   def TrackQWeight(self, weight_name: str, *args: object, **options: object) -> None:
-    """There is nothing to track."""
+    """Does nothing, since quantization is off."""
 
   def QAct(self, act_name: str, act: tf.Tensor, eval_only: bool = False) -> tf.Tensor:
+    """Returns `act` unchanged."""
     return act
 
   def QRAct(self, act: tf.Tensor, dist: object, domain: str = 'default') -> tf.Tensor:
+    """Returns `act` unchanged."""
     return act
 
   def QWeight(self, w: tf.Tensor, domain: str = 'default') -> tf.Tensor:
+    """Returns `w` unchanged."""
     return w
 
 

@@ -50,7 +50,10 @@ def histogram(name: str, values: tf.Tensor) -> None:
 
 
 def image(name: str, tensor: tf.Tensor, max_outputs: int = 3) -> None:
-  """Shows the first of some [B, height, width, channels] pictures; floats are stretched to fit."""
+  """Shows the first `max_outputs` of [B, height, width, channels] pictures in TensorBoard.
+
+  Values that are not uint8 are stretched to the range from 0 to 255.
+  """
 
   def Draw(pictures: np.ndarray) -> list[metrics.Summary.Value]:
     if pictures.dtype != np.uint8:

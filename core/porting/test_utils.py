@@ -23,6 +23,7 @@ class TestCase(tf.test.TestCase):
   """An eager test case, in which a session's `run` and a tensor's `eval` give the values."""
 
   def setUp(self) -> None:
+    """Resets the global step and the seeding of weights, and gives eager tensors an `eval`."""
     super().setUp()
     flags.FLAGS.mark_as_parsed()  # Under pytest nothing else does, and layers may read flags.
     step_context.GetOrCreateGlobalStepVar().assign(0)
@@ -35,7 +36,10 @@ class TestCase(tf.test.TestCase):
   def session(
     self, graph: tf.Graph | None = None, *args: object, **kwargs: object
   ) -> contextlib.AbstractContextManager[sessions.Session]:
-    """A real session only for a TF1 graph that is the default or has ops."""
+    """Returns a session whose `run` gives the values of eager tensors.
+
+    It is a real session only for a TF1 graph that is the default one or has ops.
+    """
     if not tf.executing_eagerly():
       return super().session(graph, *args, **kwargs)
     if graph is not None and graph.get_operations():
@@ -45,6 +49,7 @@ class TestCase(tf.test.TestCase):
   cached_session = session
 
   def evaluate(self, tensors: _Result) -> _Result:
+    """Returns a tensor, or a structure of them, as NumPy values."""
     if not tf.executing_eagerly():
       return super().evaluate(tensors)
     read, others = sessions.Session().run, super().evaluate
@@ -52,6 +57,7 @@ class TestCase(tf.test.TestCase):
     return tf.nest.map_structure(lambda x: read(x) if is_ours(x) else others(x), tensors)
 
   def SetEval(self, mode: bool) -> step_context.Scope:
+    """Returns a context manager within which `layer.do_eval` is `mode`."""
     return cluster_factory.SetEval(mode)
 
 
@@ -69,4 +75,5 @@ def DefineAndTrace(
 
 
 def PickEveryN(np_arr: np.ndarray, step: int = 1) -> np.ndarray:
+  """Returns every `step`-th element of the flattened array."""
   return np_arr.flatten()[::step]

@@ -28,16 +28,16 @@ _WORD_START = '▁'
 
 
 class BaseTokenizer(base_layer.BaseLayer):
-  """A subclass defines `_StringsToIdsImpl` and `IdsToStrings`."""
+  """Lingvo's base of tokenizers. A subclass defines `_StringsToIdsImpl` and `IdsToStrings`."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.name = 'tokenizer'
-    p.Define('vocab_size', 64, 'Number of ids.', validator=checks.NON_NEGATIVE_INT)
+    p.Define('vocab_size', 64, 'The number of ids.', validator=checks.NON_NEGATIVE_INT)
     p.Define('append_eos', True, 'Ends the labels with EOS.')
     p.Define('pad_to_max_length', True, 'Pads to max_length, rather than to the longest row.')
-    p.Define('target_unk_id', 0, 'The id of unknown tokens.')
+    p.Define('target_unk_id', 0, 'The id of the unknown token.')
     p.Define('target_sos_id', 1, 'The id of BOS.')
     p.Define('target_eos_id', 2, 'The id of EOS.')
     return p
@@ -54,7 +54,17 @@ class BaseTokenizer(base_layer.BaseLayer):
     external_append_eos: bool | None = None,
     languages: tf.Tensor | None = None,
   ) -> _Ids:
-    """Maps [B] strings to [B, T] ids, which start with BOS, their labels and their paddings."""
+    """Tokenizes a batch of strings.
+
+    Args:
+      strs: The [B] strings.
+      max_length: The length T to which rows are cut and, with `pad_to_max_length`, padded.
+      external_append_eos: Whether the labels end with EOS; None for `params.append_eos`.
+      languages: Passed on to `_StringsToIdsImpl`. The built-in tokenizers ignore it.
+
+    Returns:
+      The int32 ids, which start with BOS, the int32 labels and the paddings, each [B, T].
+    """
     append_eos = self.params.append_eos if external_append_eos is None else external_append_eos
     return self._StringsToIdsImpl(strs, max_length, append_eos, languages)
 
@@ -65,6 +75,7 @@ class BaseTokenizer(base_layer.BaseLayer):
   def _StringsToIdsImpl(
     self, strs: tf.Tensor, max_length: int, append_eos: bool, languages: tf.Tensor | None
   ) -> _Ids:
+    """Does the work of `StringsToIds`, whose results it returns. A subclass defines this."""
     raise NotImplementedError(f'{type(self).__name__} does not implement _StringsToIdsImpl.')
 
 
@@ -186,9 +197,23 @@ class VocabFileTokenizer(_InPython):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('token_vocab_filepath', None, 'That file.', validator=checks.TEXT)
-    p.Define('tokens_delimiter', ' ', 'Each of its bytes separates tokens; empty for bytes.')
-    p.Define('load_token_ids_from_vocab', True, 'A second column of whole numbers gives the ids.')
+    p.Define(
+      'token_vocab_filepath',
+      None,
+      'The vocabulary file, with a token on each line.',
+      validator=checks.TEXT,
+    )
+    p.Define(
+      'tokens_delimiter',
+      ' ',
+      'The bytes that separate tokens, each by itself; empty to make each byte a token.',
+    )
+    p.Define(
+      'load_token_ids_from_vocab',
+      True,
+      "Takes the ids from the file's second column, if it has whole numbers, rather than from the "
+      'line numbers.',
+    )
     return p
 
   @functools.cached_property
@@ -215,7 +240,12 @@ class WpmTokenizer(_InPython):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('vocab_filepath', None, 'A file with a piece on each line.', validator=checks.TEXT)
+    p.Define(
+      'vocab_filepath',
+      None,
+      'The vocabulary file, with a word piece on each line.',
+      validator=checks.TEXT,
+    )
     return p
 
   @functools.cached_property
@@ -251,7 +281,7 @@ class SentencePieceTokenizer(_InPython):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(vocab_size=0)
-    p.Define('spm_model', None, "The model's file.", validator=checks.TEXT)
+    p.Define('spm_model', None, 'The file of the SentencePiece model.', validator=checks.TEXT)
     return p
 
   @functools.cached_property

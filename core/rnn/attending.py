@@ -22,13 +22,39 @@ class FRNNWithAttention(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('cell', cells.LSTMCellSimple.Params(), 'The cell.')
-    p.Define('attention', attention.AdditiveAttention.Params(), 'The attention.')
-    p.Define('output_prev_atten_ctx', False, 'Each step returns the context that it read.')
-    p.Define('input_prev_atten_ctx', True, 'Feeds the last context to the cell.')
-    p.Define('use_zero_atten_state', False, 'The first context is zeros, not that of a zero query.')
-    p.Define('atten_context_dim', 0, 'Size of those zeros.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('packed_input', False, 'Starts each segment from zeros, and keeps it to its source.')
+    p.Define('cell', cells.LSTMCellSimple.Params(), 'The params of the recurrent cell.')
+    p.Define(
+      'attention',
+      attention.AdditiveAttention.Params(),
+      'The params of the attention to the source.',
+    )
+    p.Define(
+      'output_prev_atten_ctx',
+      False,
+      'Returns at each step the context that the cell read, rather than the new one.',
+    )
+    p.Define(
+      'input_prev_atten_ctx',
+      True,
+      "Feeds the previous step's context to the cell, beside the input.",
+    )
+    p.Define(
+      'use_zero_atten_state',
+      False,
+      'Starts with a context of zeros, rather than with the context for a zero query.',
+    )
+    p.Define(
+      'atten_context_dim',
+      0,
+      'The size of the context, which use_zero_atten_state needs.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. Each then starts from zeros, and attends only to its '
+      'own source.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -46,10 +72,12 @@ class FRNNWithAttention(base_layer.BaseLayer):
 
   @property
   def rnn_cell(self) -> cells.RNNCell:
+    """The recurrent cell."""
     return self.cell
 
   @property
   def attention(self) -> attention.BaseAttentionLayer:
+    """The attention layer."""
     return self.atten
 
   def InitForSourcePacked(
@@ -60,7 +88,7 @@ class FRNNWithAttention(base_layer.BaseLayer):
     src_contexts: tf.Tensor | None = None,
     src_segment_id: tf.Tensor | None = None,
   ) -> NestedMap:
-    """The attention's form of a source, whose values are by default its keys."""
+    """Returns the attention's packed form of a source. The arguments are those of `FProp`."""
     values = src_encs if src_contexts is None else src_contexts
     return self.atten.InitForSourcePacked(
       theta.atten, src_encs, values, src_paddings, src_segment_id
@@ -73,6 +101,14 @@ class FRNNWithAttention(base_layer.BaseLayer):
     packed_src: NestedMap,
     batch_size: tf.Tensor | int,
   ) -> NestedMap:
+    """Returns the state before the first step.
+
+    Args:
+      theta: The layer's weights.
+      src_encs: The [S, B, source_dim] keys, which give the source's length.
+      packed_src: What `InitForSourcePacked` returned.
+      batch_size: The number of rows.
+    """
     p, length = self.params, shapes.GetShape(src_encs)[0]
     state = NestedMap(
       rnn=self.cell.zero_state(theta.cell, batch_size),
@@ -85,14 +121,22 @@ class FRNNWithAttention(base_layer.BaseLayer):
     return state
 
   def reset_atten_state(self, theta: NestedMap, state: NestedMap, inputs: NestedMap) -> NestedMap:
-    """Zeroes the attention's part of the state where a segment starts."""
+    """Returns `state` with its attention part zeroed where the [B, 1] `inputs.reset_mask` is 0."""
     attended = state.FilterKeyVal(lambda key, _: key.startswith('atten'))
     return state.Union(attended.Transform(lambda x: x * tf.cast(inputs.reset_mask, x.dtype)))
 
   def Step(
     self, theta: NestedMap, packed_src: NestedMap, state: NestedMap, inputs: NestedMap
   ) -> NestedMap:
-    """The next state. `inputs` has one step's `act` and `padding`, and any segments."""
+    """Takes one step, and returns the next state.
+
+    Args:
+      theta: The layer's weights.
+      packed_src: What `InitForSourcePacked` returned.
+      state: The state from `zero_state`, or from the step before.
+      inputs: The step's [B, D] `act` and [B, 1] `padding`; with `packed_input`, also its [B, 1]
+        `segment_id` and `reset_mask`.
+    """
     p = self.params
     if p.packed_input:
       state = self.reset_atten_state(theta, state, inputs)
@@ -116,7 +160,12 @@ class FRNNWithAttention(base_layer.BaseLayer):
     src_segment_id: tf.Tensor | None = None,
     segment_id: tf.Tensor | None = None,
   ) -> tuple[NestedMap, NestedMap, NestedMap]:
-    """The first half of `FProp`: each step's state, the last, and what the second half needs."""
+    """Runs the recurrence: the first half of `FProp`, whose arguments it takes.
+
+    Returns:
+      The [T, ...] states after each step, the last state, and the `side_info` that
+      `PostProcessStates` needs.
+    """
     source = self.InitForSourcePacked(theta, src_encs, src_paddings, src_contexts, src_segment_id)
     if state0 is None:
       state0 = self.zero_state(theta, src_encs, source, shapes.GetShape(inputs)[1])
@@ -132,7 +181,7 @@ class FRNNWithAttention(base_layer.BaseLayer):
   def PostProcessStates(
     self, acc_state: NestedMap, side_info: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The second half of `FProp`: the contexts, the outputs and the probabilities."""
+    """Maps the results of `AccumulateStates` to the first three results of `FProp`."""
 
     def Output(name: str) -> tf.Tensor:
       if not self.params.output_prev_atten_ctx:
@@ -155,18 +204,18 @@ class FRNNWithAttention(base_layer.BaseLayer):
     src_segment_id: tf.Tensor | None = None,
     segment_id: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, NestedMap]:
-    """Runs whole sequences.
+    """Runs the layer on whole sequences.
 
     Args:
-      theta: The weights.
-      src_encs: The [S, B, source_dim] keys.
-      src_paddings: [S, B].
-      inputs: [T, B, D].
-      paddings: [T, B, 1].
-      src_contexts: The [S, B, C] values; None for the keys.
+      theta: The layer's weights.
+      src_encs: The source's [S, B, source_dim] keys.
+      src_paddings: The source's [S, B] paddings.
+      inputs: The [T, B, D] inputs.
+      paddings: Their [T, B, 1] paddings.
+      src_contexts: The source's [S, B, C] values; None to use the keys.
       state0: The first state; None for `zero_state`.
-      src_segment_id: [S, B], with `packed_input`.
-      segment_id: [T, B, 1], with `packed_input`.
+      src_segment_id: With `packed_input`, the source's [S, B] segment ids.
+      segment_id: With `packed_input`, the inputs' [T, B, 1] segment ids.
 
     Returns:
       The [T, B, C] contexts, the [T, B, M] outputs, the [T, B, S] probabilities and the last state.

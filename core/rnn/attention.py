@@ -21,13 +21,26 @@ Attended: TypeAlias = tuple[tf.Tensor, tf.Tensor, State]
 
 
 class BaseAttentionLayer(base_layer.BaseLayer):
-  """A subclass defines `PackSource` and `ComputeContextVectorWithSource`."""
+  """The base of time-major attention, which attends from one query in each row.
+
+  A subclass defines `PackSource` and `ComputeContextVectorWithSource`. Shapes: S source positions,
+  B sources, C context features, and Q = n * B queries, of which number i attends to source i % B.
+  """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
-    p.Define('packed_input', False, 'Keeps each query to the positions of its own segment.')
+    p.Define(
+      'atten_dropout_prob',
+      0.0,
+      'The dropout rate of the attention probabilities.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. Each query then sees only its own segment.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -43,14 +56,14 @@ class BaseAttentionLayer(base_layer.BaseLayer):
     source_padding: tf.Tensor,
     source_segment_id: tf.Tensor | None = None,
   ) -> NestedMap:
-    """Does the work that all queries share, and returns it in a form of the layer's own.
+    """Does the work that all queries share, and returns the source in the layer's own form.
 
     Args:
-      theta: The weights.
+      theta: The layer's weights.
       source_vecs: The [S, B, source_dim] keys.
       source_contexts: The [S, B, C] values.
-      source_padding: [S, B].
-      source_segment_id: [S, B], with `packed_input`.
+      source_padding: The [S, B] paddings.
+      source_segment_id: With `packed_input`, the [S, B] segment ids.
     """
 
   @abc.abstractmethod
@@ -63,21 +76,24 @@ class BaseAttentionLayer(base_layer.BaseLayer):
     per_step_source_padding: tf.Tensor | None = None,
     query_segment_id: tf.Tensor | None = None,
   ) -> Attended:
-    """Returns the [Q, C] contexts, the [Q, S] probabilities and the next state.
+    """Attends from Q queries to a packed source.
 
     Args:
-      theta: The weights.
+      theta: The layer's weights.
       packed_src: What `PackSource` returned.
-      query_vec: [Q, query_dim].
-      attention_state: From `ZeroAttentionState`, or from the step before.
-      per_step_source_padding: [Q, S].
-      query_segment_id: [Q], with `packed_input`.
+      query_vec: The [Q, query_dim] queries.
+      attention_state: The state from `ZeroAttentionState`, or from the step before.
+      per_step_source_padding: [Q, S], with 1 at further positions to hide from each query.
+      query_segment_id: With `packed_input`, the [Q] segment ids.
+
+    Returns:
+      The [Q, C] contexts, the [Q, S] probabilities and the next state.
     """
 
   def ZeroAttentionState(
     self, source_length: tf.Tensor | int, decoder_batch_size: tf.Tensor | int
   ) -> State:
-    """The state before the first query. Attention without one passes these zeros along."""
+    """Returns the state before the first query. Stateless attention passes these zeros along."""
     return tf.zeros([decoder_batch_size, 1], structures.FPropDtype(self.params))
 
   def InitForSourcePacked(
@@ -88,7 +104,7 @@ class BaseAttentionLayer(base_layer.BaseLayer):
     source_padding: tf.Tensor,
     source_segment_id: tf.Tensor | None = None,
   ) -> NestedMap:
-    """`PackSource`, whose result the layer also keeps for `ComputeContextVector`."""
+    """Returns the result of `PackSource`, and also keeps it for `ComputeContextVector`."""
     self._packed_src = self.PackSource(
       theta, source_vecs, source_contexts, source_padding, source_segment_id
     )
@@ -102,22 +118,28 @@ class BaseAttentionLayer(base_layer.BaseLayer):
     per_step_source_padding: tf.Tensor | None = None,
     query_segment_id: tf.Tensor | None = None,
   ) -> Attended:
-    """`ComputeContextVectorWithSource` for the source of the last `InitForSourcePacked`."""
+    """Calls `ComputeContextVectorWithSource` with the source that `InitForSourcePacked` kept."""
     source = self.GetInitializationSourceState()
     return self.ComputeContextVectorWithSource(
       theta, source, query_vec, attention_state, per_step_source_padding, query_segment_id
     )
 
   def GetInitializationSourceState(self) -> NestedMap:
+    """Returns the packed source that the layer keeps.
+
+    Raises:
+      errors.BadValueError: `InitForSourcePacked` has not been called.
+    """
     if self._packed_src is None:
       raise errors.BadValueError(f'{self.path} has no source yet. Call InitForSourcePacked.')
     return self._packed_src
 
   def SetInitializationSourceState(self, new_init_state: NestedMap) -> None:
+    """Replaces the packed source that the layer keeps."""
     self._packed_src = new_init_state.DeepCopy()
 
   def _PaddedSoftmax(self, logits: tf.Tensor, padding: tf.Tensor) -> tf.Tensor:
-    """The softmax over the last axis, without the positions where `padding` is 1."""
+    """Returns the softmax over the last axis, without the positions where `padding` is 1."""
     logits = kernels.Widen(logits)
     kept = tf.where(padding > 0, tf.constant(masks.Excluded(logits.dtype), logits.dtype), logits)
     return self._CastToFPropDtype(tf.nn.softmax(kept))
@@ -129,9 +151,14 @@ class _ScoredAttention(BaseAttentionLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('source_dim', 0, 'Size of the keys.', validator=checks.POSITIVE_INT)
-    p.Define('query_dim', 0, 'Size of the queries.', validator=checks.POSITIVE_INT)
-    p.Define('hidden_dim', 0, 'Size H in which the two meet.', validator=checks.POSITIVE_INT)
+    p.Define('source_dim', 0, 'The size of the keys.', validator=checks.POSITIVE_INT)
+    p.Define('query_dim', 0, 'The size of the queries.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'hidden_dim',
+      0,
+      'The size in which keys and queries are compared.',
+      validator=checks.POSITIVE_INT,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -238,7 +265,7 @@ class DotProductAttention(_ScoredAttention):
     p.Define(
       'atten_logit_cap',
       None,
-      'Caps scores as cap * tanh(x / cap).',
+      'Caps the attention logits softly, as cap * tanh(x / cap); None for no cap.',
       validator=checks.NON_NEGATIVE,
       fixed=True,
     )

@@ -15,26 +15,36 @@ class RNNCell(base_layer.BaseLayer):
   """One step of a recurrence. A subclass defines `zero_state`, `GetOutput` and `FProp`.
 
   In place of `FProp` it may define `_Mix`, for the products, and `_Gates`, for the rest.
+
+  Shapes: B rows, D inputs, H hidden units, M outputs.
   """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('inputs_arity', 1, 'How many tensors inputs.act holds.')
-    p.Define('num_input_nodes', 0, 'Their total size D.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('num_output_nodes', 0, 'Output size M.', validator=checks.NON_NEGATIVE_INT)
+    p.Define('inputs_arity', 1, 'The number of tensors in inputs.act.')
+    p.Define(
+      'num_input_nodes',
+      0,
+      'The size of the inputs, D, summed over all tensors in inputs.act.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define(
+      'num_output_nodes', 0, 'The size of the outputs, M.', validator=checks.NON_NEGATIVE_INT
+    )
     p.Define('reset_cell_state', False, 'Zeroes the state of rows whose inputs.reset_mask is 0.')
     return p
 
   @abc.abstractmethod
   def zero_state(self, theta: NestedMap, batch_size: tf.Tensor | int) -> NestedMap:
-    """The state before the first step."""
+    """Returns the state before the first step, with `batch_size` rows."""
 
   @abc.abstractmethod
   def GetOutput(self, state: NestedMap) -> tf.Tensor:
-    """The [B, M] part of a state that the next layer reads."""
+    """Returns the [B, M] part of a state that the next layer reads."""
 
   def batch_size(self, inputs: NestedMap) -> tf.Tensor:
+    """Returns the number of rows in `inputs.act`."""
     return tf.shape(inputs.act[0])[0]
 
   def FProp(
@@ -43,10 +53,10 @@ class RNNCell(base_layer.BaseLayer):
     """Takes one step.
 
     Args:
-      theta: The weights.
-      state0: The state so far.
-      inputs: `act`, a list of [B, ...] tensors; [B, 1] `padding`, whose rows keep their state;
-        and, with `reset_cell_state`, a [B, 1] `reset_mask`.
+      theta: The cell's weights.
+      state0: The state from `zero_state`, or from the step before.
+      inputs: A map of `act`, a list of [B, ...] tensors; a [B, 1] `padding`, whose padded rows keep
+        their state; and, with `reset_cell_state`, a [B, 1] `reset_mask`.
 
     Returns:
       The next state, and an empty map where Lingvo has extras for a hand-written gradient.
@@ -56,14 +66,17 @@ class RNNCell(base_layer.BaseLayer):
     return self._Gates(self._Mix(theta, state0, inputs), theta, state0, inputs), NestedMap()
 
   def _ResetState(self, state: NestedMap, inputs: NestedMap) -> NestedMap:
+    """Returns `state` with zeros in the rows whose `inputs.reset_mask` is 0."""
     return state.Transform(lambda x: x * tf.cast(inputs.reset_mask, x.dtype))
 
   def _Mix(self, theta: NestedMap, state0: NestedMap, inputs: NestedMap) -> tf.Tensor:
+    """Returns the product of the weights with the inputs and the state, for `_Gates`."""
     raise NotImplementedError(f'{type(self).__name__} implements neither FProp nor _Mix.')
 
   def _Gates(
     self, xmw: tf.Tensor, theta: NestedMap, state0: NestedMap, inputs: NestedMap
   ) -> NestedMap:
+    """Returns the next state, given `xmw`, the result of `_Mix`."""
     raise NotImplementedError(f'{type(self).__name__} implements neither FProp nor _Gates.')
 
   def _ZoneOut(
@@ -75,7 +88,16 @@ class RNNCell(base_layer.BaseLayer):
     is_eval: bool,
     random_uniform: tf.Tensor | None,
   ) -> tf.Tensor:
-    """Keeps each old value with chance `zo_prob` or, in eval mode, by that share; padded, all."""
+    """Applies zoneout to one tensor of the state, and returns the result.
+
+    Args:
+      prev_v: Its [B, ...] value before the step.
+      cur_v: Its new value.
+      padding_v: [B, 1] paddings, or None. Padded rows keep their old value.
+      zo_prob: The probability that an element keeps its old value.
+      is_eval: Mixes the old and the new values by that probability, rather than choosing.
+      random_uniform: In training, a draw from [0, 1) for each element.
+    """
     if zo_prob and is_eval:
       cur_v = zo_prob * prev_v + (1 - zo_prob) * cur_v
     elif zo_prob:
@@ -94,12 +116,23 @@ class _GatedCell(RNNCell):
     p.Define(
       'num_hidden_nodes',
       0,
-      'H, which is then projected to M; 0 for H = M and no projection.',
+      'The size of the memory, whose output is then projected to num_output_nodes; 0 for no '
+      'projection.',
       validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('cell_value_cap', 10.0, 'Clips the memory to this magnitude; or None.', fixed=True)
-    p.Define('zo_prob', 0.0, 'Zoneout: the chance of keeping a value.', validator=checks.FRACTION)
-    p.Define('bias_init', weights.WeightInit.Constant(0.0), 'How the biases start.')
+    p.Define(
+      'cell_value_cap',
+      10.0,
+      'Clips the memory to this magnitude; None for no clipping.',
+      fixed=True,
+    )
+    p.Define(
+      'zo_prob',
+      0.0,
+      'Zoneout: the probability that an element of the state keeps its old value.',
+      validator=checks.FRACTION,
+    )
+    p.Define('bias_init', weights.WeightInit.Constant(0.0), 'The initializer of the biases.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -112,13 +145,16 @@ class _GatedCell(RNNCell):
 
   @property
   def output_size(self) -> int:
+    """The size M of the output `m`."""
     return self.params.num_output_nodes
 
   @property
   def hidden_size(self) -> int:
+    """The size H of the memory `c`."""
     return self.params.num_hidden_nodes or self.params.num_output_nodes
 
   def zero_state(self, theta: NestedMap, batch_size: tf.Tensor | int) -> NestedMap:
+    """Returns a state of zeros: the [B, M] output `m` and the [B, H] memory `c`."""
     dtype = structures.FPropDtype(self.params)
     return NestedMap(
       m=tf.zeros([batch_size, self.output_size], dtype),
@@ -144,6 +180,7 @@ class _GatedCell(RNNCell):
   def _ApplyZoneOut(
     self, state0: NestedMap, inputs: NestedMap, new_c: tf.Tensor, new_m: tf.Tensor
   ) -> NestedMap:
+    """Returns the next state from the new memory and output, after zoneout and padding."""
     chance, state = self.params.zo_prob, NestedMap()
     for name, new in (('c', new_c), ('m', new_m)):
       draws = None
@@ -160,10 +197,12 @@ class LSTMCellSimple(_GatedCell):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('forget_gate_bias', 0.0, 'Added to the forget gate.', fixed=True)
-    p.Define('output_nonlinearity', True, 'Applies tanh to the memory on its way out.')
+    p.Define(
+      'forget_gate_bias', 0.0, "A constant that is added to the forget gate's logit.", fixed=True
+    )
+    p.Define('output_nonlinearity', True, 'Applies tanh to the memory before the output gate.')
     p.Define('enable_lstm_bias', True, 'Gives the gates learned biases.')
-    p.Define('couple_input_forget_gates', False, 'The input gate is 1 minus the forget gate.')
+    p.Define('couple_input_forget_gates', False, 'Makes the input gate 1 minus the forget gate.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -176,6 +215,7 @@ class LSTMCellSimple(_GatedCell):
 
   @property
   def num_gates(self) -> int:
+    """The number of gates, counting the candidate: 4, or 3 if two are coupled."""
     return 3 if self.params.couple_input_forget_gates else 4
 
   def _Mix(self, theta: NestedMap, state0: NestedMap, inputs: NestedMap) -> tf.Tensor:
@@ -187,7 +227,7 @@ class LSTMCellSimple(_GatedCell):
     return self._GatesInternal(theta, state0, inputs, *self._RetrieveAndSplitGates(xmw, theta))
 
   def _GetBias(self, theta: NestedMap) -> tf.Tensor:
-    """The learned bias plus `forget_gate_bias`."""
+    """Returns the [num_gates * H] bias: the learned one plus `forget_gate_bias`."""
     p, dtype = self.params, structures.FPropDtype(self.params)
     fixed = tf.one_hot(self.num_gates - 2, self.num_gates, p.forget_gate_bias, 0.0)
     fixed = tf.cast(tf.repeat(fixed, self.hidden_size), dtype)
@@ -196,7 +236,7 @@ class LSTMCellSimple(_GatedCell):
     return theta.b + fixed if p.forget_gate_bias else theta.b
 
   def _RetrieveAndSplitGates(self, xmw: tf.Tensor, theta: NestedMap) -> list[tf.Tensor | None]:
-    """The candidate and the three gates before their activations. A coupled input gate is None."""
+    """Returns the [B, H] logits of the candidate and three gates; None for a coupled input gate."""
     gates = tf.split(kernels.AddBias(xmw, self._GetBias(theta)), self.num_gates, axis=1)
     return [gates[0], None, *gates[1:]] if self.params.couple_input_forget_gates else gates
 
@@ -210,6 +250,7 @@ class LSTMCellSimple(_GatedCell):
     f_g: tf.Tensor,
     o_g: tf.Tensor,
   ) -> NestedMap:
+    """Returns the next state, given the logits of the candidate and of the three gates."""
     kept = tf.sigmoid(f_g)
     admitted = 1 - kept if i_g is None else tf.sigmoid(i_g)
     memory = kept * self._CastToFPropDtype(state0.c) + admitted * tf.tanh(i_i)
@@ -218,7 +259,7 @@ class LSTMCellSimple(_GatedCell):
     return self._ApplyZoneOut(state0, inputs, memory, self._Projected(theta, output))
 
   def _ProcessNewC(self, theta: NestedMap, new_c: tf.Tensor) -> tf.Tensor:
-    """Lets a subclass change the new memory before it is capped."""
+    """Returns the new [B, H] memory. A subclass may change it here, before it is capped."""
     return new_c
 
 
@@ -228,7 +269,12 @@ class LayerNormalizedLSTMCellSimple(LSTMCellSimple):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('layer_norm_epsilon', 1e-8, 'Added to the variance.', fixed=True)
+    p.Define(
+      'layer_norm_epsilon',
+      1e-8,
+      'A small number that the layer norm adds to the variance.',
+      fixed=True,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -252,8 +298,13 @@ class GRUCell(_GatedCell):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('enable_gru_bias', False, 'Gives the gates learned biases.')
-    p.Define('apply_layer_norm', True, 'Normalizes each gate before it adds the bias.')
-    p.Define('layer_norm_epsilon', 1e-8, 'Added to the variance.', fixed=True)
+    p.Define('apply_layer_norm', True, 'Applies layer norm to each gate, before its bias is added.')
+    p.Define(
+      'layer_norm_epsilon',
+      1e-8,
+      'A small number that the layer norm adds to the variance.',
+      fixed=True,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -285,6 +336,7 @@ class GRUCell(_GatedCell):
     return self._ApplyZoneOut(state0, inputs, memory, output), NestedMap()
 
   def LayerNorm(self, x: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    """Normalizes [B, size] values over their last axis, and multiplies them by `scale`."""
     return _Normalize(x, scale, self.params.layer_norm_epsilon)
 
   def _Gate(self, theta: NestedMap, gate: str, joined: tf.Tensor) -> tf.Tensor:

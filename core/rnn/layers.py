@@ -67,9 +67,13 @@ class FRNN(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('cell', cells.LSTMCellSimple.Params(), 'The cell.')
+    p.Define('cell', cells.LSTMCellSimple.Params(), 'The params of the recurrent cell.')
     p.Define('reverse', False, 'Runs from the last step to the first.')
-    p.Define('packed_input', False, 'Starts each segment from a state of zeros.')
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences, each of which then starts from a state of zeros.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -82,9 +86,11 @@ class FRNN(base_layer.BaseLayer):
 
   @property
   def rnn_cell(self) -> cells.RNNCell:
+    """The recurrent cell."""
     return self.cell
 
   def zero_state(self, theta: NestedMap, batch_size: tf.Tensor | int) -> NestedMap:
+    """Returns the cell's state before the first step, with `batch_size` rows."""
     return self.cell.zero_state(theta.cell, batch_size)
 
   def FProp(
@@ -95,14 +101,17 @@ class FRNN(base_layer.BaseLayer):
     state0: NestedMap | None = None,
     segment_id: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Returns the [T, B, M] outputs and the last state.
+    """Runs the cell over whole sequences, which are time-major.
 
     Args:
-      theta: The weights.
-      inputs: [T, B, D], or a list of as many tensors as the cell takes.
-      paddings: [T, B, 1]. A padded step repeats the state and the output before it.
+      theta: The layer's weights.
+      inputs: The [T, B, D] inputs, or a list of as many tensors as the cell takes.
+      paddings: Their [T, B, 1] paddings. A padded step repeats the state and the output before it.
       state0: The first state; None for `zero_state`.
-      segment_id: [T, B, 1], with `packed_input`.
+      segment_id: With `packed_input`, the [T, B, 1] segment ids.
+
+    Returns:
+      The [T, B, M] outputs and the last state.
     """
     p = self.params
     acts = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
@@ -128,10 +137,14 @@ class BidirectionalFRNN(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('fwd', cells.LSTMCellSimple.Params(), 'The forward cell.')
-    p.Define('bak', cells.LSTMCellSimple.Params(), 'The backward cell.')
-    p.Define('rnn', FRNN.Params(), 'What runs each.')
-    p.Define('packed_input', False, 'Starts each segment from a state of zeros.')
+    p.Define('fwd', cells.LSTMCellSimple.Params(), 'The params of the forward cell.')
+    p.Define('bak', cells.LSTMCellSimple.Params(), 'The params of the backward cell.')
+    p.Define('rnn', FRNN.Params(), 'The template of the layer that runs each cell over time.')
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences, each of which then starts from a state of zeros.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -152,7 +165,11 @@ class BidirectionalFRNN(base_layer.BaseLayer):
     paddings: tf.Tensor,
     segment_id: tf.Tensor | None = None,
   ) -> tf.Tensor:
-    """Maps the arguments of `FRNN.FProp` to [T, B, both cells' M]."""
+    """Runs both cells over whole sequences. The arguments are those of `FRNN.FProp`.
+
+    Returns:
+      The [T, B, M] outputs of the forward and the backward cell, joined along the last axis.
+    """
     forward, _ = self.fwd_rnn.FProp(theta.fwd_rnn, inputs, paddings, segment_id=segment_id)
     backward, _ = self.bak_rnn.FProp(theta.bak_rnn, inputs, paddings, segment_id=segment_id)
     return tf.concat([forward, backward], axis=-1)
@@ -166,13 +183,33 @@ class _Stack(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_layers', 1, 'Number of layers.', validator=checks.POSITIVE_INT)
-    p.Define('num_input_nodes', -1, "If set, the first layer's input size; it then has no skip.")
-    p.Define('num_output_nodes', -1, "If set, the last layer's output size; it then has no skip.")
-    p.Define('skip_start', 1, 'The first layer, from 0, to add its input to its output; or -1.')
-    p.Define('cell_tpl', cells.LSTMCellSimple.Params(), 'One cell, or a list of one a layer.')
-    p.Define('dropout', layers.DropoutLayer.Params(), 'On the output of each layer.')
-    p.Define('packed_input', False, 'Starts each segment from a state of zeros.')
+    p.Define('num_layers', 1, 'The number of recurrent layers.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'num_input_nodes',
+      -1,
+      'If it is above 0, the input size of the first layer, which then has no skip connection.',
+    )
+    p.Define(
+      'num_output_nodes',
+      -1,
+      'If it is above 0, the output size of the last layer, which then has no skip connection.',
+    )
+    p.Define(
+      'skip_start', 1, 'The first layer, counted from 0, that has a skip connection; -1 for none.'
+    )
+    p.Define(
+      'cell_tpl',
+      cells.LSTMCellSimple.Params(),
+      'The template of the cells, or a list with one for each layer.',
+    )
+    p.Define(
+      'dropout', layers.DropoutLayer.Params(), "The params of the dropout on each layer's output."
+    )
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences, each of which then starts from a state of zeros.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -217,7 +254,7 @@ class StackedFRNNLayerByLayer(_Stack):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('rnn_tpl', FRNN.Params(), 'What runs each cell.')
+    p.Define('rnn_tpl', FRNN.Params(), 'The template of the layer that runs each cell over time.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -235,6 +272,7 @@ class StackedFRNNLayerByLayer(_Stack):
     return {**super()._child_variable_scope_override(), 'rnn': []}
 
   def zero_state(self, theta: NestedMap, batch_size: tf.Tensor | int) -> NestedMap:
+    """Returns the state before the first step, whose list `rnn` has that of each layer."""
     pairs = zip(self.rnn, theta.rnn, strict=True)
     return NestedMap(rnn=[rnn.zero_state(weight, batch_size) for rnn, weight in pairs])
 
@@ -246,7 +284,10 @@ class StackedFRNNLayerByLayer(_Stack):
     state0: NestedMap | None = None,
     segment_id: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Like `FRNN.FProp`. A state holds a list, `rnn`, with that of each layer."""
+    """Runs each layer in turn, with the arguments and the results of `FRNN.FProp`.
+
+    A state holds a list, `rnn`, with that of each layer.
+    """
     state0 = state0 or self.zero_state(theta, shapes.GetShape(inputs)[1])
     states = []
     for i, rnn in enumerate(self.rnn):
@@ -258,6 +299,7 @@ class StackedFRNNLayerByLayer(_Stack):
   def FPropFullSequence(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
   ) -> tf.Tensor:
+    """Returns only the [T, B, M] outputs of `FProp`, from a state of zeros."""
     return self.FProp(theta, inputs, paddings)[0]
 
 
@@ -267,7 +309,11 @@ class StackedBiFRNNLayerByLayer(_Stack):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('frnn_tpl', BidirectionalFRNN.Params(), 'What runs each pair of cells.')
+    p.Define(
+      'frnn_tpl',
+      BidirectionalFRNN.Params(),
+      'The template of the layer that runs each pair of cells over time.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -294,7 +340,7 @@ class StackedBiFRNNLayerByLayer(_Stack):
     paddings: tf.Tensor,
     segment_id: tf.Tensor | None = None,
   ) -> tf.Tensor:
-    """Like `BidirectionalFRNN.FProp`."""
+    """Runs each layer in turn, with the arguments and the result of `BidirectionalFRNN.FProp`."""
     for i, rnn in enumerate(self.rnn):
       outputs = rnn.FProp(theta.rnn[i], inputs, paddings, segment_id)
       inputs = self._AfterLayer(theta, i, inputs, outputs)
@@ -303,4 +349,5 @@ class StackedBiFRNNLayerByLayer(_Stack):
   def FPropFullSequence(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
   ) -> tf.Tensor:
+    """Calls `FProp` without segment ids."""
     return self.FProp(theta, inputs, paddings)

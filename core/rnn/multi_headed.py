@@ -20,25 +20,44 @@ class MultiHeadedAttention(attention.BaseAttentionLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('source_dim', 0, 'Size of the keys.', validator=checks.POSITIVE_INT)
-    p.Define('query_dim', 0, 'Size of the queries.', validator=checks.POSITIVE_INT)
-    p.Define('context_dim', 0, 'Size C of the values.', validator=checks.NON_NEGATIVE_INT)
-    p.Define('hidden_dim', 0, 'Size H of all heads together.', validator=checks.POSITIVE_INT)
-    p.Define('num_attention_heads', 2, 'Number of heads N.', validator=checks.POSITIVE_INT)
-    p.Define('use_source_vec_as_attention_value', True, 'The projected keys are the values too.')
-    p.Define('enable_source_proj', True, 'Projects the keys to H.')
-    p.Define('enable_query_proj', True, 'Projects the queries to H.')
-    p.Define('enable_ctx_pre_proj', False, 'Projects the values to H.')
-    p.Define('enable_ctx_post_proj', False, 'Projects the result from H to ctx_post_proj_dim.')
-    p.Define('ctx_post_proj_dim', 0, 'Its size.', validator=checks.NON_NEGATIVE_INT)
+    p.Define('source_dim', 0, 'The size of the keys.', validator=checks.POSITIVE_INT)
+    p.Define('query_dim', 0, 'The size of the queries.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'context_dim',
+      0,
+      'The size of the values, which enable_ctx_pre_proj needs.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
+    p.Define('hidden_dim', 0, 'The size of all heads together.', validator=checks.POSITIVE_INT)
+    p.Define('num_attention_heads', 2, 'The number of heads.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'use_source_vec_as_attention_value', True, 'Uses the projected keys as the values too.'
+    )
+    p.Define('enable_source_proj', True, 'Projects the keys to hidden_dim.')
+    p.Define('enable_query_proj', True, 'Projects the queries to hidden_dim.')
+    p.Define('enable_ctx_pre_proj', False, 'Projects the values to hidden_dim.')
+    p.Define(
+      'enable_ctx_post_proj', False, 'Projects the contexts from hidden_dim to ctx_post_proj_dim.'
+    )
+    p.Define(
+      'ctx_post_proj_dim',
+      0,
+      'The size of the contexts after the projection of enable_ctx_post_proj.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
     p.Define('use_bias', True, 'Gives the projections biases.')
     p.Define('enable_per_dim_scale', True, 'False turns off use_dim_scale of the inner attention.')
-    p.Define('inner_atten_params', attention.DotProductAttention.Params(), 'What each head does.')
+    p.Define(
+      'inner_atten_params',
+      attention.DotProductAttention.Params(),
+      'The template of the attention that each head computes.',
+    )
     p.params_init = weights.WeightInit.Xavier(1.0)
     return p
 
   @classmethod
   def SetOutputContextDim(cls, p: hyperparams.Params, out_dim: int) -> None:
+    """Sets in `p` the size of the contexts, `ctx_post_proj_dim`."""
     p.ctx_post_proj_dim = out_dim
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -83,7 +102,7 @@ class MultiHeadedAttention(attention.BaseAttentionLayer):
   def ProjectSource(
     self, theta: NestedMap, source_vecs: tf.Tensor, source_contexts: tf.Tensor
   ) -> NestedMap:
-    """Maps [..., size] keys and values to the `key` and `value` that the heads share out."""
+    """Projects keys and values along their last axis, and returns a map of `key` and `value`."""
     key = self._Project(theta, 'source_proj', source_vecs)
     if self.params.use_source_vec_as_attention_value:
       return NestedMap(key=key, value=key)
@@ -107,7 +126,7 @@ class MultiHeadedAttention(attention.BaseAttentionLayer):
     source_padding: tf.Tensor,
     source_segment_id: tf.Tensor | None = None,
   ) -> NestedMap:
-    """`PackSource` for [S, B, ...] results of `ProjectSource`."""
+    """Like `PackSource`, but takes the [S, B, ...] results of `ProjectSource`."""
     heads = self.params.num_attention_heads
     length, batch = shapes.GetShape(projected.key, 2)
     key, value = (

@@ -12,10 +12,11 @@ from zoo.core.nested_map import NestedMap
 
 
 class Seq2SeqCodec(data.Codec):
-  """A record is a source, any further sources in the target's vocabulary, and a target.
+  """Encodes pairs of texts for an encoder-decoder.
 
-  A batch has `src.{ids,paddings}`, a list `extra_src` of the same, and, where there are targets,
-  `tgt.{ids,labels,paddings,weights}`. Sources and labels end in EOS.
+  A record is a source, any further sources in the target's vocabulary, and a target. A batch has
+  `src.{ids,paddings}`, a list `extra_src` of the same, and, where there are targets,
+  `tgt.{ids,labels,paddings,weights}`. Sources and labels end in EOS, and `tgt.ids` start with BOS.
   """
 
   TARGET_FIELDS = ('target',)
@@ -26,12 +27,12 @@ class Seq2SeqCodec(data.Codec):
     p.Define(
       'tokenizer',
       data.SentencePiece.Params(),
-      'Of the source, and of the target too if it has none.',
+      'The tokenizer of the source, and of the target too unless target_tokenizer is set.',
     )
     p.Define(
       'target_tokenizer',
       None,
-      'Of the target; None for a joint vocabulary.',
+      'The tokenizer of the target; None for a joint vocabulary.',
       validator=checks.TEMPLATE,
     )
     p.Define('prefix', '', 'Text to put before each source, with a space.')
@@ -44,13 +45,20 @@ class Seq2SeqCodec(data.Codec):
     p.Define(
       'max_tokens',
       1024,
-      'A longer text to evaluate or predict is refused.',
+      'The most tokens in a text to evaluate or predict. A longer one is refused.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('cut_sources', False, 'Cuts the end off a source of more than max_tokens instead.')
+    p.Define(
+      'cut_sources',
+      False,
+      'Truncates a source of more than max_tokens tokens, rather than refusing it.',
+    )
     p.Define('first_token', '', "A token that starts every source and target, such as BART's <s>.")
     p.Define(
-      'keep_white_space', False, 'Keeps runs of spaces, tabs and line ends, in outputs as well.'
+      'keep_white_space',
+      False,
+      'Keeps runs of spaces, tabs and line ends, in inputs and outputs, rather than making each '
+      'one space.',
     )
     p.Define(
       'subword_split_prob',
@@ -59,7 +67,7 @@ class Seq2SeqCodec(data.Codec):
       validator=checks.BELOW_ONE,
     )
     p.Define(
-      'swap_sides', False, "Learns to write each pair's source from its target: the way back."
+      'swap_sides', False, "Swaps each pair's source and target, to train the reverse direction."
     )
     p.num_sources = 1
     return p
@@ -81,7 +89,7 @@ class Seq2SeqCodec(data.Codec):
 
   @property
   def num_sources(self) -> int:
-    """Until the data is seen, a number that it decides counts as 2."""
+    """The number of sources. If the data decides it, it is 2 until the data is seen."""
     return self.params.num_sources or self._count.value or 2
 
   @property
@@ -94,7 +102,7 @@ class Seq2SeqCodec(data.Codec):
     }
 
   def FirstIds(self, tokenizer: data.Tokenizer) -> list[int]:
-    """The ids that go before those of each text."""
+    """Returns the ids that go before those of each text: that of `first_token`, or none."""
     token = self.params.first_token
     if token and token not in tokenizer.pieces:
       raise errors.BadValueError(
@@ -103,10 +111,11 @@ class Seq2SeqCodec(data.Codec):
     return [tokenizer.pieces.index(token)] if token else []
 
   def Tidy(self, text: str) -> str:
-    """An input or an output with its white space as the params ask."""
+    """Returns a text with each run of white space as one space, unless `keep_white_space`."""
     return text if self.params.keep_white_space else data.OneLine(text)
 
   def OutputText(self, ids: Sequence[int]) -> str:
+    """Returns the text of an output's token ids."""
     return self.Tidy(self.target_tokenizer.Decode(ids))
 
   def Prepare(self, training: data.TrainingData) -> None:

@@ -21,41 +21,52 @@ class EncoderDecoder(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('encoder', None, 'An nn.Encoder; each source gets one.')
-    p.Define('decoder', None, 'An nn.Decoder.')
+    p.Define('encoder', None, 'The template of the encoder, an nn.Encoder. Each source gets one.')
+    p.Define('decoder', None, 'The params of the decoder, an nn.Decoder.')
     cls.DefineParts(p)
     p.Define(
       'source_vocab_size',
       None,
-      "None if the source has the target's vocabulary.",
+      "The size of the source's vocabulary; None if it shares the target's.",
       validator=checks.POSITIVE_INT,
     )
-    p.Define('embed_source', True, "False gives the encoder the source's features as they are.")
-    p.Define('target_vocab_size', 0, 'Number of classes V.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'embed_source',
+      True,
+      "Whether the source is token ids to embed. False gives the encoder the source's features as "
+      'they are.',
+    )
+    p.Define(
+      'target_vocab_size',
+      0,
+      "The size of the target's vocabulary, V.",
+      validator=checks.POSITIVE_INT,
+    )
     p.Define(
       'num_sources',
       1,
-      "Those after the first are in the target's vocabulary.",
+      "The number of sources. Those after the first use the target's vocabulary.",
       validator=checks.POSITIVE_INT,
     )
     return p
 
   @staticmethod
   def DefineParts(p: hyperparams.Params) -> None:
-    """Defines and sets the params that the network shares with its task."""
+    """Defines and sets in `p` the params that the network shares with its task."""
     p.Set(encoder=TransformerTrunk.Params(), decoder=TransformerTrunk.Params())
     p.decoder.stack.Set(mask_self_atten=True, has_aux_atten=True)
-    p.Define('softmax', layers.SharedSoftmaxLayer.Params(), 'The output layer.')
+    p.Define('softmax', layers.SharedSoftmaxLayer.Params(), 'The template of the output layer.')
     p.Define(
       'target_emb',
       None,
-      "The target's embeddings; None to use the softmax's weights.",
+      "The template of the target's embeddings; None to tie them to the softmax's weights.",
       validator=checks.TEMPLATE,
     )
     p.Define(
       'source_emb',
       None,
-      "The source's; None to share the target's, where the vocabulary is one.",
+      "The template of the source's embeddings; None to share the target's if the vocabulary is "
+      "shared, or else for a table like the target's.",
       validator=checks.TEMPLATE,
     )
 
@@ -111,11 +122,22 @@ class EncoderDecoder(base_layer.BaseLayer):
       )
 
   def EmbeddingOwner(self, side: str) -> str:
-    """The name of the child that embeds the 'source' or the 'target'."""
+    """Returns the name of the child that embeds one `side`, 'source' or 'target'."""
     return next(name for name in (f'{side}_emb', 'target_emb', 'softmax') if name in self.children)
 
   def FProp(self, theta: NestedMap, batch: NestedMap) -> NestedMap:
-    """Returns [B, T, V] `logits`, and the last layer's [B, N, T, S] attention, `source_probs`."""
+    """Runs the network on sources and whole targets, with teacher forcing.
+
+    Args:
+      theta: The network's weights.
+      batch: `src.ids` and `src.paddings`, both [B, S]; and `tgt.ids`, which start with BOS, and
+        `tgt.paddings`, both [B, T]. Without `embed_source`, [B, S, F] `src.features` replace the
+        ids.
+
+    Returns:
+      A map of the [B, T, V] `logits`, and `source_probs`, which is the decoder's [B, N, T, S]
+      cross-attention or None.
+    """
     sources = self._Encode(theta, batch)
     targets = self._Embed(theta, 'target', batch.tgt.ids)
     decoded = self.decoder.Decode(theta.decoder, targets, batch.tgt.paddings, sources)
@@ -126,7 +148,18 @@ class EncoderDecoder(base_layer.BaseLayer):
   def SearchProblem(
     self, theta: NestedMap, batch: NestedMap, bos_id: int, eos_id: int, max_lengths: tf.Tensor
   ) -> search.Problem:
-    """The search for the batch's outputs, which start after BOS and have [B] `max_lengths`."""
+    """Encodes a batch's sources, and describes the search for their outputs.
+
+    Args:
+      theta: The network's weights.
+      batch: A batch as for `FProp`, of which only the sources are read.
+      bos_id: The id that the decoder starts from.
+      eos_id: The id that ends an output.
+      max_lengths: The int32 [B] limits on the lengths of the outputs.
+
+    Returns:
+      What a `search.BeamSearch` or a `search.Sampling` takes.
+    """
     state, shared = self.decoder.StartDecoding(theta.decoder, self._Encode(theta, batch))
 
     def Step(

@@ -34,19 +34,21 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     p.Define(
       'vocab_size',
       None,
-      "Rows of the target's tables; None for its tokenizer's size.",
+      "The number of rows in the target's embeddings and softmax; None for the size of its "
+      'tokenizer.',
       validator=checks.POSITIVE_INT,
     )
     p.decode.Define(
       'max_length_ratio',
       None,
-      f'Also limits an output to this times its source, plus {_LENGTH_ALLOWANCE}.',
+      f"Limits an output to this times its source's length, plus {_LENGTH_ALLOWANCE} tokens.",
       validator=checks.POSITIVE,
     )
     p.decode.Define(
       'bleu_tokenizer',
       '13a',
-      "sacreBLEU's tokenizer; none for text that is already split; auto to suit the references.",
+      'The tokenizer of sacreBLEU: 13a, intl, char or zh; none for text that is already '
+      'tokenized; or auto to suit the references.',
       validator=checks.OneOf(('13a', 'none', 'intl', 'char', 'zh', 'auto')),
     )
     p.decode.Define('rouge', False, 'Also scores outputs by ROUGE, as suits summaries.')
@@ -57,7 +59,7 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     self.CreateChild('model', self.ModelParams(), scoped=False)
 
   def ModelParams(self) -> hyperparams.Params:
-    """The network's params, with the sizes that the codec decides."""
+    """Returns the params of the `EncoderDecoder`, with the sizes that the codec decides."""
     p, source, target = self.params, self.codec.source_tokenizer, self.codec.target_tokenizer
     model = hyperparams.CopyFieldsSubsetTo(
       p, EncoderDecoder.Params(), ['encoder', 'decoder', 'softmax', 'target_emb', 'source_emb']
@@ -95,7 +97,7 @@ class Seq2SeqTask(codec_task.GeneratingTask):
     )
 
   def MaxLengths(self, input_batch: NestedMap) -> tf.Tensor:
-    """[B] limits on the outputs. Each depends only on its own row."""
+    """Returns the [B] limits on the lengths of the outputs. Each depends only on its own row."""
     return self._MaxLengths(input_batch.src.paddings)
 
   def IdsToText(self, ids: Sequence[int]) -> str:

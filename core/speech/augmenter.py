@@ -12,7 +12,7 @@ from zoo.core.nested_map import NestedMap
 
 
 class SpectrumAugmenter(base_layer.BaseLayer):
-  """Warps a spectrogram, and zeroes bands of it and spans of it.
+  """SpecAugment: warps a spectrogram, and masks bands of frequency and spans of time.
 
   As in Lingvo, it does so whenever it is called, so a model calls it only while it trains.
   """
@@ -20,39 +20,59 @@ class SpectrumAugmenter(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p, count = super().Params(), checks.NON_NEGATIVE_INT
-    p.Define('freq_mask_max_bins', 15, 'A band is narrower than this.', validator=count)
-    p.Define('freq_mask_count', 1, 'How many bands are masked.', validator=count)
-    p.Define('time_mask_max_frames', 50, 'A span is shorter than this.', validator=count)
-    p.Define('time_mask_count', 1, 'How many spans are masked.', validator=count)
+    p.Define(
+      'freq_mask_max_bins',
+      15,
+      'The bound on the width of a frequency mask, in bins.',
+      validator=count,
+    )
+    p.Define('freq_mask_count', 1, 'The number of frequency masks.', validator=count)
+    p.Define(
+      'time_mask_max_frames',
+      50,
+      'The bound on the length of a time mask, in frames.',
+      validator=count,
+    )
+    p.Define('time_mask_count', 1, 'The number of time masks.', validator=count)
     p.Define(
       'time_mask_max_ratio',
       1.0,
-      'A span is at most this share of its recording.',
+      'The bound on the length of a time mask, as a fraction of its recording.',
       validator=checks.FRACTION,
     )
     p.Define(
       'use_dynamic_time_mask_max_frames',
       False,
-      'Draws spans up to that share, in place of time_mask_max_frames.',
+      'Draws the lengths of time masks up to time_mask_max_ratio of the recording, in place of '
+      'time_mask_max_frames.',
     )
     p.Define(
       'time_masks_per_frame',
       0.0,
-      'If above 0, spans number this times the length, up to time_mask_count.',
+      'If it is above 0, the number of time masks is this times the frames, up to time_mask_count.',
       validator=checks.NON_NEGATIVE,
     )
-    p.Define('freq_warp_max_bins', 0, 'The farthest that a bin moves.', validator=count)
-    p.Define('time_warp_max_frames', 0, 'The farthest that a frame moves.', validator=count)
+    p.Define(
+      'freq_warp_max_bins',
+      0,
+      'The farthest that frequency warping moves a bin; 0 for no warping.',
+      validator=count,
+    )
+    p.Define(
+      'time_warp_max_frames', 0, 'The farthest that time warping moves a frame.', validator=count
+    )
     p.Define(
       'time_warp_max_ratio',
       0.0,
-      'A frame moves by at most this share of its recording.',
+      'The farthest that time warping moves a frame, as a fraction of its recording; 0 for no '
+      'warping.',
       validator=checks.FRACTION,
     )
     p.Define(
       'time_warp_bound',
       'static',
-      'dynamic draws shifts up to that share, in place of time_warp_max_frames.',
+      "With 'static', time warps are drawn up to time_warp_max_frames; with 'dynamic', up to "
+      'time_warp_max_ratio of the recording.',
       validator=checks.OneOf(('static', 'dynamic')),
     )
     return p
@@ -64,7 +84,17 @@ class SpectrumAugmenter(base_layer.BaseLayer):
     paddings: tf.Tensor,
     domain_ids: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps [B, T, F, C] and [B, T] to the same shapes."""
+    """Augments a batch of spectrograms.
+
+    Args:
+      theta: Unused, since the layer has no weights.
+      inputs: [B, T, F, C] values: frames, frequency bins and channels.
+      paddings: Their [B, T] paddings.
+      domain_ids: Lingvo's argument, which must be None.
+
+    Returns:
+      The augmented [B, T, F, C] values, and `paddings`.
+    """
     if domain_ids is not None:
       raise errors.NotSupportedError(f'{self.path} treats all rows alike, so takes no domain_ids.')
     p, x = self.params, tf.convert_to_tensor(inputs)

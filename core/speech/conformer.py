@@ -25,25 +25,34 @@ class ConformerLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p, feed_forward = super().Params(), sublayers.TransformerFeedForwardLayer.Params
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
     p.Define('is_causal', False, 'Looks at no later frame, or no later chunk, and so can stream.')
     p.Define(
       'layer_order',
       'mhsa_before_conv',
-      'What lies between the feed-forward layers.',
+      'The order of self-attention and convolution: mhsa_before_conv or conv_before_mhsa; or only '
+      'mhsa or conv.',
       validator=checks.OneOf(tuple(_MIDDLES)),
     )
     p.Define(
       'dropout_prob',
       None,
-      "Every dropout of its parts; None for the templates' own.",
+      "The rate of every dropout in the block; None to keep the templates' own.",
       validator=checks.BELOW_ONE,
     )
-    p.Define('fflayer_start_tpl', None, 'The first feed-forward layer; None for none.')
-    p.Define('trans_atten_tpl', sublayers.TransformerAttentionLayer.Params(), 'The attention.')
-    p.Define('lconv_tpl', LConvLayer.Params(), 'The convolution.')
-    p.Define('fflayer_end_tpl', feed_forward(), 'The last feed-forward layer.')
-    p.Define('final_ln_tpl', layers.LayerNorm.Params(), 'The norm at the end.')
+    p.Define(
+      'fflayer_start_tpl', None, 'The template of the first feed-forward layer; None for none.'
+    )
+    p.Define(
+      'trans_atten_tpl',
+      sublayers.TransformerAttentionLayer.Params(),
+      'The template of the self-attention.',
+    )
+    p.Define('lconv_tpl', LConvLayer.Params(), 'The template of the convolution module.')
+    p.Define('fflayer_end_tpl', feed_forward(), 'The template of the last feed-forward layer.')
+    p.Define(
+      'final_ln_tpl', layers.LayerNorm.Params(), 'The template of the norm at the end of the block.'
+    )
     return p.Set(fflayer_start_tpl=feed_forward())
 
   @classmethod
@@ -68,24 +77,24 @@ class ConformerLayer(base_layer.BaseLayer):
     conv_norm_layer_tpl: hyperparams.Params | None = None,
     fprop_dtype: tf.DType | None = None,
   ) -> hyperparams.InstantiableParams[Self]:
-    """The paper's block, or a variant of it.
+    """Returns the params of the paper's block, or of a variant of it.
 
     Args:
-      input_dim: Model size D.
-      fflayer_hidden_dim: Of both feed-forward layers.
-      atten_num_heads: Number of heads N.
-      kernel_size: The frames that the convolution spans.
-      is_causal: Whether it can stream. Then `atten_right_context` must be 0.
+      input_dim: The model dimension, D.
+      fflayer_hidden_dim: The hidden size of both feed-forward layers.
+      atten_num_heads: The number of attention heads.
+      kernel_size: The number of frames that the convolution spans.
+      is_causal: Whether the block can stream. Then `atten_right_context` must be 0.
       atten_local_context: How many frames attention sees on each side, in place of the next two.
-      atten_left_context: One more than the earlier frames that it sees; None for all.
-      atten_right_context: How many later frames it sees; None for all.
-      atten_chunk_size: Counts those from the ends of chunks of this many frames.
-      atten_logit_cap: As for the attention.
+      atten_left_context: One more than the earlier frames that attention sees; None for all.
+      atten_right_context: How many later frames attention sees; None for all.
+      atten_chunk_size: Makes attention chunkwise, with both contexts counted from a chunk's ends.
+      atten_logit_cap: Caps the attention logits softly; 0 for no cap.
       use_relative_atten: Whether attention has Transformer-XL's relative positions.
-      fflayer_activation: Of both feed-forward layers.
-      fflayer_residual_weight: Multiplies their branches.
-      layer_order: What lies between them.
-      dropout_prob: Of every dropout.
+      fflayer_activation: The activation of both feed-forward layers.
+      fflayer_residual_weight: The factor on their outputs in the residual sums.
+      layer_order: The order of self-attention and convolution.
+      dropout_prob: The rate of every dropout.
       conv_norm_layer_tpl: The norm after the convolution; None for batch norm.
       fprop_dtype: The type to compute in.
     """
@@ -129,7 +138,15 @@ class ConformerLayer(base_layer.BaseLayer):
         )
 
   def FProp(self, theta: NestedMap, in_nmap: NestedMap) -> NestedMap:
-    """Maps [B, T, D] `features` and [B, T] `paddings` to the same."""
+    """Runs the block on whole sequences.
+
+    Args:
+      theta: The block's weights.
+      in_nmap: A map of [B, T, D] `features` and [B, T] `paddings`.
+
+    Returns:
+      A copy of that map with the block's [B, T, D] outputs as `features`.
+    """
     x, paddings = self._Start(theta, in_nmap.features), in_nmap.paddings
     for name in self._middle:
       if name == 'lconv':
@@ -139,7 +156,7 @@ class ConformerLayer(base_layer.BaseLayer):
     return NestedMap(in_nmap | {'features': self._End(theta, x)})
 
   def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
-    """The state before the first frame."""
+    """Returns the state before the first frame of a stream. The block must be causal."""
     if not self.params.is_causal:
       raise errors.BadValueError(f'{self.path} sees later frames, so it cannot stream.')
     return NestedMap({name: self.children[name].zero_state(batch_size) for name in self._middle})
@@ -147,7 +164,16 @@ class ConformerLayer(base_layer.BaseLayer):
   def StreamStep(
     self, theta: NestedMap, in_nmap: NestedMap, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """`FProp`'s features for further frames, their paddings, and the next state."""
+    """Runs the block on the next frames of a stream, with the results that `FProp` would give.
+
+    Args:
+      theta: The block's weights.
+      in_nmap: A map of [B, T, D] `features` and [B, T] `paddings`.
+      state0: The state from `zero_state`, or from the call before.
+
+    Returns:
+      The [B, T, D] outputs, their paddings, and the next state.
+    """
     x, state = self._Start(theta, in_nmap.features), NestedMap()
     for name in self._middle:
       x, _, state[name] = self.children[name].StreamStep(

@@ -32,11 +32,16 @@ class Conv2DLayerWithPadding(base_layer.BaseLayer):
     p.Define(
       'filter_shape',
       (0, 0, 0, 0),
-      '(time, frequency, inputs, outputs); for a depthwise filter, the outputs of each input.',
+      "The filter's size: (time, frequency, input channels, output channels). For a depthwise "
+      'filter, the last is the outputs for each input channel.',
       validator=convolution.Sizes(4),
     )
-    p.Define('filter_stride', (1, 1), '(time, frequency).', validator=convolution.Sizes(2))
-    p.Define('dilation_rate', (1, 1), '(time, frequency).', validator=convolution.Sizes(2))
+    p.Define(
+      'filter_stride', (1, 1), 'The strides in (time, frequency).', validator=convolution.Sizes(2)
+    )
+    p.Define(
+      'dilation_rate', (1, 1), 'The dilations in (time, frequency).', validator=convolution.Sizes(2)
+    )
     p.Define('bias', False, 'Adds a learned bias.')
     p.Define('bias_init', weights.WeightInit.Constant(0.0), 'The initializer of the bias.')
     return p
@@ -52,10 +57,11 @@ class Conv2DLayerWithPadding(base_layer.BaseLayer):
 
   @classmethod
   def OutputChannels(cls, p: hyperparams.Params) -> int:
+    """Returns the number of output channels of a layer with the params `p`."""
     return p.filter_shape[3]
 
   def OutShape(self, in_shape: Sequence[int | None]) -> list[int | None]:
-    """The shape of the outputs for [B, T, F, C] inputs. A size may be None."""
+    """Returns the shape of the outputs for inputs of shape [B, T, F, C]. A size may be None."""
     p, (batch, *sizes, _) = self.params, in_shape
     counts = [n and -(-n // step) for n, step in zip(sizes, p.filter_stride, strict=True)]
     return [batch, *counts, self.OutputChannels(p)]
@@ -63,7 +69,16 @@ class Conv2DLayerWithPadding(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps [B, T, F, C] and [B, T] to the outputs and their paddings."""
+    """Convolves a batch, reading padded frames as zeros.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [B, T, F, C] values: frames, frequency bins and channels.
+      paddings: Their [B, T] paddings.
+
+    Returns:
+      The outputs, of shape `OutShape`, and their paddings.
+    """
     x = _WithoutPadded(self._CastToFPropDtype(inputs), paddings)
     return self._Filter(theta, x, 'SAME'), self._OutputPaddings(paddings)
 
@@ -91,14 +106,24 @@ class CausalConv2DLayerWithPadding(Conv2DLayerWithPadding):
     return self._Filter(theta, x, 'VALID'), self._OutputPaddings(paddings)
 
   def zero_state(self, batch_size: tf.Tensor | int, num_bins: int = 1) -> NestedMap:
-    """The state before the first frame, for inputs whose F is `num_bins`."""
+    """Returns the state before the first frame of a stream whose F is `num_bins`."""
     shape = [batch_size, self._Reach(0), num_bins, self.params.filter_shape[2]]
     return NestedMap(context=tf.zeros(shape, structures.FPropDtype(self.params)))
 
   def StreamStep(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """`FProp` for further frames, a multiple of the stride in number, and the next state."""
+    """Convolves the next frames of a stream, with the results that `FProp` would give.
+
+    Args:
+      theta: The layer's weights.
+      inputs: [B, T, F, C] values, where T is a multiple of the stride in time.
+      paddings: Their [B, T] paddings.
+      state0: The state from `zero_state`, or from the call before.
+
+    Returns:
+      The outputs, their paddings, and the next state.
+    """
     new = _WithoutPadded(self._CastToFPropDtype(inputs), paddings)
     x = tf.concat([state0.context, new], axis=1)
     state = NestedMap(context=tf.ensure_shape(x[:, tf.shape(new)[1] :], state0.context.shape))
@@ -142,13 +167,21 @@ class GlobalPoolingLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('pooling_type', 'MAX', 'MAX or AVG.', validator=checks.OneOf(('MAX', 'AVG')))
+    p.Define(
+      'pooling_type',
+      'MAX',
+      'The kind of pooling: MAX or AVG.',
+      validator=checks.OneOf(('MAX', 'AVG')),
+    )
     return p
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None
   ) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """Maps [B, T, F, C] and [B, T] to [B, 1, 1, C] and [B, 1]."""
+    """Maps [B, T, F, C] inputs and [B, T] paddings to [B, 1, 1, C] outputs and [B, 1] paddings.
+
+    If the paddings are None, so are those of the result.
+    """
     x = kernels.Widen(self._CastToFPropDtype(inputs))
     padded = tf.zeros(tf.shape(x)[:2]) if paddings is None else paddings
     padded = tf.cast(padded, x.dtype)[:, :, None, None]

@@ -11,29 +11,68 @@ from zoo.core.speech import convolution, normalization
 
 
 class LConvLayer(base_layer.BaseLayer):
-  """x + a branch: norm, gated projection, depthwise convolution, norm, activation, projection."""
+  """The Conformer's convolution module, with a residual connection.
+
+  It applies a norm, a gated projection, a depthwise convolution, a second norm, an activation and a
+  projection.
+  """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('kernel_size', 0, 'The frames that a filter spans.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'kernel_size',
+      0,
+      'The number of frames that the depthwise filter spans.',
+      validator=checks.POSITIVE_INT,
+    )
     p.Define('is_causal', False, 'Looks at no later frame, so that it can stream.')
     p.Define(
-      'glu_activation', 'NONE', 'Of what the gate lets through.', validator=activations.KNOWN
+      'glu_activation',
+      'NONE',
+      'The activation of the values that the gate lets through.',
+      validator=activations.KNOWN,
     )
-    p.Define('conv_activation', 'SWISH', 'After the second norm.', validator=activations.KNOWN)
-    p.Define('dropout_prob', 0.0, 'Dropout on the branch.', validator=checks.BELOW_ONE)
-    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The first norm.')
-    p.Define('linear_start_tpl', layers.FCLayer.Params(), 'The first projection.')
+    p.Define(
+      'conv_activation',
+      'SWISH',
+      'The activation after the convolution and its norm.',
+      validator=activations.KNOWN,
+    )
+    p.Define(
+      'dropout_prob',
+      0.0,
+      "The dropout rate of the module's output, before the residual sum.",
+      validator=checks.BELOW_ONE,
+    )
+    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The template of the norm of the inputs.')
+    p.Define(
+      'linear_start_tpl',
+      layers.FCLayer.Params(),
+      'The template of the gated projection before the convolution.',
+    )
     p.Define(
       'depthwise_conv_tpl',
       convolution.DepthwiseConv2DLayer.Params(),
-      'The convolution. With is_causal, the default becomes its causal form.',
+      'The template of the depthwise convolution. With is_causal, the default becomes its causal '
+      'form.',
     )
-    p.Define('conv_norm_layer_tpl', layers.BatchNormLayer.Params(), 'A batch, group or layer norm.')
-    p.Define('linear_end_tpl', layers.FCLayer.Params(), 'The last projection.')
-    p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout.')
+    p.Define(
+      'conv_norm_layer_tpl',
+      layers.BatchNormLayer.Params(),
+      'The template of the norm after the convolution: a batch, group or layer norm.',
+    )
+    p.Define(
+      'linear_end_tpl',
+      layers.FCLayer.Params(),
+      'The template of the projection after the convolution.',
+    )
+    p.Define(
+      'dropout_tpl',
+      layers.DropoutLayer.Params(),
+      "The template of the dropout on the module's output.",
+    )
     return p
 
   @classmethod
@@ -45,7 +84,7 @@ class LConvLayer(base_layer.BaseLayer):
     conv_activation: str = 'SWISH',
     dropout_prob: float = 0.0,
   ) -> hyperparams.InstantiableParams[Self]:
-    """The params, with those that most models set."""
+    """Returns `Params()`, with the given values set."""
     p = cls.Params().Set(input_dim=input_dim, kernel_size=kernel_size, is_causal=is_causal)
     return p.Set(conv_activation=conv_activation, dropout_prob=dropout_prob)
 
@@ -73,12 +112,12 @@ class LConvLayer(base_layer.BaseLayer):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Maps [B, T, D] and [B, T] to the same shapes."""
+    """Maps [B, T, D] inputs and [B, T] paddings to [B, T, D] outputs and the same paddings."""
     x, _ = self.depthwise_conv1d.FProp(theta.depthwise_conv1d, self._Gated(theta, inputs), paddings)
     return self._Sum(theta, inputs, self._Normalized(theta, tf.squeeze(x, 2), paddings)), paddings
 
   def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
-    """The state before the first frame."""
+    """Returns the state before the first frame of a stream. The layer must be causal."""
     if not self.params.is_causal:
       raise errors.BadValueError(f'{self.path} sees later frames, so it cannot stream.')
     return NestedMap(
@@ -89,7 +128,7 @@ class LConvLayer(base_layer.BaseLayer):
   def StreamStep(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """`FProp` for further frames, and the next state."""
+    """Runs on the next frames of a stream. Returns the outputs, `paddings` and the next state."""
     x, _, conv_state = self.depthwise_conv1d.StreamStep(
       theta.depthwise_conv1d, self._Gated(theta, inputs), paddings, state0.conv_state
     )

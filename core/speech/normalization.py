@@ -17,19 +17,30 @@ class _NormOverTime(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('cumulative', False, 'Counts only the frames so far, so that it can stream.')
-    p.Define('epsilon', 1e-3, 'Added to the variance.', validator=checks.POSITIVE, fixed=True)
+    p.Define('dim', 0, 'The size of the last axis, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'cumulative',
+      False,
+      'Takes the statistics only from the frames so far, so that the layer can stream.',
+    )
+    p.Define(
+      'epsilon',
+      1e-3,
+      'A small number that is added to the variance.',
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
     return p
 
   @property
   def num_groups(self) -> int:
+    """The number of groups of channels that share their statistics."""
     return self.params.dim
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
-    """Normalizes [B, T, ..., D]. Given [B, T] paddings, it returns those too."""
+    """Normalizes [B, T, ..., D] inputs. Given [B, T] paddings, it returns (outputs, paddings)."""
     padded = tf.zeros(tf.shape(inputs)[:2]) if paddings is None else paddings
     if self.params.cumulative:
       outputs, _, _ = self.StreamStep(theta, inputs, padded, self.zero_state(tf.shape(inputs)[0]))
@@ -42,7 +53,10 @@ class _NormOverTime(base_layer.BaseLayer):
     return outputs if paddings is None else (outputs, paddings)
 
   def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
-    """The state before the first frame. Its sums are float64, as a stream may run for days."""
+    """Returns the state before the first frame of a stream. The layer must be `cumulative`.
+
+    Its sums are float64, since a stream may run for days.
+    """
     if not self.params.cumulative:
       raise errors.BadValueError(f'{self.path} sees later frames, so it cannot stream.')
     sums = tf.zeros([batch_size, 1, 1, self.num_groups, 1], tf.float64)
@@ -51,7 +65,7 @@ class _NormOverTime(base_layer.BaseLayer):
   def StreamStep(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """`FProp` for further frames, and the next state."""
+    """Normalizes a stream's next frames. Returns the outputs, `paddings` and the next state."""
     x, real = self._Grouped(inputs, paddings)
 
     def SoFar(before: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
@@ -97,10 +111,18 @@ class GroupNormLayer(_NormOverTime):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_groups', 32, 'The most groups.', validator=checks.POSITIVE_INT)
-    p.Define('min_group_size', 1, 'The fewest channels of a group.', validator=checks.POSITIVE_INT)
     p.Define(
-      'input_rank', 4, '3 for [B, T, D], 4 for [B, T, F, D].', validator=checks.OneOf((3, 4))
+      'num_groups',
+      32,
+      'The number of groups of channels, unless min_group_size allows only fewer.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('min_group_size', 1, 'The fewest channels in a group.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'input_rank',
+      4,
+      'The rank of the inputs: 3 for [B, T, D], or 4 for [B, T, F, D].',
+      validator=checks.OneOf((3, 4)),
     )
     return p
 

@@ -15,7 +15,15 @@ _UPDATE = 'ZOO_UPDATE_GOLDENS'
 
 
 def CompareToGoldenText(path: str | os.PathLike[str], text: str) -> None:
-  """Fails with a diff unless the file holds `text`. ZOO_UPDATE_GOLDENS=1 writes it instead."""
+  """Compares a text with a recorded one. With ZOO_UPDATE_GOLDENS=1, it records the text.
+
+  Args:
+    path: The file that holds the recorded text.
+    text: The text as it is now.
+
+  Raises:
+    AssertionError: The texts differ, as the message shows, or there is no such file.
+  """
   recorded = _Recorded(pathlib.Path(path), text)
   if recorded != text:
     diff = difflib.unified_diff(
@@ -29,7 +37,17 @@ def CompareToGoldenText(path: str | os.PathLike[str], text: str) -> None:
 def CompareToGoldenValues(
   path: str | os.PathLike[str], values: Any, rtol: float = 1e-5, atol: float = 1e-6
 ) -> None:
-  """Like `CompareToGoldenText` for a tensor or a structure of them, kept as JSON."""
+  """Compares numbers with recorded ones. With ZOO_UPDATE_GOLDENS=1, it records them.
+
+  Args:
+    path: The JSON file that holds the recorded numbers.
+    values: A tensor or an array, or a list, a tuple or a `NestedMap` of them.
+    rtol: The relative tolerance.
+    atol: The absolute tolerance.
+
+  Raises:
+    AssertionError: A name, a shape or a value differs, or there is no such file.
+  """
   leaves = NestedMap(golden=list(values) if isinstance(values, tuple) else values)
   now = {key: np.asarray(x).tolist() for key, x in leaves.FlattenItems()}
   recorded = json.loads(_Recorded(pathlib.Path(path), json.dumps(now) + '\n'))
@@ -46,7 +64,7 @@ def CompareToGoldenValues(
 def CompareToGoldenSingleFloat(
   testobj: Any, v1: float, v2: float, *args: Any, **kwargs: Any
 ) -> None:
-  """Lingvo's helper: `testobj.assertAllClose` of the recorded `v1` and the computed `v2`."""
+  """Calls `testobj.assertAllClose` on the recorded `v1` and the computed `v2`, as in Lingvo."""
   testobj.assertAllClose(v1, v2, *args, **kwargs)
 
 

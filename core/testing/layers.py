@@ -26,9 +26,14 @@ class LayerReport:
 
 
 class LayerCheckError(AssertionError):
-  """`failures` maps each property that a layer lacks to what was seen."""
+  """The failures of `CheckLayer`.
+
+  Attributes:
+    failures: By the name of each property that the layer lacks, what was seen.
+  """
 
   def __init__(self, layer: str, failures: dict[str, str]) -> None:
+    """Takes the name of the layer's class, and its failures."""
     lines = [f'  {name}: {cause}' for name, cause in failures.items()]
     super().__init__(
       '\n'.join(
@@ -50,7 +55,7 @@ def CheckLayer(
   causal: bool | None = None,
   time_major: bool | None = None,
 ) -> LayerReport:
-  """Checks all that a layer must satisfy, and raises one `LayerCheckError` for all that it lacks.
+  """Checks every property that a layer must have, in eval mode and in training mode.
 
   Args:
     params: The layer's params.
@@ -63,6 +68,9 @@ def CheckLayer(
 
   Returns:
     What passed, and what was skipped and why. That is printed too.
+
+  Raises:
+    LayerCheckError: The layer lacks some properties. The error lists all of them.
   """
   known = [*properties.PROPERTIES, _TRAINING]
   for name in set(exempt) - set(known):

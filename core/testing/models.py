@@ -39,12 +39,18 @@ def CheckModel(
   overrides: overrides_lib.Overrides = None,
   data_dir: str | os.PathLike[str] = '',
 ) -> dict[str, float]:
-  """Builds a model, takes a step, evaluates, decodes, saves and loads it, and returns Dev's scores.
+  """Builds a model, trains it for one step, evaluates, decodes, saves and loads it.
 
   Args:
     model_class: A model's params class. It need not be registered.
-    overrides: To make it small, for example.
-    data_dir: Its data. Without it, a built-in input gets records that the codec makes up.
+    overrides: Changes to its params, such as those that make it small.
+    data_dir: Its data folder. Without one, a built-in input gets the codec's `SampleRecords`.
+
+  Returns:
+    The scores on Dev, by name.
+
+  Raises:
+    AssertionError: The gradients of the step, or a score, are not finite.
   """
   experiment = Experiment.FromModel(
     model_class.__name__, model_class(), overrides_lib.Parse(overrides)

@@ -20,61 +20,121 @@ class MultiHeadedAttention(base_layer.BaseLayer):
 
   Training and step-by-step decoding share one body, so a variant that overrides `AttenLogits` or
   `AttenProbs` does both.
+
+  Shapes: B rows, T queries, S keys, D features, N heads, H features in a head.
   """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, "Input size D, or a dict of sizes for 'query', 'key' and 'value'.")
-    p.Define('hidden_dim', 0, 'N * H, unless dim_per_head is set.', validator=checks.POSITIVE_INT)
-    p.Define('num_heads', 1, 'Number of query heads N.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'input_dim',
+      0,
+      "The size of the inputs, D, or a dict of sizes for 'query', 'key' and 'value'.",
+    )
+    p.Define(
+      'hidden_dim',
+      0,
+      'The size of all heads together. It is split among them, unless dim_per_head is set.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('num_heads', 1, 'The number of query heads, N.', validator=checks.POSITIVE_INT)
     p.Define(
       'num_kv_heads',
       None,
-      'Key and value heads, each serving a run of query heads; None for N.',
+      'The number of key and value heads, for grouped-query attention; None for num_heads.',
       validator=checks.POSITIVE_INT,
     )
     p.Define(
-      'dim_per_head', None, 'Head size H; None for hidden_dim / N.', validator=checks.POSITIVE_INT
+      'dim_per_head',
+      None,
+      'The size of each head, H; None for hidden_dim / num_heads.',
+      validator=checks.POSITIVE_INT,
     )
     p.Define(
-      'output_dim', None, "Output size; None for the query's.", validator=checks.POSITIVE_INT
+      'output_dim',
+      None,
+      'The size of the outputs; None for that of the queries.',
+      validator=checks.POSITIVE_INT,
     )
-    p.Define('use_bias', True, 'Gives the four projections biases.')
-    p.Define('use_key_bias', True, "False leaves out the keys' bias, as Whisper does.")
-    p.Define('use_output_bias', True, "False leaves out the output's bias, as Qwen2 does.")
-    p.Define('enable_query_scale', True, 'Scales the queries.')
+    p.Define('use_bias', True, 'Adds biases to the query, key, value and output projections.')
+    p.Define(
+      'use_key_bias',
+      True,
+      "Whether the key projection has a bias, if use_bias is set. Whisper's has none.",
+    )
+    p.Define(
+      'use_output_bias',
+      True,
+      "Whether the output projection has a bias, if use_bias is set. Qwen2's has none.",
+    )
+    p.Define('enable_query_scale', True, 'Scales the queries before their product with the keys.')
     p.Define(
       'query_scale',
       None,
-      'That scale, unless it is learned; None for (hidden_dim / N)^-0.5.',
+      'The factor on the queries, unless enable_per_dim_scale learns it; None for (hidden_dim / '
+      'num_heads) ** -0.5.',
       validator=checks.POSITIVE,
       fixed=True,
     )
-    p.Define('enable_per_dim_scale', True, 'Learns that scale.')
-    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
+    p.Define(
+      'enable_per_dim_scale',
+      True,
+      'Learns the factor on the queries, one for each feature of a head.',
+    )
+    p.Define(
+      'atten_dropout_prob',
+      0.0,
+      'The dropout rate of the attention probabilities.',
+      validator=checks.BELOW_ONE,
+    )
     p.Define(
       'atten_logit_cap',
       0.0,
-      'Caps logits as cap * tanh(x / cap); 0 for no cap.',
+      'Caps the attention logits softly, as cap * tanh(x / cap); 0 for no cap.',
       validator=checks.NON_NEGATIVE,
       fixed=True,
     )
-    p.Define('packed_input', False, 'A segment_mask then replaces all paddings.')
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. A segment_mask then replaces all paddings.',
+    )
     p.Define(
       'low_precision_softmax', False, 'Takes the softmax in fprop_dtype rather than float32.'
     )
     p.Define(
       'query_block_size',
       None,
-      'Saves memory by attending from so many queries at a time; FProp then has no probabilities.',
+      'Saves memory by attending from this many queries at a time. FProp then returns no '
+      'probabilities.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('proj_tpl', heads.MultiHeadedProjectionLayer.Params(), 'The four projections.')
-    p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout.')
-    p.Define('qk_norm_tpl', None, 'A norm of each query and key head, before any rotation.')
-    p.Define('rope_tpl', None, 'Rotates queries and keys by position.')
-    p.Define('logit_bias_tpl', None, 'A bias by position, such as RelativePositionBias.')
+    p.Define(
+      'proj_tpl',
+      heads.MultiHeadedProjectionLayer.Params(),
+      'The template of the query, key, value and output projections.',
+    )
+    p.Define(
+      'dropout_tpl',
+      layers.DropoutLayer.Params(),
+      'The template of the dropout on the attention probabilities.',
+    )
+    p.Define(
+      'qk_norm_tpl',
+      None,
+      'The template of a norm of each query and key head, before any rotation; None for none.',
+    )
+    p.Define(
+      'rope_tpl',
+      None,
+      'The template of rotary position embeddings (RoPE) for queries and keys; None for none.',
+    )
+    p.Define(
+      'logit_bias_tpl',
+      None,
+      'The template of a position bias on the logits, such as RelativePositionBias; None for none.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -126,17 +186,18 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     """Attends from every query to the keys.
 
     Args:
-      theta: The weights.
-      query_vec: [B, T, D].
-      key_vec: [B, S, D].
-      value_vec: [B, S, D].
-      paddings: [B, S].
-      segment_mask: Additive [B, 1, T, S]. It is used, alone, if and only if `packed_input` is set.
-      per_step_padding: [B, T, S].
-      logit_bias: Additive [1, N, T, S].
+      theta: The layer's weights.
+      query_vec: The [B, T, D] queries.
+      key_vec: The [B, S, D] keys.
+      value_vec: The [B, S, D] values.
+      paddings: [B, S], with 1 at the keys to hide; or None.
+      segment_mask: An additive [B, 1, T, S] mask. With `packed_input` it replaces both kinds of
+        paddings, and otherwise it is ignored.
+      per_step_padding: [B, T, S], with 1 at the keys to hide from each query.
+      logit_bias: A [1, N, T, S] bias to add to the logits.
 
     Returns:
-      The [B, T, D] outputs and the [B, N, T, S] probabilities.
+      The [B, T, D] outputs, and the [B, N, T, S] probabilities or, with `query_block_size`, None.
     """
     if self.params.packed_input and segment_mask is not None:
       mask = tf.convert_to_tensor(segment_mask)
@@ -150,7 +211,11 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   def ProjectSource(
     self, theta: NestedMap, key_vec: tf.Tensor, value_vec: tf.Tensor, time_step: tf.Tensor | int = 0
   ) -> NestedMap:
-    """Returns `key` and `value` as [B, num_kv_heads, S, H], the first being at `time_step`."""
+    """Projects [B, S, D] keys and values, the first of which is at the position `time_step`.
+
+    Returns:
+      A map of `key` and `value`, each [B, num_kv_heads, S, H].
+    """
     key = self.key.FProp(theta.key, key_vec)
     if self.params.qk_norm_tpl is not None:
       key = self.key_norm.FProp(theta.key_norm, key)
@@ -167,7 +232,18 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     paddings: tf.Tensor | None,
     time_step: tf.Tensor | int,
   ) -> tf.Tensor:
-    """Attends from [B * K, T, D] queries to a projected source of B rows, which is not copied."""
+    """Attends to a projected source, which the K hypotheses of each row share without copies.
+
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B * K, T, D] queries.
+      source: What `ProjectSource` returned, with B rows.
+      paddings: The source's [B, S] paddings, or None.
+      time_step: The position of the first query.
+
+    Returns:
+      The [B * K, T, D] outputs.
+    """
     rows, length = shapes.GetShape(query_vec, 2)
     batch = shapes.GetShape(source.key)[0]
     folded = tf.reshape(query_vec, [batch, -1, query_vec.shape[-1]])
@@ -182,7 +258,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     target_batch_size: tf.Tensor | int,
     target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
-    """An empty cache. It grows as needed, so `target_max_length` sets no limit."""
+    """Returns an empty key-value cache. It grows as needed, so `target_max_length` is ignored."""
     shape = [target_batch_size, self._kv_heads, 0, self._head_dim]
     empty = tf.zeros(shape, structures.FPropDtype(self.params))
     return NestedMap(key=empty, value=empty)
@@ -197,10 +273,22 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     paddings: tf.Tensor | None = None,
     logit_bias: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Causal self-attention for T more positions, the first being at `time_step`.
+    """Runs causal self-attention for T more positions, with a key-value cache.
 
-    `paddings` covers the cached and the new positions, [B, time_step + T], or all places of a
-    preallocated cache.
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B, T, D] inputs at the new positions.
+      cached_states: The cache from `InitStates`, or from the call before.
+      time_step: The position of the first new input.
+      paddings: [B, time_step + T], for the cached and the new positions, or for every slot of a
+        preallocated cache; or None.
+      logit_bias: A [1, N, T, S] bias to add to the logits, over the same S positions.
+
+    Returns:
+      The [B, T, D] outputs, and the cache with the new keys and values.
+
+    Raises:
+      errors.BadValueError: The cache does not have the shape that this step needs.
     """
     is_growing = not isinstance(cached_states.key, cache.Preallocated)
     expected = [None, self._kv_heads, time_step if isinstance(time_step, int) else None, None]
@@ -219,12 +307,12 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     return self._Attend(theta, query_vec, positions, source, mask, logit_bias)[0], states
 
   def AttenLogits(self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
-    """Maps scaled [B, N, T, H] queries and [B, num_kv_heads, S, H] keys to [B, N, T, S]."""
+    """Maps scaled [B, N, T, H] queries and [B, num_kv_heads, S, H] keys to [B, N, T, S] logits."""
     return self._ProductByGroup(query, key, transpose=True)
 
   @lingvo_names.AlsoAsInLingvo('AttenProbs')
   def AttenProbs(self, theta: NestedMap, logits: tf.Tensor) -> tf.Tensor:
-    """Maps masked [B, N, T, S] logits to the weights of the values."""
+    """Maps masked [B, N, T, S] logits to attention weights of that shape, by a softmax."""
     return tf.nn.softmax(logits)
 
   def _Attend(

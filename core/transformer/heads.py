@@ -17,16 +17,20 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('num_heads', 0, 'Number of heads N.', validator=checks.POSITIVE_INT)
-    p.Define('dim_per_head', 0, 'Head size H.', validator=checks.POSITIVE_INT)
-    p.Define('is_output_projection', False, 'Maps heads back to D.')
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define('num_heads', 0, 'The number of heads, N.', validator=checks.POSITIVE_INT)
+    p.Define('dim_per_head', 0, 'The size of each head, H.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'is_output_projection',
+      False,
+      'Maps from the heads to the model dimension, rather than to the heads.',
+    )
     p.Define('use_bias', True, 'Adds a learned bias.')
     p.Define(
       'init_as_matrix',
       False,
-      "Takes the initializer's fans from D and N * H. "
-      'Lingvo takes them from [D, N, H], which gives far smaller weights.',
+      'Initializes the weights as a [D, N * H] matrix. Lingvo takes the fan-in and fan-out from '
+      '[D, N, H], which gives far smaller weights.',
     )
     return p
 
@@ -44,6 +48,7 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
       )
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Maps [..., D] to [..., N, H] or, with `is_output_projection`, [..., N, H] to [..., D]."""
     p = self.params
     back, heads = p.is_output_projection, [p.num_heads, p.dim_per_head]
     leading = shapes.GetShape(inputs)[: -2 if back else -1]
@@ -61,7 +66,7 @@ class PerDimScaleLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('dim', 0, 'Feature size.', validator=checks.POSITIVE_INT)
+    p.Define('dim', 0, 'The size of the last axis.', validator=checks.POSITIVE_INT)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -71,6 +76,7 @@ class PerDimScaleLayer(base_layer.BaseLayer):
     self.CreateVariable('per_dim_scale', weights.WeightParams([p.dim], zeros, p.dtype))
 
   def FProp(self, theta: NestedMap, inputs: tf.Tensor) -> tf.Tensor:
+    """Scales [..., dim] inputs, and returns the same shape."""
     learned = tf.nn.softplus(kernels.Widen(theta.per_dim_scale))
     scale = learned / (math.log(2) * self.params.dim**0.5)
     return kernels.Scale(self._CastToFPropDtype(inputs), scale)

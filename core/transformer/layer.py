@@ -17,27 +17,39 @@ def Given(**arguments: tf.Tensor | None) -> dict[str, tf.Tensor]:
 
 
 class TransformerLayer(base_layer.BaseLayer):
-  """Self-attention, then optional attention to a source, then a feed-forward layer."""
+  """Self-attention, then optional cross-attention to a source, then a feed-forward layer."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
     p.Define(
       'num_heads',
       None,
-      "Number of heads N; None for the templates' own.",
+      'The number of attention heads, N; None for that of the attention templates.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('mask_self_atten', False, 'Hides later positions.')
-    p.Define('has_aux_atten', False, 'Attends to a source too.')
-    p.Define('packed_input', False, 'Segment masks then replace all other masks.')
-    p.Define('tr_atten_tpl', sublayers.TransformerAttentionLayer.Params(), 'Both attentions.')
-    p.Define('tr_self_atten_tpl', None, 'The self-attention, if it differs from tr_atten_tpl.')
+    p.Define(
+      'mask_self_atten', False, 'Makes self-attention causal, so that no position sees a later one.'
+    )
+    p.Define('has_aux_atten', False, 'Adds cross-attention to a source, as in a decoder.')
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. Segment masks then replace all other masks.',
+    )
+    p.Define(
+      'tr_atten_tpl',
+      sublayers.TransformerAttentionLayer.Params(),
+      'The template of the cross-attention, and by default of the self-attention.',
+    )
+    p.Define(
+      'tr_self_atten_tpl', None, 'The template of the self-attention; None to use tr_atten_tpl.'
+    )
     p.Define(
       'tr_fflayer_tpl',
       sublayers.TransformerFeedForwardLayer.Params().Set(hidden_dim=2048),
-      'The feed-forward layer.',
+      'The template of the feed-forward layer.',
     )
     return p
 
@@ -73,10 +85,26 @@ class TransformerLayer(base_layer.BaseLayer):
     aux_segment_mask: tf.Tensor | None = None,
     **self_atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Maps [B, T, D] to [B, T, D], and to the probabilities `self_atten` and `aux_atten`.
+    """Runs the layer on whole sequences.
 
-    The arguments that start with `aux_` describe the source. For the masks, see
-    `TransformerAttentionLayer.FProp`.
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B, T, D] inputs.
+      paddings: Their [B, T] paddings, or None.
+      aux_vec: With `has_aux_atten`, the [B, S, D] source, or a list of several.
+      aux_paddings: The source's [B, S] paddings, or a list of those.
+      per_step_padding_override: [B, T, T] paddings for self-attention, in place of the causal mask.
+      aux_per_step_padding_override: [B, T, S] paddings for cross-attention.
+      segment_mask: With `packed_input`, the additive [B, 1, T, T] mask of self-attention.
+      aux_segment_mask: With `packed_input`, the additive [B, 1, T, S] mask of cross-attention.
+      **self_atten_args: Passed on to the self-attention, such as `logit_bias`.
+
+    Returns:
+      The [B, T, D] outputs, and a map of attention probabilities: the [B, N, T, T] `self_atten`,
+      and the [B, N, T, S] `aux_atten`, which is None without a source.
+
+    Raises:
+      ValueError: `has_aux_atten` is set, but there is no `aux_vec`.
     """
     probs = NestedMap(aux_atten=None)
     given = Given(per_step_padding_override=per_step_padding_override, segment_mask=segment_mask)
@@ -95,7 +123,7 @@ class TransformerLayer(base_layer.BaseLayer):
     return self.fflayer.FProp(theta.fflayer, x, paddings), probs
 
   def ProjectSource(self, theta: NestedMap, aux_vec: masks.Sources) -> NestedMap:
-    """What `ExtendStep` takes in place of `aux_vec`, so as not to project it at every step."""
+    """Projects a [B, S, D] source once, for `ExtendStep` to take in place of `aux_vec`."""
     return NestedMap(projected=self.cross_atten.ProjectSource(theta.cross_atten, aux_vec))
 
   def InitStates(
@@ -104,7 +132,11 @@ class TransformerLayer(base_layer.BaseLayer):
     target_batch_size: tf.Tensor | int,
     target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
-    """The opaque, batch-first state before the first position."""
+    """Returns the key-value cache before the first position, for `target_batch_size` rows.
+
+    Raises:
+      ValueError: The self-attention is not causal.
+    """
     return self.self_atten.InitStates(theta.self_atten, target_batch_size, target_max_length)
 
   @lingvo_names.AlsoAsInLingvo('ExtendLayer')
@@ -118,10 +150,19 @@ class TransformerLayer(base_layer.BaseLayer):
     time_step: tf.Tensor | int,
     **self_atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """`FProp` for one or more further positions, the first being at `time_step`.
+    """Runs the layer on T more positions, for K hypotheses of each of the source's B rows.
 
-    `query_vec` is [B * K, T, D] for K hypotheses about each of the source's B rows. Returns the
-    outputs and the next state.
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B * K, T, D] inputs at the new positions.
+      aux_vec: The [B, S, D] source or, faster, what `ProjectSource` made of it; None without one.
+      aux_paddings: The source's [B, S] paddings, or None.
+      cached_states: The state from `InitStates`, or from the call before.
+      time_step: The position of the first new input.
+      **self_atten_args: Passed on to `MultiHeadedAttention.ExtendStep`, such as `paddings`.
+
+    Returns:
+      The [B * K, T, D] outputs, and the next state.
     """
     x, states = self.self_atten.ExtendStep(
       theta.self_atten, query_vec, cached_states, time_step, **self_atten_args
@@ -152,7 +193,7 @@ class TransformerLayer(base_layer.BaseLayer):
 
 
 class TransformerDecoderLayer(TransformerLayer):
-  """A Transformer layer that hides later positions and attends to a source."""
+  """A Transformer layer with causal self-attention, and cross-attention to a source."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

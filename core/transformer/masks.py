@@ -24,7 +24,7 @@ def FuturePadding(query_positions: tf.Tensor, key_positions: tf.Tensor) -> tf.Te
 
 
 def CausalPadding(slen: tf.Tensor | int, dtype: tf.DType = tf.float32) -> tf.Tensor:
-  """[T, T] paddings that hide later positions."""
+  """Returns [T, T] paddings, where T is `slen`, with 1 wherever a key comes after its query."""
   return tf.cast(FuturePadding(tf.range(slen), tf.range(slen)), dtype)
 
 
@@ -37,7 +37,16 @@ def CausalRows(slen: tf.Tensor | int) -> tf.Tensor:
 def SegmentMask(
   segment_id: tf.Tensor, source_segment_id: tf.Tensor, dtype: tf.DType = tf.float32
 ) -> tf.Tensor:
-  """An additive [B, 1, T, S] mask that keeps each query to the keys of its own segment."""
+  """Returns an additive mask that lets each query see only the keys of its own segment.
+
+  Args:
+    segment_id: The [B, T] segment of each query.
+    source_segment_id: The [B, S] segment of each key.
+    dtype: The type of the mask.
+
+  Returns:
+    A [B, 1, T, S] mask: 0 where the segments are equal, and a large negative number elsewhere.
+  """
 
   def Rows(part: slice) -> tf.Tensor:
     differs = tf.not_equal(segment_id[:, None, part, None], source_segment_id[:, None, None, :])
@@ -47,7 +56,7 @@ def SegmentMask(
 
 
 def CausalSegmentMask(segment_ids: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
-  """Like `SegmentMask` for self-attention, and also hides later positions."""
+  """Maps [B, T] segment ids to a [B, 1, T, T] `SegmentMask` that also hides later positions."""
   positions = tf.range(shapes.GetShape(segment_ids)[1])
 
   def Rows(part: slice) -> tf.Tensor:

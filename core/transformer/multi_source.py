@@ -19,12 +19,26 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_sources', 0, 'How many sources there are.', validator=checks.POSITIVE_INT)
-    p.Define('source_atten_tpl', sublayers.TransformerAttentionLayer.Params(), 'For each source.')
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('num_heads', 8, 'Number of heads N.', validator=checks.POSITIVE_INT)
-    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
-    p.Define('residual_dropout_prob', 0.0, 'Dropout on each branch.', validator=checks.BELOW_ONE)
+    p.Define('num_sources', 0, 'The number of sources.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'source_atten_tpl',
+      sublayers.TransformerAttentionLayer.Params(),
+      'The template of the attention to each source.',
+    )
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define('num_heads', 8, 'The number of attention heads, N.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'atten_dropout_prob',
+      0.0,
+      'The dropout rate of the attention probabilities.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'residual_dropout_prob',
+      0.0,
+      "The dropout rate of each attention's output, before the residual sum.",
+      validator=checks.BELOW_ONE,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -41,7 +55,17 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
     source_vecs: list[tf.Tensor],
     paddings: list[tf.Tensor],
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the [B, T, D] outputs and the probabilities over all sources, side by side."""
+    """Attends to each source in turn.
+
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B, T, D] inputs.
+      source_vecs: The [B, S, D] vectors of each source. Each has its own length S.
+      paddings: The [B, S] paddings of each source.
+
+    Returns:
+      The [B, T, D] outputs, and all the [B, N, T, S] probabilities, joined along the last axis.
+    """
     all_probs = []
     for layer, weight, *source in zip(
       self.sources, theta.sources, source_vecs, paddings, strict=True
@@ -51,6 +75,7 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
     return query_vec, tf.concat(all_probs, axis=-1)
 
   def ProjectSource(self, theta: NestedMap, source_vecs: list[tf.Tensor]) -> list[NestedMap]:
+    """Projects the keys and values of each [B, S, D] source once, for `AttendToSource`."""
     each = zip(self.sources, theta.sources, source_vecs, strict=True)
     return [layer.ProjectSource(weight, vectors) for layer, weight, vectors in each]
 
@@ -62,6 +87,7 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
     paddings: list[tf.Tensor],
     time_step: tf.Tensor | int,
   ) -> tf.Tensor:
+    """Does `TransformerAttentionLayer.AttendToSource` with each projected source in turn."""
     for layer, weight, *each in zip(self.sources, theta.sources, source, paddings, strict=True):
       query_vec = layer.AttendToSource(weight, query_vec, *each, time_step)
     return query_vec

@@ -20,8 +20,17 @@ class MultiHeadedAttentionXL(attention.MultiHeadedAttention):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('rel_pos_emb_dim', 0, 'The size of the sinusoids.', validator=checks.POSITIVE_INT)
-    p.Define('skip_term_b', False, 'Leaves q_i out of the second term.')
+    p.Define(
+      'rel_pos_emb_dim',
+      0,
+      'The size of the sinusoidal embeddings of relative positions.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'skip_term_b',
+      False,
+      'Leaves the query out of the position term of the logits: term (b) of Transformer-XL.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -44,6 +53,7 @@ class MultiHeadedAttentionXL(attention.MultiHeadedAttention):
     paddings: tf.Tensor | None,
     time_step: tf.Tensor | int,
   ) -> tf.Tensor:
+    """Raises `errors.NotSupportedError`, since this layer is for self-attention only."""
     raise errors.NotSupportedError(f'{self.path} is self-attention, so it cannot read a source.')
 
   def _Context(

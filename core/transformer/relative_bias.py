@@ -21,14 +21,20 @@ class RelativePositionBias(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_heads', 0, 'Number of heads N.', validator=checks.POSITIVE_INT)
+    p.Define('num_heads', 0, 'The number of attention heads, N.', validator=checks.POSITIVE_INT)
     p.Define(
-      'num_buckets', 32, 'Rows of the table.', validator=checks.That(lambda n: n >= 4, 'at least 4')
+      'num_buckets',
+      32,
+      'The number of buckets of relative position.',
+      validator=checks.That(lambda n: n >= 4, 'at least 4'),
     )
     p.Define(
-      'max_distance', 128, 'Greater distances share a bucket.', validator=checks.POSITIVE_INT
+      'max_distance',
+      128,
+      'The distance beyond which all positions share the last bucket.',
+      validator=checks.POSITIVE_INT,
     )
-    p.Define('bidirectional', True, 'Gives half of the buckets to later keys.')
+    p.Define('bidirectional', True, 'Gives half of the buckets to keys that come after the query.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

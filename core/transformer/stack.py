@@ -20,32 +20,56 @@ class StackedTransformerLayers(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('num_layers', 0, 'Number of layers.', validator=checks.POSITIVE_INT)
-    p.Define('mdl_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('hidden_dim', 0, 'Of the feed-forward layers.', validator=checks.POSITIVE_INT)
-    p.Define('num_atten_heads', 0, 'Number of heads N.', validator=checks.POSITIVE_INT)
+    p.Define('num_layers', 0, 'The number of Transformer layers.', validator=checks.POSITIVE_INT)
+    p.Define('mdl_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'hidden_dim', 0, 'The hidden size of the feed-forward layers.', validator=checks.POSITIVE_INT
+    )
+    p.Define(
+      'num_atten_heads', 0, 'The number of attention heads, N.', validator=checks.POSITIVE_INT
+    )
     p.Define(
       'dropout_prob',
       None,
-      "Sets all four dropouts; None leaves the template's own.",
+      'The rate of attention, activation and residual dropout in every layer; None to keep the '
+      "templates' own.",
       validator=checks.BELOW_ONE,
     )
-    p.Define('mask_self_atten', False, 'Hides later positions.')
-    p.Define('has_aux_atten', False, 'Attends to a source too.')
-    p.Define('packed_input', False, 'Segment masks then replace all other masks.')
-    p.Define('final_layer_norm', False, 'Normalizes the output.')
-    p.Define('recompute', False, 'Saves memory by computing each layer again for its gradient.')
-    p.Define('layernorm_tpl', layers.LayerNorm.Params(), 'The final norm.')
-    p.Define('logit_bias_tpl', None, 'One bias by position that every self-attention shares.')
+    p.Define(
+      'mask_self_atten', False, 'Makes self-attention causal, so that no position sees a later one.'
+    )
+    p.Define('has_aux_atten', False, 'Adds cross-attention to a source, as in a decoder.')
+    p.Define(
+      'packed_input',
+      False,
+      'Whether rows hold several sequences. Segment masks then replace all other masks.',
+    )
+    p.Define('final_layer_norm', False, 'Applies a norm after the last layer.')
+    p.Define(
+      'recompute',
+      False,
+      'Gradient checkpointing: saves memory by computing each layer again in the backward pass.',
+    )
+    p.Define(
+      'layernorm_tpl', layers.LayerNorm.Params(), 'The template of the norm after the last layer.'
+    )
+    p.Define(
+      'logit_bias_tpl',
+      None,
+      'The template of one position bias that every self-attention shares, as in T5; None for '
+      'none.',
+    )
     p.Define(
       'transformer_layer_params_tpl',
       TransformerLayer.Params(),
-      'Each layer; or a list, whose items get equal runs of layers.',
+      'The template of each layer, or a list of templates, each of which makes an equal run of '
+      'consecutive layers.',
     )
     p.Define(
       'layer_pattern',
       None,
-      'In place of runs, the index in that list for each layer. It repeats, as [0, 0, 1] would.',
+      'For each layer, the index of its template in transformer_layer_params_tpl. A short '
+      'pattern, such as [0, 0, 1], repeats. None for equal runs.',
     )
     p.dropout_prob = 0.0
     return p
@@ -87,9 +111,10 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     segment_mask: tf.Tensor | None = None,
     aux_segment_mask: tf.Tensor | None = None,
   ) -> Any:
-    """Maps [B, T, D] to (outputs, paddings), or to the outputs alone if there are no paddings.
+    """Runs the layers on whole sequences. The arguments are those of `TransformerLayer.FProp`.
 
-    For the arguments, see `TransformerLayer.FProp`.
+    Returns:
+      The [B, T, D] outputs or, if `paddings` is given, a pair of the outputs and those paddings.
     """
     x, _ = self.FPropWithProbs(
       theta,
@@ -110,7 +135,10 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     paddings: tf.Tensor | None,
     **layer_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap | None]:
-    """Returns the outputs and the last layer's attention, which is None while recomputing."""
+    """Like `FProp`, but returns the [B, T, D] outputs and the last layer's attention.
+
+    That is the second result of `TransformerLayer.FProp`, or None when training with `recompute`.
+    """
     given = Given(**layer_args, logit_bias=self._LogitBias(theta, query_vec, 0, None))
     x, probs = self._CastToFPropDtype(query_vec), None
     for layer, layer_theta in zip(self.x_layers, theta.x_layers, strict=True):
@@ -121,7 +149,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     return self._Finish(theta, x), probs
 
   def ProjectSource(self, theta: NestedMap, aux_vec: masks.Sources) -> NestedMap:
-    """What `ExtendStep` takes in place of `aux_vec`, so as not to project it at every step."""
+    """Projects a [B, S, D] source once, for `ExtendStep` to take in place of `aux_vec`."""
     each = zip(self.x_layers, theta.x_layers, strict=True)
     return NestedMap(x_layers=[layer.ProjectSource(weight, aux_vec) for layer, weight in each])
 
@@ -131,7 +159,7 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     target_batch_size: tf.Tensor | int,
     target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
-    """The opaque, batch-first state before the first position."""
+    """Returns every layer's cache before the first position, for `target_batch_size` rows."""
     each = zip(self.x_layers, theta.x_layers, strict=True)
     return NestedMap(
       x_layers=[
@@ -161,10 +189,20 @@ class StackedTransformerLayers(base_layer.BaseLayer):
     time_step: tf.Tensor | int,
     paddings: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """`FProp` for further positions: see `TransformerLayer.ExtendStep`.
+    """Runs the layers on T more positions, for K hypotheses of each of the source's B rows.
 
-    `paddings` covers the cached and the new positions: [B, time_step + T]. With a
-    preallocated state it is required, and covers all places.
+    Args:
+      theta: The stack's weights.
+      query_vec: The [B * K, T, D] inputs at the new positions.
+      aux_vec: The [B, S, D] source or, faster, what `ProjectSource` made of it; None without one.
+      aux_paddings: The source's [B, S] paddings, or None.
+      cached_states: The state from `InitStates`, or from the call before.
+      time_step: The position of the first new input.
+      paddings: [B * K, time_step + T], for the cached and the new positions; or None. With a
+        preallocated cache it is required, and covers every slot.
+
+    Returns:
+      The [B * K, T, D] outputs, and the next state.
     """
     logit_bias = self._LogitBias(theta, query_vec, time_step, paddings)
     given = Given(paddings=paddings, logit_bias=logit_bias)

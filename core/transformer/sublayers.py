@@ -18,12 +18,29 @@ class _Residual(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The norm; None for none.')
-    p.Define('pre_layer_norm', True, 'Normalizes before the branch, rather than after the sum.')
-    p.Define('primer_hybrid_norm', False, 'Normalizes both before and after the branch.')
-    p.Define('add_skip_connection', True, 'Adds the input to the branch.')
-    p.Define('residual_dropout_prob', 0.0, 'Dropout on the branch.', validator=checks.BELOW_ONE)
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define('ln_tpl', layers.LayerNorm.Params(), 'The template of the norm; None for no norm.')
+    p.Define(
+      'pre_layer_norm',
+      True,
+      "Normalizes the sublayer's input (pre-norm), rather than the residual sum (post-norm).",
+    )
+    p.Define(
+      'primer_hybrid_norm',
+      False,
+      "Normalizes both the sublayer's input and its output, before the residual sum.",
+    )
+    p.Define(
+      'add_skip_connection',
+      True,
+      "Adds the input to the sublayer's output, as a residual connection.",
+    )
+    p.Define(
+      'residual_dropout_prob',
+      0.0,
+      "The dropout rate of the sublayer's output, before the residual sum.",
+      validator=checks.BELOW_ONE,
+    )
     return p
 
   def _CreateResidual(self, norm_name: str, dropout_tpl: hyperparams.Params) -> None:
@@ -65,19 +82,37 @@ class TransformerFeedForwardLayer(_Residual):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('hidden_dim', 0, 'The size after the activation.', validator=checks.POSITIVE_INT)
     p.Define(
-      'activation', 'RELU', 'A GLU doubles the first projection.', validator=activations.KNOWN
+      'hidden_dim', 0, 'The hidden size, after the activation.', validator=checks.POSITIVE_INT
     )
-    p.Define('relu_dropout_prob', 0.0, 'Dropout after the activation.', validator=checks.BELOW_ONE)
-    p.Define('residual_weight', 1.0, 'Multiplies the branch in the sum.', fixed=True)
+    p.Define(
+      'activation',
+      'RELU',
+      'The name of the activation. A GLU doubles the width of the first projection.',
+      validator=activations.KNOWN,
+    )
+    p.Define(
+      'relu_dropout_prob', 0.0, 'The dropout rate after the activation.', validator=checks.BELOW_ONE
+    )
+    p.Define(
+      'residual_weight', 1.0, "A factor on the sublayer's output in the residual sum.", fixed=True
+    )
     p.Define(
       'fflayer_tpl',
       layers.FeedForwardNet.Params().Set(activation=['RELU', 'NONE']),
-      'The projections.',
+      'The template of the network that holds the two projections.',
     )
-    p.Define('experts_tpl', None, 'A MixtureOfExperts, whose experts each have those projections.')
-    p.Define('residual_dropout_tpl', layers.DropoutLayer.Params(), 'The dropout on the branch.')
+    p.Define(
+      'experts_tpl',
+      None,
+      'The template of a MixtureOfExperts, each of whose experts is such a feed-forward network; '
+      'None for a dense layer.',
+    )
+    p.Define(
+      'residual_dropout_tpl',
+      layers.DropoutLayer.Params(),
+      "The template of the dropout on the sublayer's output.",
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -101,7 +136,10 @@ class TransformerFeedForwardLayer(_Residual):
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Maps [B, T, D] to [B, T, D]. Only the branch is zeroed at [B, T] `paddings`."""
+    """Maps [B, T, D] inputs to [B, T, D] outputs.
+
+    Where the [B, T] `paddings` are 1, the feed-forward output is 0, but the input is still added.
+    """
     paddings = None if paddings is None else paddings[..., None]
     branch = self.fflayer.FProp(theta.fflayer, self._Enter(theta, inputs), paddings)
     return self._Leave(theta, inputs, branch, self.params.residual_weight)
@@ -121,14 +159,32 @@ class TransformerAttentionLayer(_Residual):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'hidden_dim', 0, 'Of the attention; 0 for input_dim.', validator=checks.NON_NEGATIVE_INT
+      'hidden_dim',
+      0,
+      'The size of all attention heads together; 0 for input_dim.',
+      validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('num_heads', 8, 'Number of heads N.', validator=checks.POSITIVE_INT)
-    p.Define('is_masked', False, 'Hides later positions, unless FProp is given a mask of its own.')
-    p.Define('atten_dropout_prob', 0.0, 'Dropout on the probabilities.', validator=checks.BELOW_ONE)
-    p.Define('add_unnormalized_input', True, 'The skip connection starts before the norm.')
-    p.Define('atten_tpl', attention.MultiHeadedAttention.Params(), 'The attention.')
-    p.Define('dropout_tpl', layers.DropoutLayer.Params(), 'The dropout on the branch.')
+    p.Define('num_heads', 8, 'The number of attention heads, N.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'is_masked', False, 'Makes the attention causal, unless FProp is given a mask of its own.'
+    )
+    p.Define(
+      'atten_dropout_prob',
+      0.0,
+      'The dropout rate of the attention probabilities.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'add_unnormalized_input',
+      True,
+      'Whether the residual connection adds the input as it was before the norm.',
+    )
+    p.Define('atten_tpl', attention.MultiHeadedAttention.Params(), 'The template of the attention.')
+    p.Define(
+      'dropout_tpl',
+      layers.DropoutLayer.Params(),
+      "The template of the dropout on the sublayer's output.",
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -154,16 +210,22 @@ class TransformerAttentionLayer(_Residual):
     segment_mask: tf.Tensor | None = None,
     **atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the [B, T, D] outputs and the [B, N, T, S] probabilities.
+    """Attends from whole sequences to themselves or to a source.
 
     Args:
-      theta: The weights.
-      query_vec: [B, T, D].
-      source_vecs: [B, S, D], or None for self-attention.
-      paddings: [B, S].
-      per_step_padding_override: [B, T, S]. As in Lingvo, it replaces the causal mask.
-      segment_mask: Additive [B, 1, T, S]. It too replaces the causal mask.
+      theta: The layer's weights.
+      query_vec: The [B, T, D] inputs.
+      source_vecs: The [B, S, D] source, or None for self-attention.
+      paddings: The [B, S] paddings of what is attended to, or None.
+      per_step_padding_override: [B, T, S] paddings. As in Lingvo, they replace the causal mask.
+      segment_mask: An additive [B, 1, T, S] mask for packed rows. It too replaces the causal mask.
       **atten_args: Passed on to the attention, such as `logit_bias`.
+
+    Returns:
+      The [B, T, D] outputs and the [B, N, T, S] attention probabilities.
+
+    Raises:
+      errors.BadValueError: A causal layer got a `segment_mask`, but `packed_input` is not set.
     """
     ignores_segments = not getattr(self.atten.params, 'packed_input', True)
     if self.params.is_masked and segment_mask is not None and ignores_segments:
@@ -194,6 +256,11 @@ class TransformerAttentionLayer(_Residual):
     target_batch_size: tf.Tensor | int,
     target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
+    """Returns the key-value cache before the first position, for `target_batch_size` rows.
+
+    Raises:
+      ValueError: `is_masked` is not set, so the layer cannot decode step by step.
+    """
     if not self.params.is_masked:
       raise ValueError(f'{self.path} sees later positions, so it cannot decode step by step.')
     return self.atten.InitStates(theta.atten, target_batch_size, target_max_length)
@@ -207,7 +274,7 @@ class TransformerAttentionLayer(_Residual):
     time_step: tf.Tensor | int,
     **atten_args: tf.Tensor | None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Self-attention for T more positions. See `MultiHeadedAttention.ExtendStep`."""
+    """Runs self-attention for T more positions, as `MultiHeadedAttention.ExtendStep` does."""
     query = self._Enter(theta, query_vec)
     branch, states = self.atten.ExtendStep(
       theta.atten, query, cached_states, time_step, **atten_args
@@ -215,7 +282,11 @@ class TransformerAttentionLayer(_Residual):
     return self._Sum(theta, query_vec, query, branch), states
 
   def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
-    """The state before the first frame of a stream, which needs local or chunkwise attention."""
+    """Returns the state before the first frame of a stream.
+
+    Raises:
+      errors.NotSupportedError: The attention is neither local nor chunkwise, or it looks ahead.
+    """
     if not hasattr(self.atten, 'StreamStep'):
       raise errors.NotSupportedError(f'To stream, {self.path} needs local or chunkwise attention.')
     return self.atten.zero_state(batch_size)
@@ -223,13 +294,23 @@ class TransformerAttentionLayer(_Residual):
   def StreamStep(
     self, theta: NestedMap, query_vec: tf.Tensor, paddings: tf.Tensor, state0: NestedMap
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """Self-attention for further [B, T, D] frames, their [B, T] paddings, and the next state."""
+    """Runs self-attention on the next frames of a stream.
+
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B, T, D] frames.
+      paddings: Their [B, T] paddings.
+      state0: The state from `zero_state`, or from the call before.
+
+    Returns:
+      The [B, T, D] outputs, their paddings, and the next state.
+    """
     query = self._Enter(theta, query_vec)
     branch, _, state = self.atten.StreamStep(theta.atten, query, paddings, query, paddings, state0)
     return self._Sum(theta, query_vec, query, branch), paddings, state
 
   def ProjectSource(self, theta: NestedMap, source_vecs: tf.Tensor) -> NestedMap:
-    """The part of cross-attention that decoding needs only once."""
+    """Projects the keys and values of a [B, S, D] source once, for `AttendToSource`."""
     return self.atten.ProjectSource(theta.atten, source_vecs, source_vecs)
 
   def AttendToSource(
@@ -240,7 +321,7 @@ class TransformerAttentionLayer(_Residual):
     paddings: tf.Tensor | None,
     time_step: tf.Tensor | int,
   ) -> tf.Tensor:
-    """The rest of cross-attention. See `MultiHeadedAttention.AttendToSource`."""
+    """Runs cross-attention to a projected source. See `MultiHeadedAttention.AttendToSource`."""
     query = self._Enter(theta, query_vec)
     branch = self.atten.AttendToSource(theta.atten, query, source, paddings, time_step)
     return self._Sum(theta, query_vec, query, branch)

@@ -14,7 +14,7 @@ from zoo.core.transformer import cache, masks, stack
 
 
 class TransformerTrunk(nn.Encoder, nn.Decoder):
-  """Adds positions to embedded tokens, normalizes them and drops some, then runs a stack.
+  """Adds positions to embedded tokens, applies a norm and dropout, then runs a stack.
 
   It owns no embeddings, so a task can tie those as it likes. It serves as an `Encoder` and, if its
   stack is masked and attends to a source, as a `Decoder`.
@@ -23,13 +23,29 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('position_tpl', None, 'Sinusoid or learned positions; None if attention has its own.')
-    p.Define('input_norm_tpl', None, 'A norm before the stack, as in BERT.')
-    p.Define('input_dropout_prob', 0.0, 'Dropout before the stack.', validator=checks.BELOW_ONE)
     p.Define(
-      'output_dropout_prob', 0.0, 'Dropout after the stack, as in T5.', validator=checks.BELOW_ONE
+      'position_tpl',
+      None,
+      'The template of sinusoidal or learned position embeddings; None if the attention handles '
+      'positions.',
     )
-    p.Define('stack', stack.StackedTransformerLayers.Params(), 'The layers.')
+    p.Define(
+      'input_norm_tpl', None, 'The template of a norm before the stack, as in BERT; None for none.'
+    )
+    p.Define(
+      'input_dropout_prob', 0.0, 'The dropout rate before the stack.', validator=checks.BELOW_ONE
+    )
+    p.Define(
+      'output_dropout_prob',
+      0.0,
+      'The dropout rate after the stack, as in T5.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'stack',
+      stack.StackedTransformerLayers.Params(),
+      'The params of the stack of Transformer layers.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -53,20 +69,24 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
     segment_ids: tf.Tensor | None = None,
     segment_pos: tf.Tensor | None = None,
   ) -> NestedMap:
-    """Runs whole sequences.
+    """Runs the model on whole sequences.
 
     Args:
-      theta: The weights.
-      inputs: [B, T, D].
-      paddings: [B, T].
+      theta: The trunk's weights.
+      inputs: The [B, T, D] embedded tokens.
+      paddings: Their [B, T] paddings, or None.
       aux_vec: The [B, S, D] source, if the stack attends to one.
-      aux_paddings: [B, S].
-      segment_ids: For a stack with `packed_input`, [B, T] ids that tell the documents in a row
-        from each other and from padding.
-      segment_pos: [B, T] positions within each document.
+      aux_paddings: The source's [B, S] paddings.
+      segment_ids: For a stack with `packed_input`, [B, T] ids that tell the documents in a row from
+        each other and from padding.
+      segment_pos: The [B, T] position of each token within its document, by default 0 to T - 1.
 
     Returns:
-      `hidden`, [B, T, D]; and `source_probs`, the last layer's [B, N, T, S] attention or None.
+      A map of the [B, T, D] `hidden` vectors, and `source_probs`, which is the last layer's
+      [B, N, T, S] cross-attention or None.
+
+    Raises:
+      errors.BadValueError: `segment_ids` are given, but `stack.packed_input` is not set.
     """
     p = self.params
     segment_mask = None
@@ -93,6 +113,7 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
     return NestedMap(hidden=hidden, source_probs=probs.aux_atten if probs else None)
 
   def ProjectSource(self, theta: NestedMap, aux_vec: masks.Sources) -> NestedMap:
+    """Projects a [B, S, D] source once, for `ExtendStep` to take in place of `aux_vec`."""
     return self.stack.ProjectSource(theta.stack, aux_vec)
 
   def InitStates(
@@ -101,7 +122,7 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
     target_batch_size: tf.Tensor | int,
     target_max_length: tf.Tensor | int | None = None,
   ) -> NestedMap:
-    """The opaque, batch-first state before the first position."""
+    """Returns the decoding state before the first position, for `target_batch_size` rows."""
     states = self.stack.InitStates(theta.stack, target_batch_size, target_max_length)
     return NestedMap(stack=states, paddings=tf.zeros([target_batch_size, 0]))
 
@@ -115,10 +136,20 @@ class TransformerTrunk(nn.Encoder, nn.Decoder):
     time_step: tf.Tensor | int,
     paddings: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """Returns `hidden` for further positions, and the next state.
+    """Runs the model on T more positions, for K hypotheses of each of the source's B rows.
 
-    `paddings` is [B, T], for the new positions. Padded positions are not counted, so prompts of
-    unequal lengths may be padded on the left.
+    Args:
+      theta: The trunk's weights.
+      inputs: The [B * K, T, D] embedded tokens at the new positions.
+      aux_vec: The [B, S, D] source or, faster, what `ProjectSource` made of it; None without one.
+      aux_paddings: The source's [B, S] paddings, or None.
+      cached_states: The state from `InitStates`, or from the call before.
+      time_step: How many positions the state holds, padded ones included.
+      paddings: [B * K, T], for the new positions; or None. The position embeddings do not count
+        padded ones, so prompts of unequal lengths may be padded on the left.
+
+    Returns:
+      The [B * K, T, D] hidden vectors, and the next state.
     """
     new = (
       tf.zeros(shapes.GetShape(inputs, 2)) if paddings is None else tf.cast(paddings, tf.float32)

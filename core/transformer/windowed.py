@@ -21,13 +21,13 @@ class _WindowedAttention(attention.MultiHeadedAttention):
     p.Define(
       'left_context',
       None,
-      'One more than the earlier frames that are seen; None for all.',
+      'One more than the number of earlier frames that a query, or its chunk, sees; None for all.',
       validator=checks.POSITIVE_INT,
     )
     p.Define(
       'right_context',
       None,
-      'How many later frames are seen; None for all.',
+      'The number of later frames that a query, or its chunk, sees; None for all.',
       validator=checks.NON_NEGATIVE_INT,
     )
     return p.Set(right_context=0)
@@ -35,10 +35,14 @@ class _WindowedAttention(attention.MultiHeadedAttention):
   @property
   @abc.abstractmethod
   def chunk_size(self) -> int:
-    """The frames of a run. Each step of a stream takes a multiple of it."""
+    """The number of frames that share a window. Each step of a stream takes a multiple of it."""
 
   def zero_state(self, batch_size: tf.Tensor | int) -> NestedMap:
-    """The state before the first frame. Its size stays the same."""
+    """Returns the state before the first frame of a stream. Its size stays the same.
+
+    Raises:
+      errors.NotSupportedError: `left_context` is None, or `right_context` is not 0.
+    """
     p = self.params
     if p.left_context is None or p.right_context != 0:
       raise errors.NotSupportedError(
@@ -60,7 +64,19 @@ class _WindowedAttention(attention.MultiHeadedAttention):
     key_paddings: tf.Tensor,
     state0: NestedMap,
   ) -> tuple[tf.Tensor, tf.Tensor, NestedMap]:
-    """`FProp`'s outputs for further [B, T, D] frames, their paddings, and the next state."""
+    """Attends from the next frames of a stream, with the results that `FProp` would give.
+
+    Args:
+      theta: The layer's weights.
+      query_vec: The [B, T, D] queries. T is a multiple of `chunk_size`.
+      query_paddings: Their [B, T] paddings.
+      key_vec: The [B, T, D] keys and values of the same frames.
+      key_paddings: Their [B, T] paddings.
+      state0: The state from `zero_state`, or from the call before.
+
+    Returns:
+      The [B, T, D] outputs, `query_paddings`, and the next state.
+    """
     length, kept = tf.shape(query_vec)[1], state0.key.shape[2]
     whole = tf.debugging.assert_equal(
       length % self.chunk_size, 0, f'{self.path} streams {self.chunk_size} frames at a time.'
@@ -122,7 +138,7 @@ class LocalSelfAttention(_WindowedAttention):
     paddings: tf.Tensor | None = None,
     logit_bias: tf.Tensor | None = None,
   ) -> tuple[tf.Tensor, NestedMap]:
-    """As in the base class, but a growing cache keeps only the keys that a later query sees."""
+    """Like `MultiHeadedAttention.ExtendStep`, but a growing cache keeps only the window."""
     if isinstance(cached_states.key, cache.Preallocated):
       return super().ExtendStep(theta, query_vec, cached_states, time_step, paddings, logit_bias)
     new = self.ProjectSource(theta, query_vec, query_vec, time_step)
@@ -149,7 +165,7 @@ class ChunkwiseSelfAttention(_WindowedAttention):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(left_context=1)
-    p.Define('chunk_size', 1, 'The frames of a chunk.', validator=checks.POSITIVE_INT)
+    p.Define('chunk_size', 1, 'The number of frames in a chunk.', validator=checks.POSITIVE_INT)
     return p
 
   @property

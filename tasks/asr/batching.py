@@ -16,8 +16,18 @@ class SecondsBuckets(data.Batching):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('batch_size', 30.0, 'Seconds in a batch, padding included.', validator=checks.POSITIVE)
-    p.Define('sample_rate', 16000, "That of the task's codec.", validator=checks.POSITIVE_INT)
+    p.Define(
+      'batch_size',
+      30.0,
+      'The seconds of audio in a batch, padding included.',
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'sample_rate',
+      16000,
+      "The sample rate of the recordings, which must be that of the task's codec.",
+      validator=checks.POSITIVE_INT,
+    )
     return p
 
   def Buckets(self) -> list[tuple[int, int]]:

@@ -33,30 +33,38 @@ class SpeechCodec(data.Codec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('tokenizer', data.SentencePiece.Params(), 'Of the transcripts.')
+    p.Define('tokenizer', data.SentencePiece.Params(), 'The tokenizer of the transcripts.')
     p.Define(
       'normalization',
       'basic',
-      'Of the transcripts that are learned: basic drops case and punctuation, and none keeps them.',
+      'How the training transcripts are normalized: basic drops case and punctuation, and none '
+      'keeps them.',
       validator=checks.OneOf(tuple(scoring.NORMALIZATIONS)),
     )
-    p.Define('sample_rate', 16000, 'What audio is resampled to.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'sample_rate',
+      16000,
+      'The sample rate to which all audio is resampled, in hertz.',
+      validator=checks.POSITIVE_INT,
+    )
     p.Define(
       'max_seconds',
       30.0,
-      'Training drops longer recordings, and predict cuts them at pauses.',
+      'The longest recording, in seconds. Training drops longer ones, and predict cuts them at '
+      'pauses.',
       validator=checks.That(lambda x: x >= 1, 'at least 1'),
     )
     p.Define(
       'frame_ms',
       40.0,
-      "From one of the encoder's outputs to the next. A transcript needs one for each token.",
+      "The milliseconds from one of the encoder's outputs to the next. A transcript needs an "
+      'output for each token.',
       validator=checks.POSITIVE,
     )
     p.Define(
       'speeds',
       [1.0],
-      'Training plays each batch at one of these speeds.',
+      'Speed perturbation: training plays each batch at one of these speeds.',
       validator=checks.That(
         lambda x: x and all(0.5 <= each <= 2 for each in x), 'a list of numbers from 0.5 to 2'
       ),

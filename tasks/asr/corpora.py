@@ -72,7 +72,8 @@ class Manifest(_Recordings, data.Table):
     p.Define(
       'audio_dir',
       '',
-      "Where relative names start, from the manifest's folder. Common Voice's is clips.",
+      "The folder from which recordings' relative names start, itself relative to the manifest's "
+      "folder. Common Voice's is clips.",
     )
     return p
 
@@ -144,7 +145,7 @@ class _Folders(_Recordings):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('folder', '{split}', 'A name, a glob or a list.')
+    p.Define('folder', '{split}', 'The folders to read: a name, a glob or a list of those.')
     return p
 
   def _Patterns(self, location: data.Location) -> list[FilePattern]:
@@ -160,7 +161,7 @@ class LibriSpeech(_Folders):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('suffix', '.flac', 'Of the recordings.')
+    p.Define('suffix', '.flac', 'The file suffix of the recordings.')
     return p
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
@@ -185,7 +186,12 @@ class Kaldi(_Folders):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('audio_dir', '', 'Where the relative names of wav.scp start, from the data folder.')
+    p.Define(
+      'audio_dir',
+      '',
+      'The folder from which the relative names in wav.scp start, itself relative to the data '
+      'folder.',
+    )
     return p
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
@@ -249,7 +255,7 @@ class An4(_Recordings):
     p.Define(
       'speakers_per_dev_speaker',
       10,
-      'Of so many speakers of Train, in the order of their names, the last is held out for Dev.',
+      "One in this many of Train's speakers, in the order of their names, is held out for Dev.",
       validator=checks.That(lambda n: isinstance(n, int) and n > 1, 'a whole number above 1'),
     )
     return p

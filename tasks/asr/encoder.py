@@ -18,16 +18,23 @@ class ConformerEncoder(nn.Encoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 80, 'Number of mel bins F.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 80, 'The number of mel bins, F.', validator=checks.POSITIVE_INT)
     p.Define(
       'subsampling_channels',
       [32, 32],
-      'Of each convolution, which halves the frames and the bins.',
+      'The output channels of each subsampling convolution. Each halves the frames and the bins.',
       validator=checks.That(lambda x: x and min(x) > 0, 'a list of numbers above 0'),
     )
-    p.Define('input_dropout_prob', 0.0, 'Dropout before the layers.', validator=checks.BELOW_ONE)
-    p.Define('num_layers', 0, 'Number of Conformer layers.', validator=checks.POSITIVE_INT)
-    p.Define('layer_tpl', conformer_layer.ConformerLayer.Params(), 'Each of them.')
+    p.Define(
+      'input_dropout_prob',
+      0.0,
+      'The dropout rate before the Conformer layers.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define('num_layers', 0, 'The number of Conformer layers.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'layer_tpl', conformer_layer.ConformerLayer.Params(), 'The template of each Conformer layer.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

@@ -17,28 +17,72 @@ class MelAsrFrontend(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(name='frontend')
-    p.Define('sample_rate', 16000.0, 'Samples a second.', validator=checks.POSITIVE)
-    p.Define('frame_size_ms', 25.0, 'The length of a frame.', validator=checks.POSITIVE)
-    p.Define('frame_step_ms', 10.0, 'From one frame to the next.', validator=checks.POSITIVE)
-    p.Define('num_bins', 80, 'Number of mel bins F.', validator=checks.POSITIVE_INT)
-    p.Define('lower_edge_hertz', 125.0, 'Of the lowest bin.', validator=checks.NON_NEGATIVE)
-    p.Define('upper_edge_hertz', 7600.0, 'Of the highest bin.', validator=checks.POSITIVE)
     p.Define(
-      'preemph', 0.97, 'Each sample loses this times the one before.', validator=checks.FRACTION
+      'sample_rate',
+      16000.0,
+      'The sample rate of the waveforms, in hertz.',
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'frame_size_ms', 25.0, 'The length of a frame, in milliseconds.', validator=checks.POSITIVE
+    )
+    p.Define(
+      'frame_step_ms',
+      10.0,
+      'The time from one frame to the next, in milliseconds.',
+      validator=checks.POSITIVE,
+    )
+    p.Define('num_bins', 80, 'The number of mel bins, F.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'lower_edge_hertz',
+      125.0,
+      'The lower edge of the lowest mel bin, in hertz.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'upper_edge_hertz',
+      7600.0,
+      'The upper edge of the highest mel bin, in hertz.',
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'preemph',
+      0.97,
+      'Pre-emphasis: this times the previous sample is subtracted from each sample.',
+      validator=checks.FRACTION,
     )
     p.Define(
       'noise_scale',
       8.0,
-      'The deviation of Gaussian noise on the samples, in eval mode too.',
+      'Dither: the standard deviation of Gaussian noise that is added to the samples, in eval '
+      'mode too.',
       validator=checks.NON_NEGATIVE,
     )
-    p.Define('window_fn', None, 'HANNING, or None for none.', validator=checks.OneOf(('HANNING',)))
+    p.Define(
+      'window_fn',
+      None,
+      'The window function of each frame: HANNING, or None for none.',
+      validator=checks.OneOf(('HANNING',)),
+    )
     p.Define('pad_end', False, 'Keeps the frames that run past the end, filled with zeros.')
     p.Define('fft_overdrive', True, "Doubles the Fourier transform's size.")
     p.Define('compute_energy', False, 'Sums squared magnitudes, rather than magnitudes.')
-    p.Define('output_floor', 1.0, 'The least value before the log.', validator=checks.POSITIVE)
-    p.Define('per_bin_mean', None, 'F numbers to subtract from the features.')
-    p.Define('per_bin_stddev', None, 'F numbers to divide them by then.')
+    p.Define(
+      'output_floor',
+      1.0,
+      "The floor on each mel bin's value, before the logarithm.",
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'per_bin_mean',
+      None,
+      'A mean for each mel bin, which is subtracted from the features; None for none.',
+    )
+    p.Define(
+      'per_bin_stddev',
+      None,
+      'A standard deviation for each mel bin, which divides the features; None for none.',
+    )
     return p.Set(window_fn='HANNING')
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -64,7 +108,15 @@ class MelAsrFrontend(base_layer.BaseLayer):
     return round(self.params.sample_rate * self.params.frame_step_ms / 1000)
 
   def FProp(self, theta: NestedMap, input_batch: NestedMap) -> NestedMap:
-    """Maps `src_inputs` and `paddings`, both [B, samples], to [B, T, F, 1] and [B, T]."""
+    """Computes log-mel spectrograms.
+
+    Args:
+      theta: Unused, since the layer has no weights.
+      input_batch: A map of the waveforms, `src_inputs`, and their `paddings`, both [B, samples].
+
+    Returns:
+      A map of the [B, T, F, 1] features, `src_inputs`, and their [B, T] `paddings`.
+    """
     p = self.params
     samples = tf.cast(input_batch.src_inputs, p.dtype)
     if samples.shape.rank != 2:

@@ -43,11 +43,27 @@ class JointRecognizer(CtcRecognizer, codec_task.GeneratingTask):
     p = super().Params()
     p.decoder = batch_major_attention.TransformerTrunk.Params()
     p.decoder.stack.Set(mask_self_atten=True, has_aux_atten=True)
-    p.Define('softmax', layers.SharedSoftmaxLayer.Params(), "The decoder's output and embeddings.")
-    p.Define('ctc_weight', 0.3, "CTC's share of the loss.", validator=checks.FRACTION)
-    p.decode.Define('ctc_weight', 0.5, "CTC's share of a score.", validator=checks.FRACTION)
+    p.Define(
+      'softmax',
+      layers.SharedSoftmaxLayer.Params(),
+      "The template of the decoder's output layer, whose weights are also its embeddings.",
+    )
+    p.Define(
+      'ctc_weight',
+      0.3,
+      "CTC's share of the training loss. The decoder gets the rest.",
+      validator=checks.FRACTION,
+    )
     p.decode.Define(
-      'ctc_only', False, "Takes CTC's likeliest class of each frame, with no decoder and no search."
+      'ctc_weight',
+      0.5,
+      "CTC's share of each hypothesis's score. The decoder gets the rest.",
+      validator=checks.FRACTION,
+    )
+    p.decode.Define(
+      'ctc_only',
+      False,
+      "Decodes by CTC's likeliest class at each frame, with no decoder and no search.",
     )
     p.decode.Set(search=JointBeamSearch.Params(), max_new_tokens=1024)
     return p

@@ -48,9 +48,22 @@ class CtcRecognizer(codec_task.CodecTask):
     p = super().Params()
     p.Set(name='asr', codec=codec.SpeechCodec.Params(), encoder=encoder.ConformerEncoder.Params())
     mel = frontend.MelAsrFrontend.Params().Set(noise_scale=0.0, fft_overdrive=False)
-    p.Define('frontend', mel, 'Waveforms to features. Its sample rate comes from the codec.')
-    p.Define('feature_norm', bn_layers.UtteranceNormLayer.Params(), 'Normalizes the features.')
-    p.Define('specaugment', spectrum_augmenter.SpectrumAugmenter.Params(), 'Masks them to train.')
+    p.Define(
+      'frontend',
+      mel,
+      'The params of the layer that maps waveforms to features. Its sample rate comes from the '
+      'codec.',
+    )
+    p.Define(
+      'feature_norm',
+      bn_layers.UtteranceNormLayer.Params(),
+      'The params of the layer that normalizes the features.',
+    )
+    p.Define(
+      'specaugment',
+      spectrum_augmenter.SpectrumAugmenter.Params(),
+      'The params of SpecAugment, which masks the features in training.',
+    )
     p.decode.batching = batching.SecondsBuckets.Params().Set(batch_size=60.0)
     scoring.DefineNormalization(p.decode)
     p.train.early_stop.metric_history.Set(metric='wer', jobname='decoder_dev', minimize=True)

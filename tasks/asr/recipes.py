@@ -23,15 +23,17 @@ def Conformer(
   subsampling_channels: int,
   dropout: float,
 ) -> hyperparams.Params:
-  """The encoder of Gulati et al. (2020), with relative positions, batch norm and full attention.
+  """Returns the params of the Conformer encoder (Gulati et al., 2020).
+
+  It has relative positions, batch norm and full attention.
 
   Args:
-    num_layers: Number of Conformer layers.
-    model_dim: Model size D.
-    hidden_dim: Of the feed-forward layers.
-    num_heads: Number of heads N.
-    kernel_size: The frames that a depthwise convolution spans.
-    subsampling_channels: Of the two convolutions that keep one frame in four.
+    num_layers: The number of Conformer layers.
+    model_dim: The model dimension.
+    hidden_dim: The hidden size of the feed-forward layers.
+    num_heads: The number of attention heads.
+    kernel_size: The number of frames that a depthwise convolution spans.
+    subsampling_channels: The channels of the two convolutions that keep one frame in four.
     dropout: The rate of every dropout.
   """
   layer = conformer_layer.ConformerLayer.CommonParams(
@@ -56,7 +58,7 @@ def WithWindow(p: hyperparams.Params, context: int, chunk_size: int = 0) -> hype
   Attention gets a window and rotary positions, and layer norm replaces batch norm.
 
   Args:
-    p: From `Conformer`.
+    p: The params from `Conformer`, which are changed and returned.
     context: How many frames attention sees on each side or, with chunks, before a chunk.
     chunk_size: If above 0, the encoder is causal, and streams so many of its frames at a time.
   """
@@ -75,7 +77,14 @@ def WithWindow(p: hyperparams.Params, context: int, chunk_size: int = 0) -> hype
 def Recognizer(
   encoder_params: hyperparams.Params, vocab_size: int, decoder_layers: int = 0
 ) -> hyperparams.Params:
-  """CTC over an encoder from `Conformer`, joint with any layers of a decoder of the same sizes."""
+  """Returns the params of a task that recognizes speech by CTC.
+
+  Args:
+    encoder_params: The params from `Conformer`.
+    vocab_size: The most subwords to learn.
+    decoder_layers: If above 0, an attention decoder with this many layers, and the encoder's sizes,
+      trains jointly with CTC.
+  """
   layer = encoder_params.layer_tpl
   p = (joint.JointRecognizer if decoder_layers else model.CtcRecognizer).Params()
   p.Set(encoder=encoder_params, params_init=weights.WeightInit.Xavier(0.7))
@@ -103,7 +112,7 @@ def Recognizer(
 def TrainWithMuon(
   p: hyperparams.Params, learning_rate: float, warmup_steps: int
 ) -> hyperparams.Params:
-  """A warm-up, a plateau and a linear decay, with Muon for the hidden matrices."""
+  """Makes the task `p` train with Muon, under a warm-up, a plateau and a linear decay."""
   # A filter's first axis is its length, so it is no matrix to Muon.
   matrices = r'^(?!.*/(subsampling_\d+|depthwise_conv|ctc_proj)/).*/w/var$'
   update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=matrices, weight_decay=0.05)
@@ -111,7 +120,10 @@ def TrainWithMuon(
 
 
 def TrainAsInThePaper(p: hyperparams.Params) -> hyperparams.Params:
-  """Its SpecAugment, and Adam with a rate that peaks at 0.05 / sqrt(D) after 10,000 steps."""
+  """Gives the task `p` the Conformer paper's SpecAugment, optimizer and schedule.
+
+  That is Adam, with a learning rate that peaks at 0.05 / sqrt(model_dim) after 10,000 steps.
+  """
   p.specaugment.Set(freq_mask_count=2, freq_mask_max_bins=27, time_mask_count=10)
   p.specaugment.Set(use_dynamic_time_mask_max_frames=True, time_mask_max_ratio=0.05)
   warmup_steps, model_dim = 10_000, p.encoder.layer_tpl.input_dim

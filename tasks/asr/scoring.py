@@ -127,7 +127,8 @@ def DefineNormalization(decode: hyperparams.Params) -> None:
   decode.Define(
     'normalization',
     'basic',
-    'Of both texts, for wer and cer: basic ignores case and punctuation, and none does not.',
+    'How references and hypotheses are normalized for wer and cer: basic ignores case and '
+    'punctuation, and none does not.',
     validator=checks.OneOf(tuple(NORMALIZATIONS)),
   )
 

@@ -18,7 +18,8 @@ class BartTask(Seq2SeqTask):
     p.Define(
       'source_vocab_size',
       None,
-      "Rows of the source's own table; None if it has the target's ids and table.",
+      "The number of rows in the source's own embedding table; None if it shares the target's ids "
+      'and table.',
       validator=checks.POSITIVE_INT,
     )
     return p

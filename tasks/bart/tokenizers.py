@@ -81,8 +81,12 @@ class MarianTokenizer(data.SentencePiece):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('vocabulary', TokenIds.Params(), 'The id of each token.')
-    p.Define('bos_token', PAD, 'The token that starts the decoder.')
+    p.Define(
+      'vocabulary',
+      TokenIds.Params(),
+      'The params of the asset that gives the id of each token: a vocab.json.',
+    )
+    p.Define('bos_token', PAD, "The BOS token, which starts the decoder's input.")
     p.Define('clean_up_spaces', False, 'Drops the spaces before punctuation and English clitics.')
     return p
 

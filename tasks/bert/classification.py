@@ -152,7 +152,7 @@ class _SentenceTask(BertTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('head', heads.LinearHead.Params(), 'The output layer.')
+    p.Define('head', heads.LinearHead.Params(), 'The template of the output layer.')
     return p
 
   def _CreateHead(self, outputs: int) -> None:
@@ -196,7 +196,7 @@ class _LabelingTask(_SentenceTask):
     p.Define(
       'mean_pooling',
       False,
-      "The pooler reads the mean of a text's tokens, rather than its first token.",
+      "Gives the pooler the mean of a text's tokens, rather than its first token.",
     )
     p.Define(
       'start_at_class_means',

@@ -34,11 +34,15 @@ class BertCodec(data.Codec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('tokenizer', tokenizer.WordPiece.Params(), 'An importer sets it.')
+    p.Define(
+      'tokenizer',
+      tokenizer.WordPiece.Params(),
+      'The params of the tokenizer. For a pretrained model, the importer sets them.',
+    )
     p.Define(
       'max_length',
       512,
-      'The most tokens in an example, marks included.',
+      'The most tokens in an example, special tokens included.',
       validator=checks.That(
         lambda x: isinstance(x, int) and x >= _SHORTEST_LIMIT, f'{_SHORTEST_LIMIT} or more'
       ),

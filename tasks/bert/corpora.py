@@ -58,7 +58,11 @@ class _Files(_UsualNames):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('files', '', 'A name, a glob or a list; empty for the usual names.')
+    p.Define(
+      'files',
+      '',
+      "The files to read: a name, a glob or a list of those; empty for the format's usual names.",
+    )
     return p
 
 
@@ -81,8 +85,13 @@ class Conll(_Files):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('word_column', 0, 'Counted from 0.', validator=_INDEX)
-    p.Define('tag_column', -1, 'Counted from 0, or from -1 at the end.', validator=_INDEX)
+    p.Define('word_column', 0, 'The column of the words, counted from 0.', validator=_INDEX)
+    p.Define(
+      'tag_column',
+      -1,
+      'The column of the tags, counted from 0, or from -1 at the end.',
+      validator=_INDEX,
+    )
     return p
 
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
@@ -133,7 +142,10 @@ class Paragraphs(_Files):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'max_lines', 32, 'A longer paragraph counts as several.', validator=checks.POSITIVE_INT
+      'max_lines',
+      32,
+      'The most lines in a paragraph. A longer one is split into several.',
+      validator=checks.POSITIVE_INT,
     )
     return p
 

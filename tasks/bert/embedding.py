@@ -34,7 +34,7 @@ class EmbedderCodec(codec.BertCodec):
     p.Define(
       'prompt',
       '',
-      "Goes before every text, such as 'query: '. There is none with legacy_reading.",
+      "A text to put before every input, such as 'query: '. It is ignored with legacy_reading.",
       validator=checks.TEXT,
     )
     return p
@@ -122,24 +122,32 @@ class Embedder(BertTask):
     p.Define(
       'pooling',
       'mean',
-      'mean, max, first or last of the tokens, mean_sqrt_len, weighted_mean (by position), '
-      "or the pooler's output. The vectors of a list of them are concatenated.",
+      "How the tokens' vectors become one: mean, max, first, last, mean_sqrt_len, weighted_mean "
+      "(by position), or pooler for the pooler's output. A list of these concatenates their "
+      'vectors.',
       validator=checks.That(
         lambda x: x and all(mode in _POOLINGS for mode in _AsList(x)),
         f'one of {", ".join(_POOLINGS)}, or a list of them',
       ),
     )
-    p.Define('include_prompt', True, 'False leaves the tokens of codec.prompt out of the pooling.')
-    p.Define('after_pooling', [], 'Layers that the pooled vector goes through, such as Dense.')
-    p.Define('normalize', False, 'Scales each vector to length 1.')
+    p.Define('include_prompt', True, 'Whether the tokens of codec.prompt count in the pooling.')
+    p.Define(
+      'after_pooling',
+      [],
+      'The params of layers that the pooled vector goes through, such as Dense.',
+    )
+    p.Define('normalize', False, 'Scales each embedding to a length of 1.')
     p.Define(
       'truncate_dim',
       None,
-      'Keeps this many values of each vector, after normalizing; None for all.',
+      'Keeps only the first so many values of each embedding, after normalizing; None for all.',
       validator=checks.POSITIVE_INT,
     )
     p.Define(
-      'max_similarity', 1.0, 'The label that stands for a cosine of 1.', validator=checks.POSITIVE
+      'max_similarity',
+      1.0,
+      'The similarity label that stands for a cosine of 1.',
+      validator=checks.POSITIVE,
     )
     return p
 

@@ -16,15 +16,21 @@ class BertEncoder(nn.Encoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('vocab_size', 0, 'Number of ids V.', validator=checks.POSITIVE_INT)
+    p.Define('vocab_size', 0, 'The number of token ids, V.', validator=checks.POSITIVE_INT)
     p.Define(
-      'num_segments', 2, 'Rows of the segment table; 0 for none.', validator=checks.NON_NEGATIVE_INT
+      'num_segments',
+      2,
+      'The number of segment (token type) embeddings; 0 for none.',
+      validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('trunk', _PostNormTrunk(), 'The positions and the layers.')
+    p.Define(
+      'trunk', _PostNormTrunk(), 'The params of the Transformer, with its position embeddings.'
+    )
     p.Define(
       'pooler_tpl',
       layers.FCLayer.Params().Set(activation='TANH'),
-      "Maps the first token's vector to the text's; None for no pooler.",
+      "The template of the pooler, which maps the first token's vector to the text's; None for no "
+      'pooler.',
     )
     return p
 

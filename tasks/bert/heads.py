@@ -18,9 +18,9 @@ class LinearHead(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('output_dim', 0, 'Number of outputs C.', validator=checks.POSITIVE_INT)
-    p.Define('dropout_prob', 0.0, 'Dropout on the inputs.', validator=checks.BELOW_ONE)
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define('output_dim', 0, 'The number of outputs, C.', validator=checks.POSITIVE_INT)
+    p.Define('dropout_prob', 0.0, 'The dropout rate of the inputs.', validator=checks.BELOW_ONE)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -41,10 +41,18 @@ class MaskedLmHead(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Model size D.', validator=checks.POSITIVE_INT)
-    p.Define('output_dim', 0, 'Number of ids V.', validator=checks.POSITIVE_INT)
-    p.Define('transform_tpl', layers.FCLayer.Params().Set(activation='GELU'), 'The projection.')
-    p.Define('ln_tpl', layers.LayerNorm.Params().Set(direct_scale=True), 'The norm.')
+    p.Define('input_dim', 0, 'The model dimension, D.', validator=checks.POSITIVE_INT)
+    p.Define('output_dim', 0, 'The number of token ids, V.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'transform_tpl',
+      layers.FCLayer.Params().Set(activation='GELU'),
+      'The template of the projection before the norm.',
+    )
+    p.Define(
+      'ln_tpl',
+      layers.LayerNorm.Params().Set(direct_scale=True),
+      'The template of the norm before the product with the embeddings.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

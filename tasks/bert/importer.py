@@ -31,12 +31,17 @@ class Importer(engine.Importer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('keep_head', True, "False starts a new head, with Train's labels, in any case.")
+    p.Define(
+      'keep_head',
+      True,
+      "Loads the source's head and labels, if it has a head for this task. False always starts a "
+      "new head, with Train's labels.",
+    )
     p.Define(
       'scaled_learning_rate',
       None,
-      'If train.learning_rate has this value, it is scaled inversely to the width of the source, '
-      'by at most 4 times.',
+      "If train.learning_rate has this value, it is scaled inversely to the source's model "
+      'dimension, by at most 4 times.',
       validator=checks.POSITIVE,
     )
     return p

@@ -34,12 +34,12 @@ class LabeledCodec(codec.BertCodec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('labels', data.LabelSet.Params(), 'The classes.')
+    p.Define('labels', data.LabelSet.Params(), 'The LabelSet that names the classes.')
     p.Define(
       'class_weights',
       None,
-      "Weights in the loss, such as {'spam': 5}, where other classes get 1; or balanced, which "
-      'gives every class of Train the same total.',
+      "The weight of each class in the loss, such as {'spam': 5}, where other classes get 1; or "
+      'balanced, which gives every class of Train the same total.',
       validator=checks.That(_AreWeights, "balanced, or weights such as {'spam': 5}"),
     )
     return p

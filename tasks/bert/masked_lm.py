@@ -34,16 +34,30 @@ class MaskingCodec(codec.BertCodec):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'mask_prob', 0.15, 'The share of tokens to predict.', validator=checks.ABOVE_ZERO_TO_ONE
+      'mask_prob',
+      0.15,
+      'The fraction of tokens that are chosen for prediction.',
+      validator=checks.ABOVE_ZERO_TO_ONE,
     )
     p.Define(
-      'random_prob', 0.1, 'Of those, the share shown as any token.', validator=checks.FRACTION
+      'random_prob',
+      0.1,
+      'The fraction of the chosen tokens that are replaced by a random token, rather than by the '
+      'mask token.',
+      validator=checks.FRACTION,
     )
-    p.Define('same_prob', 0.1, 'Of those, the share shown as they are.', validator=checks.FRACTION)
+    p.Define(
+      'same_prob',
+      0.1,
+      'The fraction of the chosen tokens that are left unchanged, rather than replaced by the '
+      'mask token.',
+      validator=checks.FRACTION,
+    )
     p.Define(
       'sentence_pairs',
       False,
-      'Splits each example in two, swaps the parts half of the time, and adds a loss on that.',
+      'Adds sentence-order prediction: each example is split in two, and half of the time the '
+      'parts are swapped.',
     )
     return p
 
@@ -226,7 +240,7 @@ class MaskedLm(BertTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=MaskingCodec.Params())
-    p.Define('head', heads.MaskedLmHead.Params(), 'The output layer.')
+    p.Define('head', heads.MaskedLmHead.Params(), 'The template of the output layer.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

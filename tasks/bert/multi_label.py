@@ -29,7 +29,7 @@ class MultiLabelCodec(classification._SentenceCodec, labeled.LabeledCodec):
     p.Define(
       'separators',
       ',;|',
-      "Each of these characters ends a label, except in a list such as ['a', 'b'].",
+      "The characters that separate labels, except in a list such as ['a', 'b'].",
       validator=checks.That(lambda x: isinstance(x, str) and x, 'one or more characters'),
     )
     return p
@@ -121,7 +121,10 @@ class MultiLabelClassifier(classification._LabelingTask):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=MultiLabelCodec.Params())
     p.decode.Define(
-      'threshold', 0.5, 'A label is given from this probability.', validator=checks.FRACTION
+      'threshold',
+      0.5,
+      'The probability from which a label is predicted.',
+      validator=checks.FRACTION,
     )
     return p
 

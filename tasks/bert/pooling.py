@@ -57,11 +57,18 @@ class Dense(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Input size D; the task sets it.', validator=checks.POSITIVE_INT)
-    p.Define('output_dim', 0, 'Output size E.', validator=checks.POSITIVE_INT)
-    p.Define('activation', 'TANH', 'The name of the function.', validator=activations.KNOWN)
+    p.Define(
+      'input_dim',
+      0,
+      'The size of the inputs, D. The task sets this.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('output_dim', 0, 'The size of the outputs, E.', validator=checks.POSITIVE_INT)
+    p.Define('activation', 'TANH', 'The name of the activation.', validator=activations.KNOWN)
     p.Define('has_bias', True, 'Adds a learned bias.')
-    p.Define('residual', False, 'Adds the input, through a projection if D and E differ.')
+    p.Define(
+      'residual', False, 'Adds the input to the output, through a projection if their sizes differ.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

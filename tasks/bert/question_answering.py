@@ -34,16 +34,17 @@ class QuestionCodec(codec.BertCodec):
     p.Define(
       'window_overlap',
       128,
-      "Tokens that a window shares with the last; at most half of a window's.",
+      'The tokens that each window of a passage shares with the one before, up to half of a '
+      'window.',
       validator=checks.NON_NEGATIVE_INT,
     )
     p.Define(
       'max_question_length',
       64,
-      'A question is cut to this many tokens, and to half of an example.',
+      'The most tokens in a question. It is cut to this, and to half of an example.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('allow_no_answer', False, 'Questions may have no answer, as in SQuAD 2.0.')
+    p.Define('allow_no_answer', False, 'Whether a question may have no answer, as in SQuAD 2.0.')
     return p
 
   def ExampleSchema(self) -> schema.Schema:
@@ -180,7 +181,7 @@ class QuestionAnswering(BertTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=QuestionCodec.Params())
-    p.Define('head', heads.LinearHead.Params(), 'The output layer.')
+    p.Define('head', heads.LinearHead.Params(), 'The template of the output layer.')
     p.decode.Define(
       'max_answer_length', 30, 'The most tokens in an answer.', validator=checks.POSITIVE_INT
     )

@@ -12,7 +12,22 @@ from zoo.tasks.bert.task import BertTask
 
 @attrs.frozen(kw_only=True)
 class Shape:
-  """What tells one member of the family from another. The defaults are BERT-base's."""
+  """The architecture of a model of BERT's family. The defaults are BERT-base's.
+
+  Attributes:
+    vocab_size: The number of tokens.
+    num_layers: The number of Transformer layers.
+    model_dim: The model dimension.
+    hidden_dim: The hidden size of the feed-forward layers.
+    num_heads: The number of attention heads.
+    max_positions: The number of learned positions.
+    position_offset: The unused rows at the start of the table of positions, as in RoBERTa.
+    num_segments: The number of segment (token type) embeddings.
+    activation: The activation of the feed-forward layers.
+    pooler_activation: The activation of the pooler.
+    epsilon: The epsilon of the layer norms.
+    relative_buckets: The buckets of a relative position bias, as in MPNet; 0 for none.
+  """
 
   vocab_size: int = 30522
   num_layers: int = 12
@@ -29,7 +44,7 @@ class Shape:
 
   @classmethod
   def Of(cls, p: hyperparams.Params) -> 'Shape':
-    """The shape in a task's params."""
+    """Returns the shape that a task's params have."""
     trunk = p.encoder.trunk
     return cls(
       vocab_size=p.vocab_size or p.codec.tokenizer.vocab_size,
@@ -47,7 +62,7 @@ class Shape:
     )
 
   def WriteTo(self, p: hyperparams.Params) -> None:
-    """Gives a task's params this shape. The vocabulary's size is a bound on its tokenizer's."""
+    """Gives a task's params this shape. `vocab_size` becomes a bound on its tokenizer's."""
     trunk = p.encoder.trunk
     trunk.stack.Set(
       num_layers=self.num_layers,
@@ -71,7 +86,13 @@ class Shape:
 
 
 def Bert(task: type[BertTask], shape: Shape, dropout: float = 0.1) -> hyperparams.Params:
-  """A task with dropout on the embeddings, the attention, each branch and a linear head."""
+  """Returns the params of a task of BERT's family.
+
+  Args:
+    task: The class of the task.
+    shape: The encoder's architecture.
+    dropout: The dropout rate of the embeddings, the attention, each sublayer's output and the head.
+  """
   p = task.Params()
   shape.WriteTo(p)
   for name in ('input_dropout_prob', 'atten_dropout_prob', 'residual_dropout_prob'):
@@ -88,7 +109,15 @@ def TrainWith(
   epochs: float,
   update_rule: hyperparams.Params | None = None,
 ) -> hyperparams.Params:
-  """A warm-up and a linear decay, with clipping at 1, by default for AdamW."""
+  """Makes a task train with a warm-up and a linear decay, and clip gradients to a norm of 1.
+
+  Args:
+    p: The task's params, which are changed and returned.
+    learning_rate: The peak learning rate.
+    warmup_steps: The steps of warm-up.
+    epochs: The length of the run.
+    update_rule: The params of the optimizer, by default AdamW with a weight decay of 0.01.
+  """
   update_rule = update_rule or optimizer.Adam.Params().Set(weight_decay=0.01)
   options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
   p.train.lr_schedule.decay_fraction = 0.9
@@ -97,7 +126,7 @@ def TrainWith(
 
 
 def Input(corpus: hyperparams.Params, split: str, rows: int) -> hyperparams.Params:
-  """Batches of `rows` examples of similar length."""
+  """Returns the params of an input that batches `rows` examples of similar length from a split."""
   p = data.ExampleInput.Params().Set(corpus=corpus, split=split)
   # The codec sets the limit on length, so this one is out of its way.
   p.batching.Set(batch_size=rows, constant_rows=True, max_length=8192)

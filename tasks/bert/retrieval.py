@@ -29,7 +29,7 @@ class RetrieverCodec(EmbedderCodec):
     p.Define(
       'passage_prompt',
       None,
-      "Goes before the passage of a pair, such as 'passage: '; None for the same as prompt.",
+      "A text to put before the passage of a pair, such as 'passage: '; None to use prompt.",
       validator=checks.TEXT,
     )
     return p
@@ -76,7 +76,12 @@ class Retriever(Embedder):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=RetrieverCodec.Params())
     p.Delete('max_similarity')
-    p.Define('scale', 20.0, 'Multiplies the cosines in the softmax.', validator=checks.POSITIVE)
+    p.Define(
+      'scale',
+      20.0,
+      'The factor on the cosines in the softmax: the inverse of a temperature.',
+      validator=checks.POSITIVE,
+    )
     p.train.early_stop.metric_history.metric = 'mrr'
     return p
 

@@ -122,7 +122,7 @@ class Tagger(BertTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=TaggerCodec.Params())
-    p.Define('head', heads.LinearHead.Params(), 'The output layer.')
+    p.Define('head', heads.LinearHead.Params(), 'The template of the output layer.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

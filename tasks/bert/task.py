@@ -76,7 +76,7 @@ class BertTask(codec_task.CodecTask):
     p.Define(
       'vocab_size',
       None,
-      "Rows of the token table; None for the tokenizer's size.",
+      'The number of rows in the token embeddings; None for the size of the tokenizer.',
       validator=checks.POSITIVE_INT,
     )
     return p.Set(

@@ -33,14 +33,22 @@ class BertTokenizer(data.HuggingFaceTokenizer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('mask_token', '[MASK]', 'The token that hides another.')
+    p.Define('mask_token', '[MASK]', 'The mask token, which stands for a token to predict.')
     p.Define(
       'replaced_parts',
       {},
       "Parts of the tokenizer's JSON, such as its normalizer, that its config overrules.",
     )
-    p.Define('fold_case', False, 'Lower-cases text before all else, and leaves accents alone.')
-    p.Define('use_segments', True, 'False gives both texts of a pair the segment 0.')
+    p.Define(
+      'fold_case',
+      False,
+      'Lower-cases text before any other normalization, and leaves accents alone.',
+    )
+    p.Define(
+      'use_segments',
+      True,
+      'Gives the second text of a pair its own segment id. False gives both texts the segment 0.',
+    )
     return p.Set(pad_token='[PAD]', bos_token='[CLS]', eos_token='[SEP]', unk_token='[UNK]')
 
   def Frame(self, *texts: Sequence[int]) -> Framed:
@@ -99,8 +107,10 @@ class WordPiece(BertTokenizer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('lowercase', True, 'Folds letters to lower case.')
-    p.Define('strip_accents', None, 'Removes accents; None to do so when folding case.')
+    p.Define('lowercase', True, 'Lower-cases the text.')
+    p.Define(
+      'strip_accents', None, 'Whether accents are removed; None to remove them if lowercase is set.'
+    )
     p.Define('split_chinese', True, 'Makes each Chinese character a word.')
     return p
 

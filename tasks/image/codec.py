@@ -14,7 +14,7 @@ from zoo.tasks.image import corpora, pictures
 
 
 class PictureCodec(data.Codec):
-  """A record is a picture: pixels, the content of a file, or its name.
+  """Encodes pictures without labels. A record is pixels, the content of a file, or its name.
 
   A batch has uint8 [B, H, W, C] `images`.
   """
@@ -22,9 +22,24 @@ class PictureCodec(data.Codec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('height', 28, 'Pictures are scaled and cut to H.', validator=checks.POSITIVE_INT)
-    p.Define('width', 28, 'Pictures are scaled and cut to W.', validator=checks.POSITIVE_INT)
-    p.Define('channels', 1, '1 for grey, or 3 for colour.', validator=checks.OneOf((1, 3)))
+    p.Define(
+      'height',
+      28,
+      'The height to which pictures are scaled and cropped, in pixels.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'width',
+      28,
+      'The width to which pictures are scaled and cropped, in pixels.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'channels',
+      1,
+      'The number of channels: 1 for grey, or 3 for colour.',
+      validator=checks.OneOf((1, 3)),
+    )
     p.Define(
       'bit_depth',
       16,
@@ -34,10 +49,16 @@ class PictureCodec(data.Codec):
     p.Define(
       'scaling',
       None,
-      'A ScaleAndCrop; None scales the largest middle part that has the right shape.',
+      'A ScaleAndCrop, which says how pictures are resized; None to scale the largest centre crop '
+      'of the right shape.',
       validator=checks.TEMPLATE,
     )
-    p.Define('lay_on_white', True, 'False drops transparency, as Transformers does.')
+    p.Define(
+      'lay_on_white',
+      True,
+      'Lays transparent pictures on a white background. False drops the alpha channel, as '
+      'Transformers does.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -87,19 +108,21 @@ class PictureCodec(data.Codec):
 
 
 class ImageCodec(PictureCodec):
-  """A record is a picture, then a label. A batch also has [B] `labels`."""
+  """Encodes pictures with labels. A record is a picture and a label; a batch adds [B] `labels`."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('labels', data.LabelSet.Params(), 'The classes.')
+    p.Define('labels', data.LabelSet.Params(), 'The LabelSet that names the classes.')
     p.Define(
       'max_shift',
       0,
-      'Training moves each picture by up to this many pixels on each axis.',
+      'Augmentation: in training, shifts each picture by up to this many pixels on each axis.',
       validator=checks.NON_NEGATIVE_INT,
     )
-    p.Define('flip', False, 'Training mirrors half of the pictures, left to right.')
+    p.Define(
+      'flip', False, 'Augmentation: in training, mirrors half of the pictures, left to right.'
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -127,7 +150,10 @@ class ImageCodec(PictureCodec):
     return batch
 
   def Augment(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Varies the [B, H, W, C] pictures of a training batch. A shift repeats the edge."""
+    """Returns the uint8 [B, H, W, C] pictures of a training batch, shifted and flipped.
+
+    A shift repeats the edge. A subclass may override this, taking its randomness from `rng`.
+    """
     p, count = self.params, len(images)
     down, across = rng.integers(-p.max_shift, p.max_shift, (2, count, 1), endpoint=True)
     rows = np.clip(np.arange(p.height) + down, 0, p.height - 1)

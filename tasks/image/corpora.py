@@ -20,8 +20,8 @@ class Idx(data.Corpus):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('images', '{split}-images-idx3-ubyte', 'The file of pictures.')
-    p.Define('labels', '{split}-labels-idx1-ubyte', 'The file of class numbers.')
+    p.Define('images', '{split}-images-idx3-ubyte', 'The name of the IDX file of pictures.')
+    p.Define('labels', '{split}-labels-idx1-ubyte', 'The name of the IDX file of class numbers.')
     return p
 
   def _Patterns(self, location: data.Location) -> list[FilePattern]:
@@ -53,7 +53,7 @@ class Folders(data.Corpus):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('folder', '{split}', 'The folder that holds those of the classes.')
+    p.Define('folder', '{split}', 'The folder that holds a folder for each class.')
     return p
 
   def _Patterns(self, location: data.Location) -> list[FilePattern]:

@@ -13,22 +13,24 @@ from zoo.core.transformer.trunk import TransformerTrunk
 
 
 class ImageEncoder(base_layer.BaseLayer):
-  """What the classifier asks of a network."""
+  """The base of networks that map a picture to one vector."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_shape', (0, 0, 0), '(H, W, C); the task sets it.')
+    p.Define(
+      'input_shape', (0, 0, 0), 'The (height, width, channels) of the pictures. The task sets this.'
+    )
     return p
 
   @property
   @abc.abstractmethod
   def output_dim(self) -> int:
-    """D."""
+    """The size D of the output vectors."""
 
   @abc.abstractmethod
   def FProp(self, theta: NestedMap, images: tf.Tensor) -> tf.Tensor:
-    """Maps [B, H, W, C] normalized values, by default from -1 to 1, to [B, D]."""
+    """Maps [B, H, W, C] normalized pixels, by default from -1 to 1, to [B, D] vectors."""
 
 
 class ConvNet(ImageEncoder):
@@ -37,15 +39,27 @@ class ConvNet(ImageEncoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('filters', [20, 50], 'How many each convolution has.')
-    p.Define('filter_size', 5, 'Their height and width.', validator=checks.POSITIVE_INT)
-    p.Define('hidden_dim', 300, 'Units of the hidden layer.', validator=checks.POSITIVE_INT)
-    p.Define('dropout_prob', 0.0, 'Before and after that layer.', validator=checks.BELOW_ONE)
+    p.Define('filters', [20, 50], 'The number of filters of each convolution.')
+    p.Define(
+      'filter_size', 5, 'The height and the width of the filters.', validator=checks.POSITIVE_INT
+    )
+    p.Define(
+      'hidden_dim',
+      300,
+      'The size of the hidden layer, which is that of the output.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'dropout_prob',
+      0.0,
+      'The dropout rate before and after the hidden layer.',
+      validator=checks.BELOW_ONE,
+    )
     conv = layers.Conv2DLayer.Params().Set(filter_stride=(1, 1), batch_norm=False, bias=True)
-    p.Define('conv_tpl', conv, 'Each convolution.')
+    p.Define('conv_tpl', conv, 'The template of each convolution.')
     pool = layers.PoolingLayer.Params().Set(window_shape=(2, 2), window_stride=(2, 2))
-    p.Define('pool_tpl', pool, 'The pooling.')
-    p.Define('fc_tpl', layers.FCLayer.Params(), 'The hidden layer.')
+    p.Define('pool_tpl', pool, 'The template of the pooling after each convolution.')
+    p.Define('fc_tpl', layers.FCLayer.Params(), 'The template of the hidden layer.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -82,11 +96,16 @@ class VisionTransformer(ImageEncoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('patch_size', 4, 'It must divide H and W.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'patch_size',
+      4,
+      'The height and the width of a patch, in pixels. It must divide those of the pictures.',
+      validator=checks.POSITIVE_INT,
+    )
     trunk = TransformerTrunk.Params()
     trunk.position_tpl = layers.LearnedPositionalEmbeddingLayer.Params()
     trunk.stack.final_layer_norm = True
-    p.Define('trunk', trunk, 'The Transformer.')
+    p.Define('trunk', trunk, 'The params of the Transformer that reads the patches.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

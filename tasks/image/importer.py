@@ -19,7 +19,12 @@ class Importer(engine.Importer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('keep_head', True, "False starts a new head, with Train's labels, in any case.")
+    p.Define(
+      'keep_head',
+      True,
+      "Loads the source's head and labels, if it has a head. False always starts a new head, with "
+      "Train's labels.",
+    )
     return p
 
   @classmethod

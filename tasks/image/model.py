@@ -31,10 +31,17 @@ class ImageTask(codec_task.CodecTask):
     p.Define(
       'pixel_mean',
       [0.5],
-      'Is taken from values between 0 and 1: one number, or one for each channel.',
+      'The mean that is subtracted from pixels, on a scale of 0 to 1: one number, or one for each '
+      'channel.',
       validator=_NUMBERS,
     )
-    p.Define('pixel_std', [0.5], 'Then divides them, likewise.', validator=_NUMBERS)
+    p.Define(
+      'pixel_std',
+      [0.5],
+      'The standard deviation that divides pixels after pixel_mean is subtracted: one number, or '
+      'one for each channel.',
+      validator=_NUMBERS,
+    )
     p.decode.batching = data.FixedBatches.Params().Set(batch_size=16)
     return p
 
@@ -87,8 +94,10 @@ class ImageClassifier(ImageTask, codec_task.ClassifyingTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=ImageCodec.Params())
-    p.Define('softmax', layers.SimpleFullSoftmax.Params(), 'The output layer.')
-    p.decode.Define('embed', False, 'Answers with the vector that the softmax reads, not a label.')
+    p.Define('softmax', layers.SimpleFullSoftmax.Params(), 'The template of the output layer.')
+    p.decode.Define(
+      'embed', False, 'Predicts the embedding that the softmax reads, rather than a label.'
+    )
     p.decode.batching.batch_size = 128
     return p
 

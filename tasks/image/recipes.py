@@ -10,7 +10,15 @@ from zoo.tasks.image.model import ImageClassifier
 def Vit(
   *, patch_size: int, num_layers: int, model_dim: int, hidden_dim: int, num_heads: int
 ) -> hyperparams.Params:
-  """A pre-norm Vision Transformer with learned positions and GELU."""
+  """Returns the params of a pre-norm Vision Transformer that averages its patches' outputs.
+
+  Args:
+    patch_size: The height and the width of a patch, in pixels.
+    num_layers: The number of Transformer layers.
+    model_dim: The model dimension.
+    hidden_dim: The hidden size of the feed-forward layers, whose activation is GELU.
+    num_heads: The number of attention heads.
+  """
   p = encoders.VisionTransformer.Params().Set(patch_size=patch_size)
   _Shape(p.trunk.stack, num_layers, model_dim, hidden_dim, num_heads, 'GELU')
   return p
@@ -28,7 +36,19 @@ def ClassTokenVit(
   epsilon: float = 1e-6,
   layer_scale: bool = False,
 ) -> hyperparams.Params:
-  """The published ViT or, with `layer_scale`, DINOv2."""
+  """Returns the params of the published ViT, which has a class token, or of DINOv2.
+
+  Args:
+    patch_size: The height and the width of a patch, in pixels.
+    position_grid: The (rows, columns) of patches that the table of positions was made for.
+    num_layers: The number of Transformer layers.
+    model_dim: The model dimension.
+    hidden_dim: The hidden size of the feed-forward layers.
+    num_heads: The number of attention heads.
+    activation: The activation of the feed-forward layers.
+    epsilon: The epsilon of the layer norms.
+    layer_scale: Multiplies each sublayer's output by a learned vector, as DINOv2 does.
+  """
   p = vit.ClassTokenTransformer.Params().Set(patch_size=patch_size, position_grid=position_grid)
   stack, norm = p.trunk.stack, layers.LayerNorm.Params().Set(direct_scale=True, epsilon=epsilon)
   layer = stack.transformer_layer_params_tpl
@@ -44,7 +64,13 @@ def ClassTokenVit(
 def Classifier(
   encoder: hyperparams.Params, learning_rate: float, epochs: float
 ) -> hyperparams.Params:
-  """A classifier over `encoder`, which Muon trains, and which is scored after each epoch."""
+  """Returns the params of a classifier that Muon trains, and that is scored after each epoch.
+
+  Args:
+    encoder: The params of an `ImageEncoder`.
+    learning_rate: The peak learning rate.
+    epochs: The length of the run.
+  """
   p = ImageClassifier.Params().Set(encoder=encoder, params_init=weights.WeightInit.Xavier(1.0))
   # A filter's first axis is its height, so it is no matrix to Muon.
   update_rule = optimizer.Muon.ParamsB().Set(matrix_filter=r'/(fc|stack/.*)/w/var$')

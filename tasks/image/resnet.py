@@ -29,9 +29,20 @@ class NormalizedConvolution(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('filter_shape', (0, 0, 0, 0), '(height, width, inputs, outputs).', validator=Sizes(4))
-    p.Define('stride', 1, 'On both axes.', validator=checks.POSITIVE_INT)
-    p.Define('epsilon', 1e-5, 'Added to the variance.', validator=checks.POSITIVE, fixed=True)
+    p.Define(
+      'filter_shape',
+      (0, 0, 0, 0),
+      "The filter's size: (height, width, input channels, output channels).",
+      validator=Sizes(4),
+    )
+    p.Define('stride', 1, 'The stride, in both height and width.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'epsilon',
+      1e-5,
+      'A small number that batch norm adds to the variance.',
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -68,9 +79,9 @@ class BasicBlock(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Input channels.', validator=checks.POSITIVE_INT)
-    p.Define('output_dim', 0, 'Output channels.', validator=checks.POSITIVE_INT)
-    p.Define('stride', 1, 'On both axes.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 0, 'The number of input channels.', validator=checks.POSITIVE_INT)
+    p.Define('output_dim', 0, 'The number of output channels.', validator=checks.POSITIVE_INT)
+    p.Define('stride', 1, 'The stride, in both height and width.', validator=checks.POSITIVE_INT)
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -103,7 +114,11 @@ class BottleneckBlock(BasicBlock):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('stride_first', False, 'Strides in the first convolution, rather than the second.')
+    p.Define(
+      'stride_first',
+      False,
+      "Applies the stride in the block's first convolution, rather than in its second.",
+    )
     return p
 
   def _Branch(self) -> Sequence[hyperparams.Params]:
@@ -123,11 +138,25 @@ class ResNet(ImageEncoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('stem_dim', 64, 'Channels of the first convolution.', validator=checks.POSITIVE_INT)
-    p.Define('stage_dims', [256, 512, 1024, 2048], 'Channels of each stage.', validator=_COUNTS)
-    p.Define('stage_depths', [3, 4, 6, 3], 'Blocks of each stage.', validator=_COUNTS)
-    p.Define('stride_in_first_stage', False, 'The first stage halves the sides, as the others do.')
-    p.Define('block_tpl', BottleneckBlock.Params(), 'Each block.')
+    p.Define(
+      'stem_dim',
+      64,
+      'The number of channels of the first convolution.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'stage_dims',
+      [256, 512, 1024, 2048],
+      'The number of channels of each stage.',
+      validator=_COUNTS,
+    )
+    p.Define('stage_depths', [3, 4, 6, 3], 'The number of blocks in each stage.', validator=_COUNTS)
+    p.Define(
+      'stride_in_first_stage',
+      False,
+      'Makes the first stage halve the height and the width, as the others do.',
+    )
+    p.Define('block_tpl', BottleneckBlock.Params(), 'The template of each residual block.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

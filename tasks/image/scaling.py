@@ -17,15 +17,23 @@ class ScaleAndCrop(hyperparams.Configurable):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('keep_aspect', True, 'False stretches each side by itself.')
+    p.Define(
+      'keep_aspect', True, "Keeps the picture's aspect ratio. False stretches each side by itself."
+    )
     p.Define(
       'crop_fraction',
       1.0,
-      "The share of a side that is kept: with keep_aspect, of the picture's shorter side.",
+      "The fraction of each side that the centre crop keeps: with keep_aspect, of the picture's "
+      'shorter side.',
       validator=checks.ABOVE_ZERO_TO_ONE,
       fixed=True,
     )
-    p.Define('resample', 'BICUBIC', "Pillow's filter.", validator=checks.OneOf(FILTERS))
+    p.Define(
+      'resample',
+      'BICUBIC',
+      "The name of Pillow's resampling filter.",
+      validator=checks.OneOf(FILTERS),
+    )
     return p
 
   def Sides(self, height: int, width: int) -> tuple[int, int]:

@@ -29,7 +29,11 @@ class ClassTokenTransformer(VisionTransformer):
       'The rows and columns of the table of positions, which is interpolated to fit the patches.',
       validator=Sizes(2),
     )
-    p.Define('append_patch_mean', False, "Also gives the patches' mean, which doubles the output.")
+    p.Define(
+      'append_patch_mean',
+      False,
+      "Appends the mean of the patches to the class token, which doubles the output's size.",
+    )
     p.trunk.position_tpl = None
     return p
 

@@ -54,25 +54,27 @@ class TextCodec(data.Codec):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('tokenizer', data.Characters.Params(), 'Of all text.')
+    p.Define('tokenizer', data.Characters.Params(), 'The params of the tokenizer.')
     p.Define(
       'row_length',
       256,
-      'Tokens in a training row, if the model has that many positions.',
+      'The number of tokens in a training row, if the model has that many positions.',
       validator=checks.POSITIVE_INT,
     )
     p.Define(
       'max_positions',
       None,
-      'The most tokens that the model reads at once; None for row_length.',
+      'The context length: the most tokens that the model reads at once; None for row_length.',
       validator=checks.POSITIVE_INT,
     )
     p.Define('start_prompts', True, 'Puts BOS before prompts, as before documents.')
     p.Define('separator', '', 'Text to put after each prompt, unless there is a chat template.')
-    p.Define('chat_template', '', 'Jinja that turns `messages` into a prompt; empty for none.')
-    p.Define('chat_variables', {}, 'Further variables of the template, such as date_string.')
-    p.Define('system_prompt', '', 'The first message of each chat; empty for none.')
-    p.Define('other_eos_ids', [], 'Ids that end an output, as EOS does.')
+    p.Define(
+      'chat_template', '', 'A Jinja template that turns `messages` into a prompt; empty for none.'
+    )
+    p.Define('chat_variables', {}, 'Further variables of the chat template, such as date_string.')
+    p.Define('system_prompt', '', 'The system message that starts each chat; empty for none.')
+    p.Define('other_eos_ids', [], 'Further ids that end an output, as EOS does.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

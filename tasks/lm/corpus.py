@@ -24,11 +24,12 @@ class PlainText(data.Corpus):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('files', '{split}.txt', 'A name, a glob or a list.')
+    p.Define('files', '{split}.txt', 'The files to read: a name, a glob or a list of those.')
     p.Define(
       'document',
       None,
-      "'line', 'paragraph' or 'file'; None for running text, which has no ends.",
+      "What counts as one document: 'line', 'paragraph' or 'file'; None for running text, which "
+      'has no ends.',
       validator=checks.OneOf(('line', 'paragraph', 'file')),
     )
     p.Define(
@@ -40,7 +41,7 @@ class PlainText(data.Corpus):
     p.Define(
       'span',
       [0.0, 1.0],
-      'The part of each file to read, as shares of its characters.',
+      'The [start, end] of the part of each file to read, as fractions of its characters.',
       validator=checks.That(
         lambda span: len(span) == 2 and 0 <= span[0] < span[1] <= 1, 'like [0.0, 0.9]'
       ),
@@ -95,7 +96,11 @@ class Chats(data.JsonLines):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(columns=['prompt', 'answer'])
-    p.Define('messages_column', 'messages', 'It holds a whole chat, and wins over `columns`.')
+    p.Define(
+      'messages_column',
+      'messages',
+      'The column that holds a whole chat. If a row has it, `columns` is not read.',
+    )
     return p
 
   def _Fields(self, cells: dict[str, Json], place: str) -> tuple[str, ...]:

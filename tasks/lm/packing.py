@@ -23,10 +23,15 @@ class Packing(data.Batching):
     p.Define(
       'batch_size',
       2048,
-      'Tokens in a batch, which has at least one row.',
+      'The number of tokens in a batch, which has at least one row.',
       validator=checks.POSITIVE_INT,
     )
-    p.Define('max_length', 256, 'Of a row; PackedInput sets it.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'max_length',
+      256,
+      'The number of tokens in a row. PackedInput sets this.',
+      validator=checks.POSITIVE_INT,
+    )
     return p
 
   def Buckets(self) -> list[tuple[int, int]]:

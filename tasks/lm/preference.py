@@ -124,7 +124,10 @@ class DpoTask(LanguageModelTask):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=PreferenceCodec.Params())
     p.Define(
-      'beta', 0.1, 'A larger one keeps the model nearer the reference.', validator=checks.POSITIVE
+      'beta',
+      0.1,
+      "DPO's beta. A larger one keeps the model nearer to the reference model.",
+      validator=checks.POSITIVE,
     )
     return p
 

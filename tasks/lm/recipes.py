@@ -16,12 +16,12 @@ _INIT_STDDEV = 0.02
 
 
 def Gpt2(*, dropout: float = 0.0, **shape: Any) -> hyperparams.Params:
-  """A task of GPT-2's design. `shape` is as for `ShapeAsGpt2`."""
+  """Returns the params of a task of GPT-2's design. `shape` has the arguments of `ShapeAsGpt2`."""
   return ShapeAsGpt2(_Task(dropout), **shape)
 
 
 def Llama(*, dropout: float = 0.0, **shape: Any) -> hyperparams.Params:
-  """A task of Llama's design. `shape` is as for `ShapeAsLlama`."""
+  """Returns the params of a task of Llama's design. `shape` has the arguments of `ShapeAsLlama`."""
   return ShapeAsLlama(_Task(dropout), **shape)
 
 
@@ -36,16 +36,16 @@ def ShapeAsGpt2(
   epsilon: float = 1e-5,
   tied: bool = True,
 ) -> hyperparams.Params:
-  """Gives a task learned positions, LayerNorm and biases, and leaves how it trains alone.
+  """Gives a task GPT-2's learned positions, layer norm and biases. Its training stays as it is.
 
   Args:
-    p: The task's params.
-    num_layers: The depth.
-    model_dim: The width.
-    num_heads: Of attention.
-    hidden_dim: Of the feed-forward layers; None for four times the width.
-    activation: Of the feed-forward layers.
-    epsilon: Of the norms.
+    p: The task's params, which are changed and returned.
+    num_layers: The number of Transformer layers.
+    model_dim: The model dimension.
+    num_heads: The number of attention heads.
+    hidden_dim: The hidden size of the feed-forward layers; None for 4 times `model_dim`.
+    activation: The activation of the feed-forward layers.
+    epsilon: The epsilon of the norms.
     tied: Uses one table for the embeddings and the softmax.
   """
   p.decoder.position_tpl = layers.LearnedPositionalEmbeddingLayer.Params()
@@ -74,21 +74,21 @@ def ShapeAsLlama(
   feed_forward_bias: bool = False,
   tied: bool = True,
 ) -> hyperparams.Params:
-  """Gives a task rotary positions, RMS norm and gated layers, and leaves how it trains alone.
+  """Gives a task Llama's rotary positions, RMS norm and GLUs. Its training stays as it is.
 
   Args:
-    p: The task's params.
-    num_layers: The depth.
-    model_dim: The width.
-    num_heads: Query heads.
-    hidden_dim: Of the feed-forward layers, after the gate.
-    num_kv_heads: Key and value heads; None for `num_heads`.
-    dim_per_head: None for `model_dim / num_heads`.
-    rope: The rotation, such as one from `rotary`; None for the plain one.
-    activation: Of the feed-forward layers.
-    epsilon: Of the norms.
-    atten_bias: Gives attention's projections biases.
-    feed_forward_bias: Gives the other projections biases.
+    p: The task's params, which are changed and returned.
+    num_layers: The number of Transformer layers.
+    model_dim: The model dimension.
+    num_heads: The number of query heads.
+    hidden_dim: The hidden size of the feed-forward layers, after the gate.
+    num_kv_heads: The number of key and value heads; None for `num_heads`.
+    dim_per_head: The size of each head; None for `model_dim / num_heads`.
+    rope: The params of the rotary embeddings, such as a scaled kind; None for the plain ones.
+    activation: The activation of the feed-forward layers.
+    epsilon: The epsilon of the norms.
+    atten_bias: Gives the attention's projections biases.
+    feed_forward_bias: Gives the feed-forward projections biases.
     tied: Uses one table for the embeddings and the softmax.
   """
   p.decoder.position_tpl = None
@@ -117,14 +117,14 @@ def SlideWindow(
   slides: Sequence[bool] = (True,),
   rope: hyperparams.Params | None = None,
 ) -> hyperparams.Params:
-  """Limits how far back some layers see, which also bounds their caches.
+  """Gives some layers sliding-window attention, which also bounds their caches.
 
   Args:
-    p: The params of a task whose layers have one template. If only some layers slide, it gets two:
-      that of full attention, then that of the window.
+    p: The params of a task whose layers have one template. They are changed and returned. If only
+      some layers slide, they get two templates: that of full attention, then that of the window.
     window: How many positions a query sees, its own among them.
     slides: For each layer, whether it has the window. The list repeats.
-    rope: The rotation in those layers; None for that of the others.
+    rope: The params of the rotary embeddings in those layers; None for those of the others.
   """
   (full,) = stack.Templates(p.decoder.stack)
   local = full.Copy()
@@ -140,11 +140,11 @@ def SlideWindow(
 
 
 def Dpo(p: hyperparams.Params, beta: float = 0.1) -> hyperparams.Params:
-  """The params of a task that trains the same model on preferences, through LoRA.
+  """Returns the params of a task that trains the same model on preferences, by DPO with LoRA.
 
   Args:
-    p: Those of a language model. If it has no `lora`, it gets the default one.
-    beta: A larger one keeps the model nearer to what it was.
+    p: The params of a language model. If they have no `lora`, the result gets the default one.
+    beta: DPO's beta. A larger one keeps the model nearer to what it was.
   """
   dpo = preference.DpoTask.Params().MergeCommonKeysFrom(p).Set(beta=beta)
   dpo.codec = preference.PreferenceCodec.Params().MergeCommonKeysFrom(p.codec)
@@ -152,13 +152,13 @@ def Dpo(p: hyperparams.Params, beta: float = 0.1) -> hyperparams.Params:
 
 
 def Pretrain(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:
-  """Muon, under a warm-up, a plateau and a linear decay, with clipping at 1."""
+  """Makes the task `p` train with Muon, under a warm-up, a plateau and a linear decay."""
   update_rule = optimizer.Muon.ParamsB().Set(weight_decay=0.01)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
 def FineTune(p: hyperparams.Params, learning_rate: float, warmup_steps: int) -> hyperparams.Params:
-  """AdamW, under the same schedule."""
+  """Makes the task `p` train with AdamW, under a warm-up, a plateau and a linear decay."""
   update_rule = optimizer.Adam.ParamsB().Set(weight_decay=0.01)
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 

@@ -18,7 +18,11 @@ class LinearScaling(layers.RotaryPositionalEmbeddingLayer):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'factor', 1.0, 'How many times longer the context is.', validator=checks.POSITIVE, fixed=True
+      'factor',
+      1.0,
+      'How many times longer the context is than the one that the model was trained with.',
+      validator=checks.POSITIVE,
+      fixed=True,
     )
     return p
 
@@ -38,12 +42,26 @@ class _PartialScaling(LinearScaling):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('original_positions', 8192, 'The original context.', validator=checks.POSITIVE_INT)
     p.Define(
-      'few_turns', 1.0, 'Pairs below this are slowed fully.', validator=checks.POSITIVE, fixed=True
+      'original_positions',
+      8192,
+      'The context length that the model was trained with.',
+      validator=checks.POSITIVE_INT,
     )
     p.Define(
-      'many_turns', 4.0, 'Pairs above this are left alone.', validator=checks.POSITIVE, fixed=True
+      'few_turns',
+      1.0,
+      'Pairs of features that turn fewer times than this over the original context are slowed '
+      'fully.',
+      validator=checks.POSITIVE,
+      fixed=True,
+    )
+    p.Define(
+      'many_turns',
+      4.0,
+      'Pairs of features that turn more times than this over the original context are not slowed.',
+      validator=checks.POSITIVE,
+      fixed=True,
     )
     return p
 
@@ -71,7 +89,7 @@ class YarnScaling(_PartialScaling):
     p.Define(
       'attention_factor',
       None,
-      'Multiplies queries and keys; None for 1 + ln(factor) / 10.',
+      'A factor on the queries and the keys; None for 1 + ln(factor) / 10.',
       validator=checks.POSITIVE,
       fixed=True,
     )

@@ -22,7 +22,7 @@ class ByteLevelBpe(data.HuggingFaceTokenizer):
     p.Define(
       'vocab_size',
       8000,
-      'The most ids to learn. A given file decides for itself.',
+      'The size of the vocabulary to learn, at most. A given file has its own size.',
       validator=checks.That(lambda n: n > _BYTES, f'more than the {_BYTES} bytes'),
     )
     return p

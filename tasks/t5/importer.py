@@ -30,7 +30,7 @@ class Importer(engine.Importer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('restore_optimizer', False, "Goes on from the source's step and Adafactor state.")
+    p.Define('restore_optimizer', False, "Resumes from the source's step and Adafactor state.")
     return p
 
   @classmethod

@@ -30,11 +30,14 @@ _PROJECTIONS = {'q': 'query', 'k': 'key', 'v': 'value', 'o': 'out'}
 
 
 def MeshToT5x(name: str, shared_bias: bool = False) -> str:
-  """T5X's name for a weight, a slot of Adafactor or the step.
+  """Returns T5X's name for a weight, a slot of Adafactor or the step.
 
   Args:
     name: Its name in a Mesh TensorFlow checkpoint.
     shared_bias: Whether a stack has one table of relative biases; see `HasSharedBias`.
+
+  Raises:
+    errors.BadValueError: No tensor of T5 has that name.
   """
   if name == 'global_step':
     return 'state/step'
@@ -46,7 +49,7 @@ def MeshToT5x(name: str, shared_bias: bool = False) -> str:
 
 
 def HasSharedBias(mesh_names: Iterable[str]) -> bool:
-  """Whether only the first blocks of a checkpoint have relative biases."""
+  """Returns whether only the first blocks have relative biases, given a checkpoint's names."""
   return all('/block_000/' in name for name in mesh_names if name.endswith(_BIAS))
 
 
@@ -70,12 +73,12 @@ def _T5xPath(name: str, shared_bias: bool) -> str | None:
 
 
 def MeshToFirstRelease(name: str) -> str:
-  """The name in checkpoints as old as T5 1.0's, whose norms are called otherwise."""
+  """Returns the name in checkpoints as old as T5 1.0's, whose norms are called otherwise."""
   return name.replace('rms_norm', 'final_layer_norm' if _FINAL_NORM.match(name) else 'layer_norm')
 
 
 def MeshToHuggingFace(name: str) -> str:
-  """Transformers' name for a weight."""
+  """Returns Transformers' name for a weight, given its name in Mesh TensorFlow."""
   outside = {'shared/embedding': 'shared', 'decoder/logits/kernel': 'lm_head'}
   path = outside.get(name) or re.sub('/(kernel|scale)$', '', MeshToFirstRelease(name))
   path = re.sub(r'(block|layer)_(\d+)', lambda match: f'{match[1]}/{int(match[2])}', path)

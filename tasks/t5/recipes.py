@@ -15,12 +15,24 @@ from zoo.tasks.t5.tokenizer import T5Tokenizer
 
 @attrs.frozen(kw_only=True)
 class Shape:
-  """All that tells one T5 from another. The defaults are those of T5 1.0.
+  """The architecture of a model of T5's family. The defaults are those of T5 1.0.
 
   Attributes:
+    model_dim: The model dimension.
+    hidden_dim: The hidden size of the feed-forward layers.
+    num_heads: The number of attention heads.
+    num_layers: The number of layers in the encoder.
+    num_decoder_layers: The number of layers in the decoder, by default `num_layers`.
+    dim_per_head: The size of each head.
+    vocab_size: The number of rows in the embedding table.
+    activation: The activation of the feed-forward layers.
     tied: Whether the output layer is the embedding table.
-    scale_output: Whether its input is divided by the root of `model_dim`.
+    scale_output: Whether the output layer's input is divided by the square root of `model_dim`. By
+      default it is if `tied`.
     shared_bias: Whether a stack has one table of relative biases, or each layer its own.
+    num_buckets: The number of buckets of relative position.
+    max_distance: The distance beyond which all positions share the last bucket.
+    epsilon: The epsilon of the norms.
   """
 
   model_dim: int
@@ -40,11 +52,12 @@ class Shape:
 
   @property
   def gated(self) -> bool:
+    """Whether the activation is a GLU."""
     return activations.DimMultiplier(self.activation) == 2
 
   @classmethod
   def Of(cls, p: hyperparams.Params) -> 'Shape':
-    """The shape in a task's params."""
+    """Returns the shape that a task's params have."""
     stack = p.encoder.stack
     return cls(
       model_dim=stack.mdl_dim,
@@ -91,12 +104,12 @@ class Shape:
 
 
 def Version11(**sizes: Any) -> Shape:
-  """A shape of T5 1.1, FLAN-T5 or mT5: gated GELU, and an output layer of its own."""
+  """Returns a `Shape` of T5 1.1, FLAN-T5 or mT5: gated GELU, and an untied output layer."""
   return Shape(activation='GELU_APPROXIMATE_GLU', tied=False, **sizes)
 
 
 def T5(shape: Shape, dropout: float = 0.1) -> hyperparams.Params:
-  """An encoder-decoder with RMS norm, relative positions and no biases. It decodes greedily."""
+  """Returns the params of a T5 task, with RMS norm, relative positions and greedy decoding."""
   p = Seq2SeqTask.Params().Set(name='t5', params_init=WeightInit.GaussianSqrtFanIn())
   p.codec.tokenizer = T5Tokenizer.Params()
   p.decode.search.beam_size = 1
@@ -128,14 +141,14 @@ def _Bias(stack: hyperparams.Params) -> hyperparams.Params:
 
 
 def Pretrain(p: hyperparams.Params, warmup_steps: int = 10_000) -> hyperparams.Params:
-  """The paper's pretraining: Adafactor at the rate 1 / sqrt(max(step, warmup_steps))."""
+  """Makes the task `p` train as T5 pretrains: Adafactor at 1 / sqrt(max(step, warmup_steps))."""
   decay = schedule.SqrtDecay.Params().Set(warmup_steps=warmup_steps)
   p.train.Set(optimizer=optimizer.Adafactor.Params(), learning_rate=1.0, lr_schedule=decay)
   return p
 
 
 def FineTune(p: hyperparams.Params, learning_rate: float) -> hyperparams.Params:
-  """The paper's fine-tuning: Adafactor at a constant rate."""
+  """Makes the task `p` train as T5 is fine-tuned: with Adafactor at a constant rate."""
   p.train.Set(
     optimizer=optimizer.Adafactor.Params(),
     learning_rate=learning_rate,
@@ -145,6 +158,9 @@ def FineTune(p: hyperparams.Params, learning_rate: float) -> hyperparams.Params:
 
 
 def FineTuneAdapters(p: hyperparams.Params, learning_rate: float, rank: int) -> hyperparams.Params:
-  """LoRA, with Adam: Adafactor's steps are relative to a weight, and adapters start at zero."""
+  """Makes the task `p` train LoRA adapters of this `rank`, with Adam.
+
+  Adafactor would not do: its steps are relative to a weight, and adapters start at zero.
+  """
   lora.Apply(p, rank=rank, alpha=2.0 * rank)
   return options.WarmUpAndDecay(p, learning_rate, 20, optimizer.Adam.ParamsB())

@@ -28,11 +28,21 @@ class SpanCorruptionCodec(Seq2SeqCodec):
     p.Define(
       'window',
       568,
-      'Tokens of text in an example. 568 gives sources of 512.',
+      'The number of tokens of text in an example. 568 gives sources of 512 tokens.',
       validator=checks.That(lambda n: isinstance(n, int) and n > 1, 'a whole number above 1'),
     )
-    p.Define('noise_density', 0.15, 'The share that is cut out.', validator=checks.BELOW_ONE)
-    p.Define('mean_span_length', 3.0, 'In tokens.', validator=checks.POSITIVE)
+    p.Define(
+      'noise_density',
+      0.15,
+      'The fraction of the tokens that are cut out.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'mean_span_length',
+      3.0,
+      'The mean length of a span that is cut out, in tokens.',
+      validator=checks.POSITIVE,
+    )
     return p
 
   def Prepare(self, training: data.TrainingData) -> None:

@@ -34,7 +34,12 @@ class T5Tokenizer(data.SentencePiece):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(model_type='unigram')
-    p.Define('num_sentinels', 100, 'How many are added.', validator=checks.NON_NEGATIVE_INT)
+    p.Define(
+      'num_sentinels',
+      100,
+      'The number of sentinel tokens, such as <extra_id_0>, that are added to the vocabulary.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
     return p
 
   @property

@@ -13,7 +13,7 @@ MODEL = 'mt.demo.Dates'
 
 def test_a_search_lists_keys_that_overrides_take(run_trainer):
   lines = run_trainer(f'--model={MODEL}', '--mode=find_params', 'warm-up').out.splitlines()
-  assert lines[:2] == ['train.lr_schedule.warmup_steps:50', '  The length of the rise.']
+  assert lines[:2] == ['train.lr_schedule.warmup_steps:50', '  The steps of warm-up.']
   lines = run_trainer(f'--model={MODEL}', '--mode=find_params', 'size').out.splitlines()
   listed = [line for line in lines if not line.startswith(' ')]
   assert {'input.batching.batch_size:768', 'Train.corpus.size:20000', 'Dev.corpus.size:500'} <= {

@@ -18,7 +18,7 @@ class Mode(NamedTuple):
 
 MODES = {
   'sync': Mode('jobs.RunJobs', 'Trains or resumes, or runs another --job. This is the default.'),
-  'async': Mode('jobs.RunJobs', 'The same as sync.'),
+  'async': Mode('jobs.RunJobs', "Lingvo's other mode of training, which here does what sync does."),
   'predict': Mode('using.AnswerLines', 'Answers each line, or each row of a table.'),
   'evaluate': Mode('using.Evaluate', 'Scores the model on the files of --input.'),
   'report': Mode('studies.Report', "Writes a run's curves, scores and errors as one HTML file."),

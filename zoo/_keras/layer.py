@@ -130,7 +130,7 @@ class KerasLayer(keras.Layer):
     return masks.Masked(self._layer, results, call, mask)
 
   def compute_mask(self, inputs: Nest, previous_mask: Nest) -> None:
-    """`call` puts the masks on its results, since a layer may change the length."""
+    """Returns None: `call` puts the masks on its results, since a layer may change the length."""
 
   def Preprocess(self, inputs: Iterable[npt.ArrayLike]) -> dict[str, np.ndarray]:
     """Makes a batch as the task that the layer is a part of does, also after `load_model`.
@@ -150,7 +150,7 @@ class KerasLayer(keras.Layer):
     return _Batch(task.codec, given.Records(inputs, task.codec)).ToNestedDict()
 
   def get_config(self) -> dict[str, Json]:
-    """All that `from_config` needs, with the tokenizer."""
+    """Returns all that `from_config` needs, including the tokenizer."""
     return {
       'layer': blueprint.Of(self._layer)._asdict(),
       'method': self._method,
@@ -161,7 +161,7 @@ class KerasLayer(keras.Layer):
 
   @classmethod
   def from_config(cls, config: Mapping[str, Json]) -> Self:
-    """A layer with random weights. It needs no pretrained source."""
+    """Builds the layer again, with random weights. It does not need the pretrained source."""
     layer = blueprint.Build(blueprint.Blueprint(**config['layer']))  # type: ignore[arg-type]
     return cls(**{**config, 'layer': layer})  # type: ignore[arg-type]
 

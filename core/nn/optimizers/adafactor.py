@@ -30,29 +30,56 @@ class XLAShardingAdafactor(base.Base):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'beta1', 0.0, 'The decay of the mean update; 0 keeps none.', validator=checks.BELOW_ONE
+      'beta1',
+      0.0,
+      'The decay of the moving average of the updates (momentum); 0 for none.',
+      validator=checks.BELOW_ONE,
     )
-    p.Define('beta2', 0.999, 'The decay of the mean square.', validator=checks.BELOW_ONE)
     p.Define(
-      'decay_exponent_pow', None, 'Makes that decay 1 - t^-pow instead.', validator=checks.POSITIVE
+      'beta2',
+      0.999,
+      'The decay of the moving average of the squared gradients.',
+      validator=checks.BELOW_ONE,
     )
-    p.Define('multiply_by_parameter_scale', True, "Scales each update by its weight's RMS.")
-    p.Define('clipping_threshold', None, "A cap on each update's RMS.", validator=checks.POSITIVE)
-    p.Define('factored', True, 'Keeps only row and column means for large matrices.')
     p.Define(
-      'min_dim_size_to_factor', 128, 'Both axes must be this long.', validator=checks.POSITIVE_INT
+      'decay_exponent_pow',
+      None,
+      'If it is set, the squared gradients decay by 1 - step ** -this, in place of beta2.',
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'multiply_by_parameter_scale',
+      True,
+      'Scales each update by the root mean square of its weight.',
+    )
+    p.Define(
+      'clipping_threshold',
+      None,
+      'Clips the root mean square of each update to this; None for no clipping.',
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'factored',
+      True,
+      'Keeps only the row and column means of the squared gradients, for large matrices.',
+    )
+    p.Define(
+      'min_dim_size_to_factor',
+      128,
+      'A matrix is factored only if both of its axes are at least this long.',
+      validator=checks.POSITIVE_INT,
     )
     return p
 
   def FactoredAxes(self, shape: Sequence[int]) -> tuple[int, int] | None:
-    """The largest and the second largest axis, if the second moment is factored over them."""
+    """Returns the two largest axes of `shape`, or None if its second moment is not factored."""
     axes = sorted(range(len(shape)), key=lambda axis: -shape[axis])
     if not self.params.factored or len(shape) < 2:
       return None
     return (axes[0], axes[1]) if shape[axes[1]] >= self.params.min_dim_size_to_factor else None
 
   def SlotsForSecondMoment(self, mean_square: np.ndarray) -> dict[str, np.ndarray]:
-    """The slots that stand for a whole second moment, as an importer needs them."""
+    """Returns the values of the slots, by name, that stand for an unfactored second moment."""
     axes = self.FactoredAxes(mean_square.shape)
     if axes is None:
       return {'Adafactor_v': mean_square}

@@ -28,7 +28,12 @@ class Base(base_layer.BaseLayer):
     self._shared: dict[str, tf.Variable] = {}
 
   def Apply(self, lr: tf.Tensor | float, var_grad: NestedMap) -> None:
-    """Takes one step at the rate `lr` over a NestedMap of `VarGrad`."""
+    """Takes one step.
+
+    Args:
+      lr: The scalar learning rate.
+      var_grad: A map of `VarGrad`. Variables whose gradient is None are passed over.
+    """
     pairs = [(var, grad) for var, grad in var_grad.Flatten() if grad is not None]
     self.CreateSlots([var for var, _ in pairs])
     self._UpdateAll(lr, [(var, tf.convert_to_tensor(grad, var.dtype)) for var, grad in pairs])
@@ -44,22 +49,22 @@ class Base(base_layer.BaseLayer):
           self._slots[weights.Name(var)] = _Variables(values, var.dtype)
 
   def State(self) -> dict[str, tf.Variable]:
-    """All of the state, by its name in a checkpoint."""
+    """Returns every variable of the optimizer's state, by its name in a checkpoint."""
     slots = self._slots.items()
     return self._shared | {
       f'{var}/{name}': slot for var, each in slots for name, slot in each.items()
     }
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
-    """The initial state for one variable."""
+    """Returns the initial value of each slot of `var`, by the slot's name."""
     return {}
 
   def _SharedValues(self) -> dict[str, float]:
-    """The initial state that belongs to no variable."""
+    """Returns the initial value, by name, of any state that belongs to no one variable."""
     return {}
 
   def _UpdateAll(self, lr: tf.Tensor | float, pairs: list[tuple[tf.Variable, tf.Tensor]]) -> None:
-    """An optimizer that gains from taking several variables at once overrides this."""
+    """Calls `_Update` for each (variable, gradient). Override it to update several at once."""
     for var, grad in pairs:
       self._Update(tf.cast(lr, var.dtype), var, grad, self._slots[weights.Name(var)])
 
@@ -67,7 +72,14 @@ class Base(base_layer.BaseLayer):
   def _Update(
     self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: dict[str, tf.Variable]
   ) -> None:
-    """Updates one variable and its slots."""
+    """Updates one variable and its slots, in place. A subclass defines this.
+
+    Args:
+      lr: The scalar learning rate, in the variable's type.
+      var: The variable.
+      grad: Its dense gradient.
+      slots: Its state, under the names that `_SlotValues` gave.
+    """
 
   def _Advance(self) -> None:
     """Updates the shared state, after all variables."""

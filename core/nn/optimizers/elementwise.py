@@ -26,8 +26,13 @@ class Momentum(base.Base):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('alpha', 0.9, 'The decay of m.', validator=checks.FRACTION)
-    p.Define('use_nesterov', False, 'Steps along g + alpha * m.')
+    p.Define(
+      'alpha',
+      0.9,
+      'The momentum: the decay of the accumulated gradient.',
+      validator=checks.FRACTION,
+    )
+    p.Define('use_nesterov', False, 'Uses Nesterov momentum.')
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
@@ -51,27 +56,38 @@ class Adam(base.Base):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('beta1', 0.9, 'The decay of the mean gradient.', validator=checks.BELOW_ONE)
-    p.Define('beta2', 0.999, 'The decay of the mean square.', validator=checks.BELOW_ONE)
     p.Define(
-      'epsilon', 1e-6, 'Added to the root of the mean square.', validator=checks.NON_NEGATIVE
+      'beta1', 0.9, 'The decay of the moving average of the gradients.', validator=checks.BELOW_ONE
+    )
+    p.Define(
+      'beta2',
+      0.999,
+      'The decay of the moving average of the squared gradients.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'epsilon',
+      1e-6,
+      'A small number that is added to the square root of the second moment.',
+      validator=checks.NON_NEGATIVE,
     )
     p.Define(
       'weight_decay',
       0.0,
-      'Shrinks matrices, but not vectors, by this times the rate.',
+      'Decoupled weight decay, as in AdamW: each step shrinks matrices, but not vectors, by this '
+      'times the learning rate.',
       validator=checks.NON_NEGATIVE,
     )
     return p
 
   @classmethod
   def ParamsA(cls) -> hyperparams.InstantiableParams[Self]:
-    """Lingvo's first preset."""
+    """Returns params with Lingvo's first preset: `beta2` is 0.997 and `epsilon` 1e-9."""
     return cls.Params().Set(beta2=0.997, epsilon=1e-9)
 
   @classmethod
   def ParamsB(cls) -> hyperparams.InstantiableParams[Self]:
-    """The settings of the Transformer paper."""
+    """Returns params as in the Transformer paper: `beta2` is 0.98 and `epsilon` 1e-9."""
     return cls.Params().Set(beta2=0.98, epsilon=1e-9)
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
@@ -103,12 +119,17 @@ class Adam(base.Base):
 
 
 class Adagrad(base.Base):
-  """Divides by the root of the sum of all squared gradients."""
+  """Adagrad: divides each gradient by the square root of the sum of its squares so far."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('initial_accumulator_value', 1.0, 'Where that sum starts.', validator=checks.POSITIVE)
+    p.Define(
+      'initial_accumulator_value',
+      1.0,
+      'The initial value of the sum of squared gradients.',
+      validator=checks.POSITIVE,
+    )
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
@@ -119,14 +140,29 @@ class Adagrad(base.Base):
 
 
 class RMSProp(base.Base):
-  """Divides by the root of a moving mean square, which starts at 1."""
+  """RMSProp: divides each gradient by the square root of a moving mean square that starts at 1."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('decay', 0.9, 'Of the mean square.', validator=checks.FRACTION)
-    p.Define('momentum', 0.9, 'Of the update.', validator=checks.FRACTION)
-    p.Define('epsilon', 1.0, 'Added inside the root.', validator=checks.NON_NEGATIVE)
+    p.Define(
+      'decay',
+      0.9,
+      'The decay of the moving average of the squared gradients.',
+      validator=checks.FRACTION,
+    )
+    p.Define(
+      'momentum',
+      0.9,
+      'The momentum: the decay of the accumulated update.',
+      validator=checks.FRACTION,
+    )
+    p.Define(
+      'epsilon',
+      1.0,
+      'A number that is added to the mean square before its square root is taken.',
+      validator=checks.NON_NEGATIVE,
+    )
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:

@@ -42,13 +42,36 @@ class Muon(elementwise.Adam):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('matrix_filter', r'/w/var$', 'A regex that finds the names of the hidden matrices.')
-    p.Define('matrix_rate_multiplier', 2.0, 'Their rate, as a multiple.', validator=checks.POSITIVE)
     p.Define(
-      'matrix_weight_decay', 0.1, 'Their decoupled weight decay.', validator=checks.NON_NEGATIVE
+      'matrix_filter',
+      r'/w/var$',
+      'A regex that finds the names of the matrices that Muon updates. AdamW updates the other '
+      'weights.',
     )
-    p.Define('momentum', 0.95, 'Their Nesterov momentum.', validator=checks.BELOW_ONE)
-    p.Define('iterations', 5, 'Newton-Schulz steps.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'matrix_rate_multiplier',
+      2.0,
+      'A factor on the learning rate of the matrices that Muon updates.',
+      validator=checks.POSITIVE,
+    )
+    p.Define(
+      'matrix_weight_decay',
+      0.1,
+      'The decoupled weight decay of the matrices that Muon updates.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'momentum',
+      0.95,
+      'The Nesterov momentum of the matrices that Muon updates.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'iterations',
+      5,
+      'The number of Newton-Schulz iterations that orthogonalize each update.',
+      validator=checks.POSITIVE_INT,
+    )
     return p
 
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:

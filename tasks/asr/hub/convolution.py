@@ -23,11 +23,23 @@ class Conv1D(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 0, 'Input channels C.', validator=checks.POSITIVE_INT)
-    p.Define('output_dim', 0, 'Output channels D.', validator=checks.POSITIVE_INT)
-    p.Define('kernel_size', 1, 'The frames that an output sees.', validator=checks.POSITIVE_INT)
-    p.Define('stride', 1, 'The frames between two outputs.', validator=checks.POSITIVE_INT)
-    p.Define('padding', 0, 'Frames of zeros at each end.', validator=checks.NON_NEGATIVE_INT)
+    p.Define('input_dim', 0, 'The number of input channels, C.', validator=checks.POSITIVE_INT)
+    p.Define('output_dim', 0, 'The number of output channels, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'kernel_size', 1, 'The number of frames that the filter spans.', validator=checks.POSITIVE_INT
+    )
+    p.Define(
+      'stride',
+      1,
+      'The number of frames from one output to the next.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'padding',
+      0,
+      'The number of frames of zeros that are added at each end.',
+      validator=checks.NON_NEGATIVE_INT,
+    )
     p.Define('has_bias', True, 'Adds a learned bias.')
     return p
 

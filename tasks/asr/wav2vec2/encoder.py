@@ -22,10 +22,25 @@ class PositionalConvolution(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('dim', 0, 'Feature size D.', validator=checks.POSITIVE_INT)
-    p.Define('kernel_size', 128, 'The frames that an output sees.', validator=checks.POSITIVE_INT)
-    p.Define('num_conv_groups', 16, 'Groups of channels.', validator=checks.POSITIVE_INT)
-    p.Define('activation', 'GELU', 'Of the output.', validator=activations.KNOWN)
+    p.Define('dim', 0, 'The size of the inputs and the outputs, D.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'kernel_size',
+      128,
+      'The number of frames that the filter spans.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'num_conv_groups',
+      16,
+      'The number of groups of channels, each of which is convolved by itself.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'activation',
+      'GELU',
+      'The name of the activation after the convolution.',
+      validator=activations.KNOWN,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -64,12 +79,31 @@ class Wav2Vec2Encoder(nn.Encoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 1, 'Channels of the waveform.', validator=checks.POSITIVE_INT)
-    p.Define('features', FeatureEncoder.Params(), 'From samples to frames.')
-    p.Define('norm_tpl', layers.LayerNorm.Params(), 'Of the frames, before their projection.')
-    p.Define('dropout_prob', 0.0, 'Dropout after that projection.', validator=checks.BELOW_ONE)
-    p.Define('position_tpl', PositionalConvolution.Params(), 'What is then added to the frames.')
-    p.Define('trunk', TransformerTrunk.Params(), 'The Transformer.')
+    p.Define(
+      'input_dim', 1, 'The number of channels of the waveform.', validator=checks.POSITIVE_INT
+    )
+    p.Define(
+      'features',
+      FeatureEncoder.Params(),
+      'The params of the convolutions that map samples to frames.',
+    )
+    p.Define(
+      'norm_tpl',
+      layers.LayerNorm.Params(),
+      'The template of the norm of the frames, before their projection to the model dimension.',
+    )
+    p.Define(
+      'dropout_prob',
+      0.0,
+      'The dropout rate after the frames are projected to the model dimension.',
+      validator=checks.BELOW_ONE,
+    )
+    p.Define(
+      'position_tpl',
+      PositionalConvolution.Params(),
+      'The template of the convolution that gives the frames their position embeddings.',
+    )
+    p.Define('trunk', TransformerTrunk.Params(), 'The params of the Transformer.')
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

@@ -21,8 +21,13 @@ class WaveformFrontend(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('sample_rate', 16000.0, 'Samples a second.', validator=checks.POSITIVE)
-    p.Define('num_bins', 1, 'Features of a sample.', validator=checks.OneOf((1,)))
+    p.Define(
+      'sample_rate',
+      16000.0,
+      'The sample rate of the waveforms, in hertz.',
+      validator=checks.POSITIVE,
+    )
+    p.Define('num_bins', 1, 'The number of features of each sample.', validator=checks.OneOf((1,)))
     p.Define(
       'frame_size', 400, 'The fewest samples that the encoder takes.', validator=checks.POSITIVE_INT
     )
@@ -58,16 +63,22 @@ class FeatureEncoder(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('input_dim', 1, 'Input channels C.', validator=checks.POSITIVE_INT)
+    p.Define('input_dim', 1, 'The number of input channels, C.', validator=checks.POSITIVE_INT)
     p.Define('convs', [], 'The (channels, kernel size, stride) of each convolution.')
     p.Define('has_bias', False, 'Gives the convolutions biases.')
     p.Define(
       'norm',
       'group',
-      'group normalizes the first convolution over time, and layer each one over its channels.',
+      'The kind of norm: group normalizes the first convolution over time, and layer normalizes '
+      'each one over its channels.',
       validator=checks.OneOf(('group', 'layer')),
     )
-    p.Define('activation', 'GELU', 'After each convolution.', validator=activations.KNOWN)
+    p.Define(
+      'activation',
+      'GELU',
+      'The name of the activation after each convolution.',
+      validator=activations.KNOWN,
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

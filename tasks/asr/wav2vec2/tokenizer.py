@@ -24,10 +24,14 @@ class CtcCharacters(data.Tokenizer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(vocab_size=31)
-    p.Define('added_tokens', [], 'Further classes, after those of the file.')
-    p.Define('blank_token', '<pad>', "CTC's blank.")
-    p.Define('unk_token', '<unk>', 'Stands for any other character.')
-    p.Define('space_token', '|', 'Stands for the space between words.')
+    p.Define('added_tokens', [], 'Further tokens, whose classes come after those of the file.')
+    p.Define('blank_token', '<pad>', "The token that is CTC's blank.")
+    p.Define(
+      'unk_token',
+      '<unk>',
+      'The unknown token, which stands for any character that is not in the vocabulary.',
+    )
+    p.Define('space_token', '|', 'The token that stands for the space between words.')
     p.Define('lower_case', False, 'Writes lower case, whatever case the file has.')
     return p
 

@@ -31,7 +31,7 @@ class WhisperCodec(SpeechCodec):
     p.Define(
       'max_tokens',
       448,
-      "The decoder's positions, which hold the prompt and a transcript.",
+      "The number of the decoder's positions, which hold the prompt and a transcript.",
       validator=checks.That(lambda n: n > _LONGEST_PROMPT, f'more than {_LONGEST_PROMPT}'),
     )
     return p

@@ -25,8 +25,14 @@ class WhisperEncoder(nn.Encoder):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('frontend', LogMel.Params(), 'From samples to features.')
-    p.Define('trunk', TransformerTrunk.Params(), 'The Transformer, with a table of positions.')
+    p.Define(
+      'frontend', LogMel.Params(), 'The params of the layer that maps samples to log-mel features.'
+    )
+    p.Define(
+      'trunk',
+      TransformerTrunk.Params(),
+      'The params of the Transformer, which has a table of positions.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

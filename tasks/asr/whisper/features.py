@@ -33,10 +33,20 @@ class LogMel(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('sample_rate', 16000, 'Samples a second.', validator=checks.POSITIVE_INT)
-    p.Define('frame_size', 400, 'The samples of a frame.', validator=checks.POSITIVE_INT)
-    p.Define('frame_step', 160, 'The samples between frames.', validator=checks.POSITIVE_INT)
-    p.Define('num_bins', 80, 'Mel bins M.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'sample_rate',
+      16000,
+      'The sample rate of the waveforms, in hertz.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('frame_size', 400, 'The number of samples in a frame.', validator=checks.POSITIVE_INT)
+    p.Define(
+      'frame_step',
+      160,
+      'The number of samples from one frame to the next.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define('num_bins', 80, 'The number of mel bins, M.', validator=checks.POSITIVE_INT)
     return p
 
   def FProp(self, theta: NestedMap, samples: tf.Tensor) -> tf.Tensor:

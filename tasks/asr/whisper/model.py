@@ -34,14 +34,35 @@ class WhisperTask(codec_task.GeneratingTask):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(name='whisper', codec=WhisperCodec.Params())
     p.Set(encoder=WhisperEncoder.Params(), decoder=TransformerTrunk.Params())
-    p.Define('softmax', layers.SharedSoftmaxLayer.Params(), 'The output layer and the embeddings.')
-    p.Define('vocab_size', 51865, 'Classes V, timestamps included.', validator=checks.POSITIVE_INT)
-    p.Define('multilingual', True, 'False for a model of English alone, which is told no language.')
-    p.Define('language', '', 'What is spoken, as a code such as de; empty to detect it.')
-    p.Define('translate', False, 'Writes English, whatever is spoken.')
-    p.Define('alignment_heads', [], 'The heads by which other programs time words; for exports.')
+    p.Define(
+      'softmax',
+      layers.SharedSoftmaxLayer.Params(),
+      'The template of the output layer, whose weights are also the embeddings.',
+    )
+    p.Define(
+      'vocab_size',
+      51865,
+      'The number of tokens, V, timestamps included.',
+      validator=checks.POSITIVE_INT,
+    )
+    p.Define(
+      'multilingual',
+      True,
+      'Whether the prompt names a language and a task. It is False for an English-only model.',
+    )
+    p.Define(
+      'language', '', 'The language that is spoken, as a code such as de; empty to detect it.'
+    )
+    p.Define('translate', False, 'Translates the speech into English, rather than transcribing it.')
+    p.Define(
+      'alignment_heads',
+      [],
+      'The attention heads by which other programs time words. They are only kept for exports.',
+    )
     p.decode.Define('timestamps', False, 'Also finds when each segment starts and ends.')
-    p.decode.Define('banned_first_ids', [], 'Ids that no output may start with.', validator=_IDS)
+    p.decode.Define(
+      'banned_first_ids', [], 'The ids that no output may start with.', validator=_IDS
+    )
     p.decode.Define(
       'max_initial_timestamp',
       50,

@@ -20,9 +20,17 @@ class WhisperRules(search.Rules):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('banned_first_ids', [], 'Ids that no output may start with.')
-    p.Define('first_timestamp', None, 'The id of the time 0; None to write no timestamps.')
-    p.Define('max_initial_timestamp', None, 'The latest frame at which the first segment starts.')
+    p.Define('banned_first_ids', [], 'The ids that no output may start with.')
+    p.Define(
+      'first_timestamp',
+      None,
+      'The id of the timestamp token for the time 0; None to generate no timestamps.',
+    )
+    p.Define(
+      'max_initial_timestamp',
+      None,
+      'The latest frame at which the first segment may start; None for any.',
+    )
     return p
 
   def Apply(

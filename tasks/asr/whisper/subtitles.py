@@ -22,7 +22,7 @@ class Segment(NamedTuple):
 
 
 def Srt(segments: Iterable[Segment]) -> str:
-  """The content of a SubRip file."""
+  """Returns the content of a SubRip file, with a cue for each segment that has text."""
   cues = []
   for number, (times, text) in enumerate(_Cues(segments, ','), 1):
     plain = _SUBRIP_MARKUP.sub(rf'\g<0>{_WORD_JOINER}', text)
@@ -31,7 +31,7 @@ def Srt(segments: Iterable[Segment]) -> str:
 
 
 def Vtt(segments: Iterable[Segment]) -> str:
-  """The content of a WebVTT file."""
+  """Returns the content of a WebVTT file, with a cue for each segment that has text."""
   cues = (f'{times}\n{html.escape(text, quote=False)}\n\n' for times, text in _Cues(segments, '.'))
   return ''.join(['WEBVTT\n\n', *cues])
 
