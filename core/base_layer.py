@@ -1,8 +1,6 @@
 """`BaseLayer`: the contract that every layer, task and optimizer follows."""
 
-import abc
-import contextvars
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 import attrs
@@ -10,8 +8,15 @@ import tensorflow as tf
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.errors import lingvo_hooks
-from zoo.core.graph import accumulators, layer_tree, noise, step_context, structures, weights
+from zoo.core.graph import (
+  accumulators,
+  construction,
+  layer_tree,
+  noise,
+  step_context,
+  structures,
+  weights,
+)
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import html_tree, lingvo_names
 
@@ -22,6 +27,7 @@ NestedParams = hyperparams.Params | Sequence['NestedParams'] | Mapping[str, 'Nes
 ScopeOverrides = Mapping[str, Sequence[str]]
 _Layer = TypeVar('_Layer', bound='BaseLayer')
 _Nest = TypeVar('_Nest')
+_Site = construction.Site['BaseLayer']
 _INHERITED_IF_NONE = ('fprop_dtype', 'random_seed', 'is_inference', 'skip_lp_regularization')
 
 
@@ -29,67 +35,7 @@ class SharedScope(str):
   """A part of variables' names under which layers share those that have the same name."""
 
 
-@attrs.frozen
-class _Site:
-  """Where in a model a layer is built.
-
-  Attributes:
-    parent: The layer being constructed around it, if any.
-    key: Its path in the root's theta; None if `CreateChild` is not what builds it.
-    scoped: Whether its name is part of its variables' names.
-    scopes: What those names start with.
-    factory: Makes its variables.
-    variables: Those of the whole model so far, by name.
-    adapters: By variable name, for the whole model, what changes a weight on its way into `theta`.
-    always_eval: Whether it is in eval mode even while the model trains.
-  """
-
-  parent: 'BaseLayer | None' = None
-  key: str | None = None
-  scoped: bool = True
-  scopes: tuple[str, ...] = ()
-  factory: weights.VariableFactory = attrs.Factory(weights.default_factory.get)
-  variables: dict[str, tf.Variable] = attrs.Factory(dict)
-  adapters: dict[str, list[Callable[[tf.Tensor], tf.Tensor]]] = attrs.Factory(dict)
-  always_eval: bool = False
-
-
-# Lingvo's `__init__(params)` has no room for the site, so it travels beside the call.
-_next_site: contextvars.ContextVar[_Site | None] = contextvars.ContextVar('site', default=None)
-
-
-class _LayerMeta(abc.ABCMeta):
-  """Wraps the outermost `__init__`, after which a layer gets its variables and is complete."""
-
-  def __call__(
-    cls,
-    params: hyperparams.Params,
-    *args: Any,
-    variable_factory: weights.VariableFactory | None = None,
-    **kwargs: Any,
-  ) -> Any:
-    lingvo_hooks.RefuseUncalled(cls)
-    site = _next_site.get() or _Site()
-    if site.parent is not None and site.key is None:
-      site.parent._strays.append(cls.__name__)
-    if variable_factory is not None:
-      site = attrs.evolve(site, factory=variable_factory)
-    layer: Any = object.__new__(cls)  # type: ignore[arg-type]
-    layer.__dict__.update(
-      _site=site, _strays=[], _children={}, _vars={}, _accumulators={}, _complete=False
-    )
-    token = _next_site.set(attrs.evolve(site, parent=layer, key=None, scoped=True))
-    try:
-      with tree.Building(params):
-        layer.__init__(params, *args, **kwargs)
-        layer._CreateLayerVariables()
-        layer._Complete()
-    finally:
-      _next_site.reset(token)
-    return layer
-
-
-class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
+class BaseLayer(hyperparams.Configurable, metaclass=construction.LayerMeta):
   """A function with weights, built from params.
 
   A subclass declares its options in `Params`, makes its children and variables in `__init__`, and
@@ -391,11 +337,11 @@ class BaseLayer(hyperparams.Configurable, metaclass=_LayerMeta):
     child.name = child.name or default_name
     tree.StampPaths(child, tree.Join(tree.PathOf(self.params), key))
     key = tree.Join(ThetaPath(self), key)
-    token = _next_site.set(attrs.evolve(site, parent=self, key=key))
+    token = construction.next_site.set(attrs.evolve(site, parent=self, key=key))
     try:
       return child.Instantiate()
     finally:
-      _next_site.reset(token)
+      construction.next_site.reset(token)
 
   def _Scopes(self) -> tuple[str, ...]:
     return (*self._site.scopes, self.params.name) if self._site.scoped else self._site.scopes
@@ -471,9 +417,9 @@ def Outline(params: hyperparams.Params) -> Any:
 
   Its `vars` hold specs, each with a `name`, a `shape` and a `dtype`, in place of variables.
   """
-  token = _next_site.set(None)
+  token = construction.next_site.set(None)
   try:
     named = params.Copy().Set(name=params.name or 'layer')
     return named.Instantiate(variable_factory=weights.ShapesOnly)
   finally:
-    _next_site.reset(token)
+    construction.next_site.reset(token)
