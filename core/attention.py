@@ -1,4 +1,4 @@
-"""Lingvo's `attention`: re-exports the time-major attention of `rnn/`."""
+"""Time-major attention from one query a row, as recurrent decoders use it."""
 
 from zoo.core.rnn.attention import AdditiveAttention, BaseAttentionLayer, DotProductAttention
 from zoo.core.rnn.multi_headed import MultiHeadedAttention

@@ -231,10 +231,11 @@ class BaseLayer(hyperparams.Configurable, metaclass=construction.LayerMeta):
     return noise.Add(self.params.vn, value, self.DrawSeed())
 
   def FPropDefaultTheta(self, *args: Any, **kwargs: Any) -> Any:
-    """Calls `FProp` with the layer's own weights. Calling the layer itself does the same."""
+    """Calls `FProp` with the layer's own weights."""
     return self.FProp(self.theta, *args, **kwargs)
 
   def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    """Calls `FPropDefaultTheta`."""
     return self.FPropDefaultTheta(*args, **kwargs)
 
   @classmethod

@@ -1,4 +1,4 @@
-"""Lingvo's `batch_major_attention`: re-exports the modules of `transformer/`."""
+"""The Transformer: attention, layers and stacks, on [batch, time, ...] tensors."""
 
 from zoo.core.system import lingvo_names
 from zoo.core.transformer.attention import MultiHeadedAttention

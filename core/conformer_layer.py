@@ -1,4 +1,4 @@
-"""Lingvo's `conformer_layer`."""
+"""The Conformer's block, and its convolution module."""
 
 from zoo.core.speech.conformer import ConformerLayer
 from zoo.core.speech.light_convolution import LConvLayer

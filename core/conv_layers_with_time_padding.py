@@ -1,4 +1,4 @@
-"""Lingvo's `conv_layers_with_time_padding`."""
+"""Convolutions and pooling that never read a padded frame, and can stream if they are causal."""
 
 from zoo.core.speech.convolution import (
   CausalConv2DLayerWithPadding,

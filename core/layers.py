@@ -1,4 +1,4 @@
-"""Lingvo's `layers`: the building blocks that involve no attention."""
+"""Layers that involve no attention: projections, embeddings, norms, convolutions and softmaxes."""
 
 from zoo.core.nn.convolution import Conv2DLayer, PoolingLayer
 from zoo.core.nn.dropout import DropoutLayer

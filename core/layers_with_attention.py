@@ -1,4 +1,4 @@
-"""Lingvo's `layers_with_attention`: re-exports the feed-forward half of a Transformer layer."""
+"""The Transformer's feed-forward layer, and Lingvo's time-major Transformer layers."""
 
 from zoo.core.system import lingvo_names
 from zoo.core.transformer.sublayers import TransformerFeedForwardLayer

@@ -1,4 +1,4 @@
-"""Lingvo's `optimizer`: re-exports the optimizers of `optim/`."""
+"""Optimizers: SGD, Adam, Adafactor, Muon and others."""
 
 from zoo.core.nn.optimizers.adafactor import Adafactor, XLAShardingAdafactor
 from zoo.core.nn.optimizers.base import Base

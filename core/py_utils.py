@@ -1,4 +1,4 @@
-"""Lingvo's `py_utils`: re-exports from the small modules of `graph/`."""
+"""Helpers for writing layers: weights, shapes, paddings, loops and auxiliary losses."""
 
 from zoo.core.graph.loops import WhileLoop
 from zoo.core.graph.paddings import (

@@ -1,4 +1,4 @@
-"""Lingvo's `rnn_cell`: re-exports the cells of `rnn/`."""
+"""Recurrent cells: LSTMs and the GRU."""
 
 from zoo.core.rnn.cells import GRUCell, LayerNormalizedLSTMCellSimple, LSTMCellSimple, RNNCell
 

@@ -1,4 +1,4 @@
-"""Lingvo's `rnn_layers`: re-exports the layers of `rnn/`."""
+"""Layers that run recurrent cells over [time, batch, ...] sequences."""
 
 from zoo.core.rnn.attending import FRNNWithAttention
 from zoo.core.rnn.layers import (

@@ -1,4 +1,4 @@
-"""Lingvo's `spectrum_augmenter`."""
+"""SpecAugment, which masks and warps spectrograms."""
 
 from zoo.core.speech.augmenter import SpectrumAugmenter
 

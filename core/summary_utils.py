@@ -1,4 +1,4 @@
-"""Lingvo's `summary_utils`: how a layer reports a number."""
+"""How a layer shows numbers, histograms and pictures in TensorBoard."""
 
 from zoo.core.nn.reports import AddSummary as scalar
 from zoo.core.system import lingvo_names

@@ -1,4 +1,4 @@
-"""The test kit, for pytest and absltest alike: re-exports from the modules of `testing/`."""
+"""The test kit, for pytest and absltest alike: checks of layers and models, and golden values."""
 
 from zoo.core.system import lingvo_names
 from zoo.core.testing.goldens import (

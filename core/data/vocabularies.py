@@ -84,7 +84,7 @@ class _TokenList(Tokenizer):
     return {token: i for i, token in enumerate(self.pieces)}
 
   def Encode(self, texts: Sequence[str]) -> list[list[int]]:
-    # A mark that a user's text spells out is only an unknown word.
+    # A special token that a user's text spells out is only an unknown word.
     unk, marks, ids = self.special.unk, set(self._Marks()), self._ids
     return [
       [unk if token in marks else ids.get(token, unk) for token in self._Split(text)]

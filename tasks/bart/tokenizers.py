@@ -122,7 +122,7 @@ class MarianTokenizer(data.SentencePiece):
   def Decode(self, ids: Sequence[int]) -> str:
     tokens = [self.pieces[i] for i in ids if i < len(self.pieces)]
     kept = [token for token in tokens if token not in (EOS, PAD, UNK)]
-    # SentencePiece hands on a piece of the other side as it is, with its sign for a space.
+    # SentencePiece passes on a piece of the other side as it is, with its sign for a space.
     text = self.processor.DecodePieces(kept).replace('▁', ' ').strip() if kept else ''
     if self.params.clean_up_spaces:
       for spaced in _SPACED:

@@ -1,4 +1,4 @@
-"""BERT's tokenizers, and the marks that they put around a text or a pair."""
+"""BERT's tokenizers, and the special tokens that they put around a text or a pair."""
 
 import functools
 import io
@@ -20,7 +20,7 @@ _INSIDE = '##'
 
 
 class Framed(NamedTuple):
-  """One or two texts with their marks. `starts` has the position of each text."""
+  """One or two texts with their special tokens. `starts` has the position of each text."""
 
   ids: list[int]
   segment_ids: list[int]
@@ -52,7 +52,7 @@ class BertTokenizer(data.HuggingFaceTokenizer):
     return p.Set(pad_token='[PAD]', bos_token='[CLS]', eos_token='[SEP]', unk_token='[UNK]')
 
   def Frame(self, *texts: Sequence[int]) -> Framed:
-    """Puts marks around the ids of one or two texts, as in `[CLS] a [SEP] b [SEP]`."""
+    """Puts special tokens around the ids of one or two texts, as in `[CLS] a [SEP] b [SEP]`."""
     framed = Framed([], [], [])
     for text, mark, segment in self._frames[len(texts)]:
       if text is not None:
@@ -86,7 +86,7 @@ class BertTokenizer(data.HuggingFaceTokenizer):
 
   @functools.cached_property
   def _frames(self) -> dict[int, list[tuple[int | None, int, int]]]:
-    """By number of texts, each place's (text, or None for a mark; id; segment)."""
+    """By number of texts, each place's (text, or None for a special token; id; segment)."""
     frames = {}
     for count in (1, 2):
       sample = self.backend.encode(*['a'] * count)
