@@ -84,7 +84,8 @@ def _Outcome(key: str, task: hyperparams.Params) -> tuple[str, str]:
   work = (
     f'{result["tokens"] / 1e6:.1f}M tokens' if result['tokens'] else f'{result["epoch"]:g} epochs'
   )
-  machine = f'{result["cores"]} core{"s" * (result["cores"] > 1)} of {result["processor"]}'
+  cores = f'{result["cores"]} cores' if result['cores'] > 1 else '1 core'
+  machine = f'{cores} of {result["processor"]}'
   return (
     f'{result["dataset"]} {metric} **{result["scores"][metric]:.4g}**',
     f'{work}; {result["seconds"] / 60:.1f} min on {machine}',

@@ -171,9 +171,10 @@ def _Versions(args: argparse.Namespace) -> Iterator[str]:
     (args.opennmt, ['OpenNMT-tf']),
     (args.torch, ['torch', 'transformers', 'ctranslate2', 'faster-whisper']),
   ):
-    for name in packages if python else ():
-      program = f'import importlib.metadata as m; print(m.version({name!r}))'
-      yield f'{name} {subprocess.check_output([python, "-c", program], text=True).strip()}'
+    if python:
+      for name in packages:
+        program = f'import importlib.metadata as m; print(m.version({name!r}))'
+        yield f'{name} {subprocess.check_output([python, "-c", program], text=True).strip()}'
 
 
 def _PrintTable(timings: dict[str, dict[str, list[Timing]]]) -> None:

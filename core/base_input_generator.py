@@ -178,7 +178,8 @@ class BaseInputGenerator(base_layer.BaseLayer):
         raise errors.BadValueError(f'{self.path} gives no batches.')
       while features is not None:
         following, count = next(batches, None), count + 1
-        done = epoch + (following is None) if has_epochs else self._EpochsOf(count, features)
+        whole_epochs = epoch + 1 if following is None else epoch
+        done = whole_epochs if has_epochs else self._EpochsOf(count, features)
         yield Batch(features, [epoch, count], done)
         features = following
       used = 0

@@ -291,8 +291,10 @@ class BaseLayer(hyperparams.Configurable, metaclass=construction.LayerMeta):
 
   def GetDescendant(self, path: str) -> Any:
     """Returns the layer at a path such as `a.b[0]`, or this layer for an empty path."""
+    if not path:
+      return self
     node: Any = self
-    for step in tree.SplitPath(path) if path else ():
+    for step in tree.SplitPath(path):
       if isinstance(node, BaseLayer) and isinstance(step, int):
         raise TypeError(f'{path}: {node.path} is a layer, not a list.')
       node = node.children[str(step)] if isinstance(node, BaseLayer) else node[step]

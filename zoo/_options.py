@@ -20,7 +20,8 @@ def DecodingOverrides(options: Mapping[str, Option], prefix: str = '') -> list[O
   keys |= {'weights': 'task.eval.weights', 'timestamps': 'task.decode.timestamps'}
   keys |= {name: f'task.{name}' for name in ('language', 'translate')}
   given = {name: value for name, value in options.items() if value is not None}
-  for name in given.keys() - keys.keys():
+  if unknown := given.keys() - keys.keys():
+    name = min(unknown)
     raise errors.UnknownParamError(f'{name} is not an option. {errors.Suggest(name, keys)}')
   chosen = {kind: name for kind, names in searches.items() for name in names if name in given}
   if len(chosen) > 1:

@@ -24,7 +24,7 @@ def Ours(source, path):
   task = zoo.Predictor(source).task
   is_seq2seq = 'source' in task.codec.TokenFields()
   purpose = data.Purpose.EVAL if is_seq2seq else data.Purpose.PREDICT
-  (examples,) = task.codec.Encode([data.Record((TEXT,) * (1 + is_seq2seq))], purpose)
+  (examples,) = task.codec.Encode([data.Record((TEXT, TEXT) if is_seq2seq else (TEXT,))], purpose)
   batch = task.codec.Collate(examples, None).Transform(tf.constant)
   batch = batch.get('prompt', batch)
   with signatures.EvalMode():

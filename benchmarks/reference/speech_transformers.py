@@ -68,7 +68,8 @@ def _Whisper(design, folder):
     processor(sound, sampling_rate=sources.RATE, return_tensors='pt').input_features
     for sound in sources.Sounds()
   ]
-  prompt = ['startoftranscript', *['en', 'transcribe'] * is_multilingual, 'notimestamps']
+  language_and_task = ['en', 'transcribe'] if is_multilingual else []
+  prompt = ['startoftranscript', *language_and_task, 'notimestamps']
   for each, text in zip(features, sources.TEXTS, strict=True):
     fed = [ids[f'<|{name}|>'] for name in prompt]
     fed += processor.tokenizer(f' {text}', add_special_tokens=False).input_ids

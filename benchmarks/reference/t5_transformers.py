@@ -47,7 +47,8 @@ def Seeded(options):
     model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
   for name, weight in model.named_parameters():
     values = np.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.4, weight.shape)
-    weight.data = torch.tensor(values + (weight.ndim == 1), dtype=torch.float32)
+    mean = 1 if weight.ndim == 1 else 0
+    weight.data = torch.tensor(values + mean, dtype=torch.float32)
   source, target = (torch.arange(length)[None] * 7 % 38 + 2 for length in (150, 140))
   with tempfile.TemporaryDirectory() as folder:
     model.save_pretrained(folder)

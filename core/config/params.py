@@ -103,7 +103,8 @@ class InstantiableParams(Params, Generic[_T]):
     try:
       return self.cls(self, **kwargs)
     except AttributeError as error:
-      for origin in _OverriddenWithNone(self) if "'NoneType' object" in str(error) else ():
+      if "'NoneType' object" in str(error) and (origins := _OverriddenWithNone(self)):
+        origin = origins[0]
         raise errors.BadValueError(
           f'{origin.override} (from {origin}) is None, which {self.cls.__name__} cannot use: '
           f'{error}.'

@@ -129,7 +129,8 @@ class Slot:
     elif isinstance(self.value, dict):
       value = self.value.get(step)
     elif isinstance(step, int) and -len(_Items(self.value)) <= step <= len(_Items(self.value)):
-      value = [*_Items(self.value), None][step] if step >= 0 else _Items(self.value)[step]
+      items = _Items(self.value)
+      value = items[step] if step < len(items) else None
     elif tree.IsNamedList(self.value) and step in dict(self.value):
       value = dict(self.value)[step]
     else:

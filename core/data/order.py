@@ -58,8 +58,9 @@ class Mixture:
     for corpus, (size, quota) in enumerate(zip(self._sizes, self._quotas, strict=True)):
       places = np.flatnonzero((slots >= first_slot) & (slots < first_slot + quota))
       laps, within = np.divmod(epoch * quota + slots[places] - first_slot, size)
-      for lap in np.unique(laps) if size != quota else ():
-        within[laps == lap] = Permute(within[laps == lap], size, self._seed, corpus, int(lap))
+      if size != quota:
+        for lap in np.unique(laps):
+          within[laps == lap] = Permute(within[laps == lap], size, self._seed, corpus, int(lap))
       examples[places] = first_example + within
       first_slot, first_example = first_slot + quota, first_example + size
     return examples

@@ -89,8 +89,12 @@ def _Statements(text: str) -> Iterator[tuple[int, str]]:
   parts: list[str] = []
   depth = number = 0
   for token in _TOKEN.findall(text + '\n'):
-    number += token.endswith('\n')
-    depth += (token in '([{') - (token in ')]}')
+    if token.endswith('\n'):
+      number += 1
+    if token in '([{':
+      depth += 1
+    if token in ')]}':
+      depth -= 1
     if token == '\n' and depth <= 0:
       if statement := ''.join(parts).strip():
         yield number, statement

@@ -46,4 +46,4 @@ class DropoutLayer(base_layer.BaseLayer):
 
   @classmethod
   def FPropMeta(cls, p: hyperparams.Params, inputs: tshape.Shape) -> NestedMap:
-    return NestedMap(flops=inputs.size * 10 * (p.keep_prob < 1), out_shapes=(inputs,))
+    return NestedMap(flops=inputs.size * 10 if p.keep_prob < 1 else 0, out_shapes=(inputs,))

@@ -60,4 +60,4 @@ class SimpleEmbeddingLayer(base_layer.BaseLayer):
   @classmethod
   def FPropMeta(cls, p: hyperparams.Params, ids: tshape.Shape) -> NestedMap:
     outputs = tshape.Shape([*ids, p.embedding_dim])
-    return NestedMap(flops=outputs.size * p.scale_sqrt_depth, out_shapes=(outputs,))
+    return NestedMap(flops=outputs.size if p.scale_sqrt_depth else 0, out_shapes=(outputs,))

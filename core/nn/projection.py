@@ -87,8 +87,10 @@ class ProjectionLayer(base_layer.BaseLayer):
   ) -> NestedMap:
     width = p.output_dim * activations.DimMultiplier(p.activation)
     activation = p.output_dim * activations.GetFlops(p.activation)
-    each_row = width * (2 * p.input_dim + 10 * p.batch_norm) + activation
-    flops = inputs[:-1].size * each_row + p.has_bias * width  # Lingvo counts a bias once.
+    norm = 10 * width if p.batch_norm else 0
+    flops = inputs[:-1].size * (2 * p.input_dim * width + norm + activation)
+    if p.has_bias:
+      flops += width  # Lingvo counts a bias once.
     return NestedMap(flops=flops, out_shapes=(tshape.Shape([*inputs[:-1], p.output_dim]),))
 
 

@@ -198,8 +198,9 @@ class WeightedSumLayer(base_layer.BaseLayer):
     shares = self.weighted_merger_dropout.FProp(theta.weighted_merger_dropout, shares)
     if p.weighted_merger_softmax:
       shares = tf.nn.softmax(shares) * (1 - p.minimal_prob * p.num_sources) + p.minimal_prob
-    for i in range(p.num_sources if p.add_weight_summaries else 0):
-      reports.AddSummary(f'weight_{i}', shares[i])
+    if p.add_weight_summaries:
+      for i in range(p.num_sources):
+        reports.AddSummary(f'weight_{i}', shares[i])
     return tf.add_n([kernels.Scale(x, shares[i]) for i, x in enumerate(inputs)])
 
 

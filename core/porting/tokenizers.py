@@ -98,10 +98,12 @@ class _InPython(BaseTokenizer):
     self, strs: tf.Tensor, max_length: int, append_eos: bool, languages: tf.Tensor | None
   ) -> _Ids:
     (bos, eos), is_fixed = self._Marks(), self.params.pad_to_max_length
+    eos_length = 1 if append_eos else 0
+    most_tokens = max_length - eos_length if self._CUTS_BEFORE_EOS else max_length
 
     def Encode(texts: np.ndarray) -> tuple[np.ndarray, ...]:
-      rows = [self._Encode(x)[: max_length - (append_eos and self._CUTS_BEFORE_EOS)] for x in texts]
-      lengths = np.minimum([len(row) + append_eos for row in rows], max_length)
+      rows = [self._Encode(x)[:most_tokens] for x in texts]
+      lengths = np.minimum([len(row) + eos_length for row in rows], max_length)
       labels = np.full([len(rows), max_length + 1], eos, np.int32)
       labels[:, 0] = bos
       for padded, row in zip(labels, rows, strict=True):

@@ -84,9 +84,11 @@ class _Objective:
 
   def Mismatch(self, grads: Mapping[str, np.ndarray]) -> str:
     """Describes the first direction through these tensors in which the slopes differ."""
+    if not grads:
+      return ''
     steps, relative, absolute = _SETTINGS[self.dtype]
     rng = np.random.default_rng(3)
-    for _ in range(_DIRECTIONS if grads else 0):
+    for _ in range(_DIRECTIONS):
       direction = {
         name: rng.normal(size=grad.shape) / math.sqrt(max(grad.size, 1))
         for name, grad in grads.items()

@@ -73,7 +73,8 @@ def CheckLayer(
     LayerCheckError: The layer lacks some properties. The error lists all of them.
   """
   known = [*properties.PROPERTIES, _TRAINING]
-  for name in set(exempt) - set(known):
+  if unknown := set(exempt) - set(known):
+    name = min(unknown)
     raise ValueError(f'{name} is not a property. {errors.Suggest(name, known)}')
   subject, results = Subject(params, inputs, method, causal, time_major), _Results(exempt)
   for name, check in properties.PROPERTIES.items():

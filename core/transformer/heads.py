@@ -38,7 +38,8 @@ class MultiHeadedProjectionLayer(base_layer.BaseLayer):
     super().__init__(params)
     p = self.params
     heads = [p.num_heads, p.dim_per_head]
-    matrix = [p.input_dim, math.prod(heads)][:: -1 if p.is_output_projection else 1]
+    width = math.prod(heads)
+    matrix = [width, p.input_dim] if p.is_output_projection else [p.input_dim, width]
     w = weights.WeightParams([p.input_dim, *heads], p.params_init, p.dtype)
     self.CreateVariable('w', w, init_shape=matrix if p.init_as_matrix else None)
     if p.use_bias:

@@ -60,5 +60,5 @@ class RelativePositionBias(base_layer.BaseLayer):
     growth = np.log(np.maximum(distance, exact) / exact) / math.log(p.max_distance / exact)
     # The epsilon keeps a distance that lies exactly on an edge in the bucket that starts there.
     wide = np.minimum(exact + (growth * (count - exact) + 1e-9).astype(int), count - 1)
-    side = count * (offsets > 0) if p.bidirectional else 0
+    side = np.where(offsets > 0, count, 0) if p.bidirectional else 0
     return (side + np.where(distance < exact, distance, wide)).astype(np.int32)

@@ -31,6 +31,7 @@ class MarianTokenizer:
   def Decode(self, ids: list[int]) -> str:
     tokens = [self._tokens[i] for i in ids if i in self._tokens]
     text = self._processor.DecodePieces(tokens).replace('▁', ' ').strip() if tokens else ''
-    for spaced in _CLITICS if self._clean_up_spaces else ():
-      text = text.replace(spaced, spaced.strip())
+    if self._clean_up_spaces:
+      for spaced in _CLITICS:
+        text = text.replace(spaced, spaced.strip())
     return text

@@ -125,7 +125,7 @@ class MaskingCodec(codec.BertCodec):
     [text] = codec.Fields(record, ['text'])
     if purpose is data.Purpose.PREDICT:
       return [self._ToFill(text, record.place)]
-    count = 1 + self.params.sentence_pairs
+    count = 2 if self.params.sentence_pairs else 1
     first, *rest = text.split('\n')
     lines = self.tokenizer.Encode([first, *(f' {line}' for line in rest)])
     examples = []
@@ -160,7 +160,9 @@ class MaskingCodec(codec.BertCodec):
     parts = [text]
     if p.sentence_pairs:
       row['swapped'] = rng.random() < 0.5
-      parts = np.split(text, example['middle'])[:: -1 if row['swapped'] else 1]
+      parts = np.split(text, example['middle'])
+      if row['swapped']:
+        parts.reverse()
     framed = self.tokenizer.Frame(*(part.tolist() for part in parts))
     places = [
       start + i for start, part in zip(framed.starts, parts, strict=True) for i in range(len(part))

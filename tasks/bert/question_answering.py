@@ -73,7 +73,8 @@ class QuestionCodec(codec.BertCodec):
     self, record: data.Record, purpose: data.Purpose
   ) -> list[data.Example] | data.Dropped:
     p, has_answers = self.params, purpose is not data.Purpose.PREDICT
-    fields = codec.Fields(record, ['question', 'passage', 'answers'][: 2 + has_answers])
+    names = ['question', 'passage', 'answers'] if has_answers else ['question', 'passage']
+    fields = codec.Fields(record, names)
     [whole_question] = self.tokenizer.Encode([fields[0].strip()])
     question = whole_question[: min(p.max_question_length, self._Room(2) // 2)]
     [passage] = self.tokenizer.Encodings([fields[1]])

@@ -65,7 +65,8 @@ def Pictures(
   suffixes = pictures.Suffixes() - _AVIF if legacy else pictures.Suffixes()
   splits = {OfSplit(root, split) for split in ('dev', 'test')} if beside_splits else set()
   listed = []
-  for entry in _Entries(root) if root.is_dir() else []:
+  entries = _Entries(root) if root.is_dir() else []
+  for entry in entries:
     if not entry.is_dir():
       if _IsPicture(entry, suffixes):
         data.Note("Pictures outside any class's folder (move them into one)", str(entry), warn=True)

@@ -195,7 +195,7 @@ _FROM_ZEROS = {'use_zero_atten_state': True, 'atten_context_dim': 4}
 )
 def Attending(kit, atten=(), **settings):
   p = kit.rnn_layers.FRNNWithAttention.Params().Set(**settings)
-  p.cell = _Cell(kit, inputs=3 + 4 * p.input_prev_atten_ctx, outputs=4)
+  p.cell = _Cell(kit, inputs=7 if p.input_prev_atten_ctx else 3, outputs=4)
   p.attention = _Attention(kit, **dict(atten), packed_input=p.packed_input)
   rnn = kit.Build(p)
   return rnn.FProp(

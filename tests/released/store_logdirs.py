@@ -75,9 +75,12 @@ def Main(folder):
   recorded = {}
   for name, (model, overrides, inputs) in RUNS.items():
     # Without dropout, the number of cores changes only the rounding.
-    overrides += ';task.*.*_dropout_prob:0.0' * (name != 'image')
-    overrides += ';task.encoder.dropout_prob:0.0' * (name == 'image')
-    overrides += ';task.head.dropout_prob:0.0' * (name == 'bert_classifier')
+    if name == 'image':
+      overrides += ';task.encoder.dropout_prob:0.0'
+    else:
+      overrides += ';task.*.*_dropout_prob:0.0'
+    if name == 'bert_classifier':
+      overrides += ';task.head.dropout_prob:0.0'
     zoo.Train(model, name, overrides=f'{overrides};train.max_steps:{STEPS}', data_dir='data')
     if name == 'lm':
       trainer.Main(['--logdir=lm', '--mode=export', '--format=huggingface', '--output=exported'])

@@ -146,7 +146,8 @@ def _RequirePairs(plain: Run) -> None:
 def _UnpairedFiles(request: Request, plain: Run, rounds: int) -> dict[str, pathlib.Path]:
   """For each direction, text in the language that it writes."""
   usual = [str(pathlib.Path(plain.data_dir, name)) for name in ('mono.tgt', 'mono.src')]
-  names, ways = request.unlabeled or usual, ['forward', 'backward'][: min(rounds, 2)]
+  names = request.unlabeled or usual
+  ways = ['forward', 'backward'] if rounds > 1 else ['forward']
   if not len(ways) <= len(names) <= 2:
     raise errors.BadValueError(
       "--unlabeled names a file in the target's language and then, for more than one round, one in "

@@ -78,4 +78,5 @@ class TrainingCheckpoint(Checkpoint):
 
 def StepInName(path: pathlib.Path) -> int:
   """The last number in a checkpoint's name, or -1."""
-  return int([-1, *re.findall(r'\d+', path.name)][-1])
+  numbers = re.findall(r'\d+', path.name)
+  return int(numbers[-1]) if numbers else -1

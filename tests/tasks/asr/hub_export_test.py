@@ -45,7 +45,9 @@ def _FineTune(key, source, folder):
 )
 def test_hugging_face_gets_its_whisper_back(tmp_path, design):
   source, out = sources.Write(design, tmp_path / 'source'), tmp_path / 'out'
-  task = pretrained.Load(source, 'task.language:de;task.translate:True' * (design == 'whisper'))
+  task = pretrained.Load(
+    source, 'task.language:de;task.translate:True' if design == 'whisper' else ''
+  )
   export.Export(task, HUGGING_FACE, out)
   np.testing.assert_equal(_Tensors(out), _Tensors(source))
   again = pretrained.TaskParams(out)

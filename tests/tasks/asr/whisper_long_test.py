@@ -37,7 +37,7 @@ def _Talk(seconds, pauses=(), rate=RATE):
 def test_windows_end_at_pauses_and_cover_the_recording(tmp_path, kind):
   rate, path = 44100 if kind == 'resampled' else RATE, tmp_path / 'talk.flac'
   sound = _Talk(25, pauses=[3, 8, 17], rate=rate)
-  soundfile.write(path, np.pad(sound, [rate * (kind == 'part'), 0]), rate)
+  soundfile.write(path, np.pad(sound, [rate if kind == 'part' else 0, 0]), rate)
   given = {'array': audio.Samples(sound, rate), 'bytes': path.read_bytes(), 'part': f'{path}#t=1'}
   recording = given.get(kind, path)
   cut = windows.Cut(recording, RATE, 10, '')

@@ -85,7 +85,7 @@ class Network:
     return self._Get(f'{self.kind}.embeddings.{name}_embeddings.weight', rows, DIM)
 
   def Hidden(self, ids, segments):
-    kind, offset = self.kind, 2 * (self.kind in ('roberta', 'mpnet'))
+    kind, offset = self.kind, 2 if self.kind in ('roberta', 'mpnet') else 0
     x = self._Table('word', len(VOCAB))[ids]
     x += self._Table('position', POSITIONS + offset)[offset : offset + len(ids)]
     if kind in ('bert', 'roberta'):
@@ -100,7 +100,7 @@ class Network:
     if kind == 'mpnet':
       parts, offsets = _MPNET_LAYER, np.arange(len(ids)) - np.arange(len(ids))[:, None]
       table = self._Get('mpnet.encoder.relative_attention_bias.weight', 32, self._heads)
-      biases = table.T[:, _BUCKETS[abs(offsets)] + 16 * (offsets > 0)]
+      biases = table.T[:, _BUCKETS[abs(offsets)] + np.where(offsets > 0, 16, 0)]
     for i in range(self._layers):
       *qkv, out, first_norm, up, down, last_norm = (
         f'{kind}.{stack}.layer.{i}.{part}' for part in parts

@@ -47,7 +47,8 @@ def Drawn(shapes):
   """Weights that follow from their names, as in benchmarks/reference/t5_transformers.py."""
   return {
     name: np.float32(
-      np.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.4, shape) + (len(shape) == 1)
+      np.random.RandomState(zlib.crc32(name.encode())).normal(0, 0.4, shape)
+      + (1 if len(shape) == 1 else 0)
     )
     for name, shape in shapes.items()
   }
@@ -55,7 +56,8 @@ def Drawn(shapes):
 
 def _Sublayers(encoder_depth=2, decoder_depth=2):
   for stack, depth in (('encoder', encoder_depth), ('decoder', decoder_depth)):
-    kinds = ['SelfAttention', *['EncDecAttention'] * (stack == 'decoder'), 'DenseReluDense']
+    cross = ['EncDecAttention'] if stack == 'decoder' else []
+    kinds = ['SelfAttention', *cross, 'DenseReluDense']
     yield from ((stack, i, j, kind) for i in range(depth) for j, kind in enumerate(kinds))
 
 
@@ -234,4 +236,4 @@ def _Bucket(offset, both_ways):
   if distance >= exact:
     share = math.log2(distance / exact) / math.log2(128 / exact)
     distance = min(exact + int(share * exact), count - 1)
-  return distance + 16 * (both_ways and offset > 0)
+  return distance + 16 if both_ways and offset > 0 else distance
