@@ -25,7 +25,7 @@ class BaseDecoder(base_layer.BaseLayer):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('packed_input', False, 'Whether a row holds several examples.')
+    p.Define('packed_input', False, 'Whether rows hold several sequences.')
     return p
 
   def FProp(

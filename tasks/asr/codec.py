@@ -17,10 +17,11 @@ _NO_SAMPLES = np.zeros(0, np.int16)
 
 
 class SpeechCodec(data.Codec):
-  """A record is a recording, then its transcript.
+  """Encodes recordings and their transcripts.
 
-  A batch has float32 [B, samples] `waveforms` from -1 to 1 and their [B] `lengths`, and where there
-  are transcripts `tgt.{ids,labels,paddings}` and the `reference` texts.
+  A record is a recording, then its transcript. A batch has float32 [B, samples] `waveforms` from -1
+  to 1 and their [B] `lengths`, and where there are transcripts `tgt.{ids,labels,paddings}` and the
+  `reference` texts.
 
   A recording to predict gives an example for each window of up to `max_seconds`. That is read only
   when its batch is made, so memory does not grow with the length.

@@ -86,7 +86,7 @@ class _SentenceCodec(codec.BertCodec):
 
 
 class ClassifierCodec(_SentenceCodec, labeled.LabeledCodec):
-  """A batch has [B] class ids as `labels`."""
+  """Encodes texts with one label each. A batch has [B] class ids as `labels`."""
 
   def ExampleSchema(self) -> schema.Schema:
     return {**super().ExampleSchema(), 'labels': codec.INTEGER}
@@ -105,7 +105,7 @@ class ClassifierCodec(_SentenceCodec, labeled.LabeledCodec):
 
 
 class RegressorCodec(_SentenceCodec):
-  """A batch has [B] floats as `labels`."""
+  """Encodes texts with one number each. A batch has [B] floats as `labels`."""
 
   def ExampleSchema(self) -> schema.Schema:
     return {**super().ExampleSchema(), 'labels': codec.FLOAT}

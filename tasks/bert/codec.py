@@ -22,10 +22,11 @@ TEXT = data.Field(str)
 
 
 class BertCodec(data.Codec):
-  """A batch has [B, T] `ids`, `paddings` and `segment_ids`, and the examples' other fields.
+  """The base of the codecs of BERT's family.
 
-  A record may become several examples. Outside training each has `window` (its number in the
-  record), `num_windows` and `line`; for evaluation also `text` and `reference`.
+  A batch has [B, T] `ids`, `paddings` and `segment_ids`, and the examples' other fields. A record
+  may become several examples. Outside training each has `window` (its number in the record),
+  `num_windows` and `line`; for evaluation also `text` and `reference`.
   """
 
   # The param that decides what is cut.

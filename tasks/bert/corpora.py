@@ -73,7 +73,7 @@ class VerticalRecord(data.Record):
 
 
 class Conll(_Files):
-  """A word and its tag on each line, and a blank line after each sentence.
+  """CoNLL files: a word and its tag on each line, and a blank line after each sentence.
 
   Tabs or else spaces separate the columns. Comments, document marks, a header, and CoNLL-U's
   multiword ranges and empty nodes are skipped. If column 0 numbers the words, they are in column 1.

@@ -23,9 +23,10 @@ def _AsList(modes: str | Sequence[str]) -> list[str]:
 
 
 class EmbedderCodec(codec.BertCodec):
-  """A record to predict is one text. One to learn from is two texts and their similarity.
+  """Encodes texts to embed, and scored pairs of texts to learn from.
 
-  The batch then also has `other.{ids,paddings}`, and [B] floats as `labels`.
+  A record to predict is one text. One to learn from is two texts and their similarity. The batch
+  then also has `other.{ids,paddings}`, and [B] floats as `labels`.
   """
 
   @classmethod

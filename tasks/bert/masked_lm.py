@@ -23,11 +23,11 @@ _TOP = 5
 
 
 class MaskingCodec(codec.BertCodec):
-  """A record is one text, whose lines are packed into examples. No token is left out.
+  """Encodes text for masked language modelling.
 
-  Masks are drawn for each batch, and so anew in each epoch. In evaluation they depend on the
-  example alone. A batch has [B, M] `masked_{positions,labels,weights}` and, for sentence pairs,
-  [B] `swapped`.
+  A record is one text, whose lines are packed into examples. No token is left out. Masks are drawn
+  for each batch, and so anew in each epoch. In evaluation they depend on the example alone. A batch
+  has [B, M] `masked_{positions,labels,weights}` and, for sentence pairs, [B] `swapped`.
   """
 
   @classmethod
@@ -235,7 +235,7 @@ def _Spelling(tokenizer: data.HuggingFaceTokenizer, token: int) -> str:
 
 
 class MaskedLm(BertTask):
-  """Predicts the tokens that are hidden. `log_pplx` is its loss on them alone."""
+  """A masked language model. `log_pplx` is its loss on the masked tokens alone."""
 
   LOSS_IS_MEAN_OVER_ROWS = True
 

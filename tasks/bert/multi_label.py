@@ -21,7 +21,10 @@ from zoo.tasks.bert.task import Judgement, JudgeSets
 
 
 class MultiLabelCodec(classification._SentenceCodec, labeled.LabeledCodec):
-  """A record's last field lists its labels. A batch has [B, C] zeros and ones as `labels`."""
+  """Encodes texts that have any number of labels.
+
+  A record's last field lists its labels. A batch has [B, C] zeros and ones as `labels`.
+  """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:

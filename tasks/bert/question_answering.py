@@ -19,9 +19,10 @@ _NEVER = -1e9
 
 
 class QuestionCodec(codec.BertCodec):
-  """A record is a question, a passage, and a JSON list of [first character, text] answers.
+  """Encodes questions and passages for extractive question answering.
 
-  Each example is the question with one window of the passage. [B, T] `char_starts` and `char_stops`
+  A record is a question, a passage, and a JSON list of [first character, text] answers. Each
+  example is the question with one window of the passage. [B, T] `char_starts` and `char_stops`
   place its tokens in the passage, and are 0 elsewhere. [B] `first` and `last` are the positions of
   the answer, or 0 if the window does not hold all of it.
   """
@@ -174,7 +175,7 @@ class _AnswerReadout(codec_task.Readout):
 
 
 class QuestionAnswering(BertTask):
-  """Points to the first and the last token of the answer."""
+  """Answers a question with a span of a passage, by predicting its first and its last token."""
 
   LOSS_IS_MEAN_OVER_ROWS = True
   _MEASURE = 'f1'

@@ -18,9 +18,10 @@ _HIDDEN = -1e9
 
 
 class RetrieverCodec(EmbedderCodec):
-  """A record to predict is one text. One to learn from is a query and a passage that answers it.
+  """Encodes texts to embed, and pairs of a query and a passage to learn from.
 
-  The batch then has the passages as `other.{ids,paddings}`.
+  A record to predict is one text. One to learn from is a query and a passage that answers it. The
+  batch then has the passages as `other.{ids,paddings}`.
   """
 
   @classmethod

@@ -23,10 +23,11 @@ _WORD = re.compile(r'[^ \t\r\n]+')
 
 
 class TaggerCodec(labeled.LabeledCodec):
-  """A record is words, then their tags, each with spaces between them.
+  """Encodes sentences whose words each have a tag.
 
-  A word's first token bears its tag: a batch has [B, T] `word_starts`, 1 there, and `labels`. A
-  long sentence is split between words, so every word is tagged.
+  A record is words, then their tags, each with spaces between them. A word's first token bears its
+  tag: a batch has [B, T] `word_starts`, 1 there, and `labels`. A long sentence is split between
+  words, so every word is tagged.
   """
 
   def ExampleSchema(self) -> schema.Schema:

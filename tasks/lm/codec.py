@@ -40,9 +40,10 @@ class _Sequence(NamedTuple):
 
 
 class TextCodec(data.Codec):
-  """A record is a document, or a prompt and its answer. In a chat, a prompt may be several turns.
+  """Encodes documents, prompts and chats for a language model.
 
-  Of turns that are plain texts, only the last is an answer. Of messages, all the assistant's are.
+  A record is a document, or a prompt and its answer. In a chat, a prompt may be several turns. Of
+  turns that are plain texts, only the last is an answer. Of messages, all the assistant's are.
 
   A batch to learn from or score has [B, T] `ids`, `labels`, `weights`, `paddings`, `segment_ids`
   and `segment_pos`, and [B] `num_bytes`. Only training packs several examples into a row. A batch

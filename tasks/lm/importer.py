@@ -11,7 +11,7 @@ from zoo.tasks.lm.model import LanguageModelTask
 
 
 class Importer(engine.Importer):
-  """Reads `config.json`, `tokenizer.json`, any chat template, and safetensors."""
+  """Loads a language model from `config.json`, its tokenizer, any chat template and safetensors."""
 
   MODEL_TYPES = tuple(configs.TYPES)
 

@@ -46,9 +46,10 @@ class Preferences(corpus.Chats):
 
 
 class PreferenceCodec(TextCodec):
-  """A record is a prompt, the chosen answer and the rejected one.
+  """Encodes pairs of answers for preference training.
 
-  Its example is one row of two segments, each of which is the prompt and an answer.
+  A record is a prompt, the chosen answer and the rejected one. Its example is one row of two
+  segments, each of which is the prompt and an answer.
   """
 
   def Encode(

@@ -15,11 +15,12 @@ from zoo.tasks.t5 import tokenizer as tokenizer_lib
 
 
 class SpanCorruptionCodec(Seq2SeqCodec):
-  """A record is one text. Consecutive texts are joined, and cut into windows of equal length.
+  """Encodes text for T5's pretraining, which fills in spans that were cut out.
 
-  `a b c d e f` may become the source `a <extra_id_0> d e <extra_id_1>` and the target
-  `<extra_id_0> b c <extra_id_1> f`. Training draws new spans each time, and evaluation always the
-  same. To predict or score, spell the sentinels out.
+  A record is one text. Consecutive texts are joined, and cut into windows of equal length. `a b c d
+  e f` may become the source `a <extra_id_0> d e <extra_id_1>` and the target `<extra_id_0> b c
+  <extra_id_1> f`. Training draws new spans each time, and evaluation always the same. To predict or
+  score, spell the sentinels out.
   """
 
   @classmethod

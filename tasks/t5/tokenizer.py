@@ -26,8 +26,9 @@ def Sentinels(tokenizer: data.Tokenizer) -> list[int]:
 
 
 class T5Tokenizer(data.SentencePiece):
-  """Id 0 pads and starts the decoder, and id 1 ends a text. The sentinels count down from the top.
+  """T5's SentencePiece tokenizer, with its sentinel tokens.
 
+  Id 0 pads and starts the decoder, and id 1 ends a text. The sentinels count down from the top.
   They are added unless the model has its own, as mT5's does, or `vocab_size` leaves no room.
   """
 

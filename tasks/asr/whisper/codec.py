@@ -17,9 +17,10 @@ _LONGEST_PROMPT = 4
 
 
 class WhisperCodec(SpeechCodec):
-  """Every window costs the encoder the same, so only the transcripts' lengths decide batching.
+  """Encodes recordings and transcripts for Whisper.
 
-  A batch also has the [B, 2] `span` of each row within its recording, in seconds.
+  Every window costs the encoder the same, so only the transcripts' lengths decide batching. A batch
+  also has the [B, 2] `span` of each row within its recording, in seconds.
   """
 
   _EVAL_ALLOWANCE = 1

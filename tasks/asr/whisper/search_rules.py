@@ -12,7 +12,7 @@ from zoo.core.graph import kernels
 
 
 class WhisperRules(search.Rules):
-  """Also bans some first tokens and, with timestamps, holds the output to their grammar.
+  """Search rules that also ban some first tokens, and keep timestamps to their grammar.
 
   That grammar is segments of `<time> text <time>`, whose times never go back.
   """
