@@ -92,6 +92,7 @@ FIGURES = {
   ),
   'subword_sampling': _LowResource(_SAMPLING),
   'r_drop': _LowResource(_R_DROP),
+  'mix': _BackTranslation(2, _SAMPLING, _R_DROP),
   'german': _ToEnglish('de'),
   'french': _ToEnglish('fr'),
   'german_and_french': _ToEnglish('de fr'),
