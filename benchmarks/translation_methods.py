@@ -234,13 +234,18 @@ def Main() -> None:
   public, work = args.data.resolve(), args.work.resolve()
   WriteData(public, work / 'data')
   results = json.loads(args.results.read_text()) if args.results.exists() else {}
+
+  def Keep() -> None:
+    args.results.write_text(json.dumps(results, indent=1) + '\n')
+
   results['baselines'] = Baselines(public)
+  Keep()
   for seed in map(int, args.seeds.split(',')):
     for name in args.figures or FIGURES:
       if f'seed {seed}' not in results.get(name, {}):
         result = Measure(name, seed, work)
         results.setdefault(name, {})[f'seed {seed}'] = result
-        args.results.write_text(json.dumps(results, indent=1) + '\n')
+        Keep()
         print(f'{name}, seed {seed}: {result}', flush=True)
 
 

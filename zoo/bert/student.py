@@ -18,7 +18,7 @@ class BertTiny(finetune.FineTuning):
   EPOCHS = 3
 
   def Task(self) -> hyperparams.Params:
-    p = recipes.Bert(self.TASK, self.SHAPE).Set(mean_pooling=True)
+    p = recipes.Bert(self.TASK, self.SHAPE)
     update_rule = optimizer.Muon.ParamsB().Set(weight_decay=0.01)
     recipes.TrainWith(p, self.LEARNING_RATE, self.WARMUP_STEPS, self.EPOCHS, update_rule)
     p.train.Set(eval_interval_steps=None, eval_interval_epochs=0.25, save_max_to_keep=2)

@@ -45,7 +45,7 @@ def test_a_student_of_logits_is_exported_without_its_teacher(teacher, tmp_path, 
     def Task(self):
       return pretrained.WithTeacher(super().Task(), teacher)
 
-  small = 'train.max_steps:1;task.encoder.trunk.stack.num_layers:1;task.mean_pooling:False'
+  small = 'train.max_steps:1;task.encoder.trunk.stack.num_layers:1'
   logdir = zoo.Train(Student, tmp_path / 'run', data_dir=tmp_path, overrides=small).logdir
   assert toy.Rows(logdir)[0]['distillation_kl'] > 0
   output = tmp_path / 'export'
