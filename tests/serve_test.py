@@ -96,6 +96,7 @@ def test_each_bad_request_gets_its_cause(predictor):
       (b'{"input": "jack", "beam_size": 4}', 400, 'Send {"input": X}'),
       (b'{"input": ["jack", "boy"]}', 422, 'has 2 fields, but needs 1'),
       (b'{"input": "\\ud800"}', 422, 'surrogate'),
+      (b'{"input": [{"role": "user", "content": "Hi"}]}', 422, 'no chat template'),
       (b' ' * 101, 413, '100 bytes'),
       (iter([b' ' * 60] * 2), 413, '100 bytes'),
       (None, 405, 'Method Not Allowed'),

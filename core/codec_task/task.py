@@ -146,8 +146,9 @@ class CodecTask(base_model.BaseTask):
   def _LiteRtForm(self) -> litert_form.LiteRtForm:
     """How LiteRT runs the task."""
     raise errors.NotSupportedError(
-      f'{type(self).__name__} has no form in LiteRT, which is for classifiers, regressors, '
-      'embedders, translators and CTC recognizers. A SavedModel can hold it: leave out --format.'
+      f'{type(self).__name__} has no form in LiteRT, which is for classifiers and embedders of '
+      'texts or pictures, regressors, translators and CTC recognizers. A SavedModel can hold it: '
+      'leave out --format.'
     )
 
   def _BatchSchema(self) -> schema.Schema:

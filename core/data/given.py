@@ -38,6 +38,15 @@ def Records(inputs: Iterable[npt.ArrayLike | messages.Chat], codec: Codec) -> li
       continue
     if codec._is_chat and isinstance(item, Mapping):
       raise errors.BadValueError(f'{place}, is one message. Put each chat in a list: [messages].')
+    if (
+      texts
+      and not codec._is_chat
+      and isinstance(item, list)
+      and any(isinstance(x, Mapping) for x in item)
+    ):
+      raise errors.BadValueError(
+        f'{place}, is a chat, but this model has no chat template. Give it a text.'
+      )
     is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
     fields = item if is_row or isinstance(item, list | tuple) else [item]
     checked = (_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]

@@ -15,10 +15,11 @@ _LEAST_AGREEMENT = 0.9
 
 
 class Finding(NamedTuple):
-  """What one comparison showed, and whether the export may stand."""
+  """What one comparison showed, whether the export may stand, and whether any output differs."""
 
   text: str
   passed: bool = True
+  differs: bool = False
 
 
 def Agreement(what: str, live: Sequence[_T], exported: Sequence[_T]) -> Finding:
@@ -28,12 +29,14 @@ def Agreement(what: str, live: Sequence[_T], exported: Sequence[_T]) -> Finding:
   text = f'{what}: {same:,} of {len(pairs):,} outputs are those of the live model.'
   if differing:
     text += ' The first that is not: {1!r:.100} in place of {0!r:.100}.'.format(*differing[0])
-  return Finding(text, same >= _LEAST_AGREEMENT * len(pairs))
+  return Finding(text, same >= _LEAST_AGREEMENT * len(pairs), bool(differing))
 
 
 def Closeness(what: str, distances: Sequence[float]) -> Finding:
   worst = float(np.max(distances, initial=0))
-  return Finding(f'{what} within {worst:.1e} of the live model.', worst <= TOLERANCE)
+  return Finding(
+    f'{what} within {worst:.1e} of the live model.', worst <= TOLERANCE, worst > TOLERANCE
+  )
 
 
 def Distance(live: npt.ArrayLike, exported: npt.ArrayLike) -> float:

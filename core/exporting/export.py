@@ -42,7 +42,10 @@ def Export(
   with folder.Staged(output, manifest) as path:
     findings = write(Plain(task), path, samples)
     checking.Require(findings)
-    report = manifest['report'] = [each.text for each in findings]
+    report = [each.text for each in findings]
+    if samples_path is None and any(each.differs for each in findings):
+      report.append('Those inputs were made up. To compare on your own, add --input=FILE.')
+    manifest['report'] = report
   return report
 
 

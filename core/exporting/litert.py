@@ -50,7 +50,7 @@ def _WithFixedShapes(task: codec_task.CodecTask) -> codec_task.CodecTask:
   if not isinstance(task.search, search.BeamSearch):
     raise errors.NotSupportedError(
       f'task.decode.search is {type(task.search).__name__}, but a LiteRT export holds only greedy '
-      'search or beam search. Add --beam_size.'
+      'search or beam search. Give --beam_size, in place of any flags for sampling.'
     )
   p.decode.search.loop = search.FixedShapes.Params()
   twin = p.Instantiate(variable_factory=lambda spec: variables[spec.name])

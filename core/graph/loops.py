@@ -38,7 +38,7 @@ def WhileLoop(
   draws_before = outer.draws.copy()
 
   def Step(index: tf.Tensor, state: NestedMap, sums: list[tf.Tensor]) -> list[tf.Tensor]:
-    seed = None if outer.seed is None else tf.random.fold_in(outer.seed, index)
+    seed = None if outer.seed is None else tf.random.fold_in(outer.seed, tf.cast(index, tf.int64))
     outputs, draws = None if outer.outputs is None else Outputs(), draws_before.copy()
     with step_context.Use(attrs.evolve(outer, seed=seed, draws=draws, outputs=outputs)):
       state = body(state)
@@ -52,7 +52,7 @@ def WhileLoop(
   _, state, sums = tf.while_loop(
     lambda index, state, sums: cond(state),
     Step,
-    [tf.zeros([], tf.int64), state, sums],
+    [tf.zeros([], tf.int32), state, sums],
     invariants,
     parallel_iterations=1,
     maximum_iterations=maximum_iterations,

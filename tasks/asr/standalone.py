@@ -38,6 +38,8 @@ class Transcriber:
         if file.frames > limit * file.samplerate:
           raise InputError(f'{path} lasts more than {limit:g} seconds. Cut it at a pause.')
         samples = file.read(dtype='float32', always_2d=True).mean(axis=1)
+        if not np.isfinite(samples).all():
+          raise InputError(f'{path} holds samples that are NaN or infinite.')
         if file.samplerate != rate:
           samples = soxr.resample(samples, file.samplerate, rate)
     except soundfile.LibsndfileError as error:

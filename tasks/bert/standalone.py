@@ -3,6 +3,8 @@
 For a pair of texts, a tab separates them. With no argument, it reads standard input.
 """
 
+import sys
+
 import numpy as np
 
 from zoo.core.serving.standalone.answers import FormatAnswer
@@ -34,5 +36,7 @@ class TextAnswerer:
     """The ids of each text. While they are too many, the longer text loses its last."""
     prompt, strip = self._settings['prompt'], self._settings['strip']
     first, *others = (self._tokenizer.Encode(prompt + (x.strip() if strip else x)) for x in texts)
+    if len(first) + sum(map(len, others)) > room:
+      print(f'Warning: an input was cut to {room:,} tokens.', file=sys.stderr)
     first = first[: max(room - sum(map(len, others)), (room + 1) // 2)]
     return [first, *(other[: room - len(first)] for other in others)]

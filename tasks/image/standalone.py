@@ -18,7 +18,10 @@ class PictureAnswerer:
 
   def __call__(self, path: str) -> str:
     height, width, channels = self._settings['shape']
-    image = ImageOps.exif_transpose(Image.open(path.strip()))
+    try:
+      image = ImageOps.exif_transpose(Image.open(path.strip()))
+    except (OSError, Image.DecompressionBombError) as error:
+      raise InputError(f'{path} cannot be read as a picture: {error}') from None
     if image.mode.startswith(('I', 'F')):
       raise InputError(f'{path} has more than 8 bits a value. Convert it.')
     if image.has_transparency_data and self._settings['lay_on_white']:

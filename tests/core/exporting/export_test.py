@@ -95,3 +95,10 @@ def test_a_model_of_mixed_precision_is_exported_in_float32(tmp_path):
 
   export.Export(task, Write, tmp_path / 'out')
   assert seen == {tf.float32}
+
+
+def test_a_difference_on_made_up_inputs_says_how_to_use_real_ones(task, tmp_path):
+  def Write(task, path, samples):
+    return [checking.Agreement('Rounded', ['a'], ['b'])._replace(passed=True)]
+
+  assert '--input=FILE' in export.Export(task, Write, tmp_path / 'out')[-1]

@@ -77,7 +77,8 @@ def test_a_translator_holds_its_beam_search_and_rules(tmp_path):
   folder = Exported(task, tmp_path)
   wanted = Texts(Live(task, TEXTS))
   assert Answers(folder, TEXTS) == wanted
-  assert Example(folder, TEXTS[2]).stdout.decode() == wanted[2] + '\n'
+  done = Example(folder, TEXTS[2])
+  assert done.stdout.decode() == wanted[2] + '\n' and b'WARNING' not in done.stderr
   assert b'tokens, but the limit is 120' in Example(folder, 'a ' * 200).stderr
   names = {'model.tflite', 'settings.json', 'tokenizer.model', 'example.py', 'zoo_export.json'}
   assert {each.name for each in folder.iterdir()} == names
@@ -115,6 +116,7 @@ def test_imported_translators(design, tmp_path):
 def test_a_classifier_cuts_and_frames_pairs_as_it_does_live(tmp_path):
   task = tiny.Build(tiny.Bert(classification.Classifier), tmp_path, num_fields=3)
   CheckLabels(task, tmp_path, [f'{first}\t{second}' for first in TEXTS for second in TEXTS])
+  assert b'cut to 21 tokens' in Example(tmp_path / 'out', 'a\t' + 'a ' * 30).stderr
   assert b'needs 2 texts' in Example(tmp_path / 'out', 'Alone.').stderr
 
 
@@ -181,6 +183,8 @@ def test_a_recognizer_takes_any_length_and_rate(build, tmp_path):
   soundfile.write(paths[3], np.zeros(31 * 8000), 8000)
   folder, wanted = Exported(task, tmp_path), [x.strip() for x in Texts(Live(task, paths[:3]))]
   assert Answers(folder, paths[:3]) == wanted and wanted[0]
+  soundfile.write(paths[0], [0.0, np.nan] * 500, 8000, 'FLOAT')
+  assert b'NaN or infinite' in Example(folder, paths[0]).stderr
   assert b'more than 30 seconds' in Example(folder, paths[3]).stderr
 
 
