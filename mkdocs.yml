@@ -33,6 +33,7 @@ nav:
       - trainer.md
       - resuming.md
       - sweeps.md
+      - devices.md
       - scaling.md
       - speed.md
       - distillation.md

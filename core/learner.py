@@ -1,5 +1,6 @@
 """`Learner`: which weights learn from which loss, and how their gradients are treated."""
 
+import copy
 import re
 from collections.abc import Callable
 from typing import Self
@@ -14,6 +15,8 @@ from zoo.core.nested_map import NestedMap
 
 class Learner(base_layer.BaseLayer):
   """Regularizes and clips gradients, then hands them to an optimizer at the scheduled rate."""
+
+  _norm: Callable[[list[tf.Tensor]], tf.Tensor] = staticmethod(tf.linalg.global_norm)
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -134,7 +137,7 @@ class Learner(base_layer.BaseLayer):
     variables = [var for var, _ in var_grads.Flatten()]
     grads = [grad for _, grad in var_grads.Flatten()]
     bases, factor = _WithoutCommonFactor(grads)
-    norm, rate = tf.cast(tf.linalg.global_norm(bases), tf.float32) * factor, self.LearningRate()
+    norm, rate = tf.cast(self._norm(bases), tf.float32) * factor, self.LearningRate()
     if self.params.clip_gradient_single_norm_to_value:
       limit = self.params.clip_gradient_single_norm_to_value
       bases, factor = [tf.clip_by_norm(grad, limit) for grad in grads], 1.0
@@ -145,6 +148,19 @@ class Learner(base_layer.BaseLayer):
     finite = tf.math.is_finite(norm)
     tf.cond(finite, lambda: self.optimizer.Apply(rate, clipped), lambda: None)
     return NestedMap(grad_norm=norm, learning_rate=rate, applied=finite)
+
+  def _IsElementwise(self, var: tf.Variable) -> bool:
+    """Whether some rows of the variable can be updated without the others."""
+    return self.optimizer._IsElementwise(var) and not self.params.clip_gradient_single_norm_to_value
+
+  def _ForPieces(self, norm: Callable[[list[tf.Tensor]], tf.Tensor]) -> Self:
+    """A twin with slots of its own, for a part of the gradients. `norm` gives that of all."""
+    twin = copy.copy(self)
+    twin._norm, twin._children = (
+      norm,
+      self._children | {'optimizer': self.optimizer._WithoutState()},
+    )
+    return twin
 
   def _Regularized(self, pair: structures.VarGrad) -> structures.VarGrad:
     p, var, grad = self.params, pair.var, tf.convert_to_tensor(pair.grad)

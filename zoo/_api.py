@@ -15,7 +15,7 @@ from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
 from zoo.core.runners.studies import report
 from zoo.core.system import progress
-from zoo.core.training import cluster
+from zoo.core.training import cluster, devices
 
 
 def Train(
@@ -43,6 +43,7 @@ def Train(
   """
   run = _runs.Find(model, logdir, overrides_lib.Parse(overrides), data_dir, to_train=True)
   with progress.ShowMessages():
+    devices.WarnIfGpuIsUnusable(run.experiment.model.cluster.devices)
     result = loop.Train(run, cluster.Connect(run.experiment.model.cluster.devices))
   return report.Result(**attrs.asdict(result, recurse=False))
 

@@ -1,10 +1,11 @@
 """One checkpoint: TensorFlow's index and data files, with our state as one more tensor."""
 
+import abc
 import contextlib
 import json
 import pathlib
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -18,7 +19,27 @@ _STEP, _STATE, _VERSION = 'global_step', 'paramzoo/state', 'paramzoo/format_vers
 # What TensorFlow raises for a file that is cut short, altered or missing.
 _READ_ERRORS = (tf.errors.OpError, IndexError, ValueError, RuntimeError)
 
-Tensors = Mapping[str, tf.Variable | np.ndarray]
+# How much of the scattered tensors is collected, and written to one data file, at a time.
+_COLLECTED_BYTES = 1 << 27
+
+
+class Scattered(abc.ABC):
+  """A tensor that is not in one place. It is read and written as a variable is."""
+
+  shape: tf.TensorShape
+  dtype: tf.DType
+
+  @abc.abstractmethod
+  def numpy(self) -> np.ndarray:
+    """Its whole value. Every worker that has a part must ask at the same time."""
+
+  @abc.abstractmethod
+  def assign(self, value: np.ndarray) -> None:
+    """Keeps this worker's parts of a whole value."""
+
+
+Stored: TypeAlias = tf.Variable | Scattered
+Tensors = Mapping[str, Stored | np.ndarray]
 
 
 class DamagedError(errors.UserError):
@@ -34,14 +55,50 @@ def Write(prefix: pathlib.Path, step: int, tensors: Tensors, state: Mapping[str,
     _STATE: encoded,
     _VERSION: np.int64(FORMAT_VERSION),
   }
+  groups, whole = _Groups(everything), _ForTensorFlow(prefix)
+  parts = [whole] if len(groups) == 1 else [f'{whole}_part{i}' for i in range(len(groups))]
+  for part, group in zip(parts, groups, strict=True):
+    values = [x.numpy() if isinstance(x, Scattered) else x for x in group.values()]
+    with _Writing(prefix):
+      tf.raw_ops.SaveV2(
+        prefix=part,
+        tensor_names=list(group),
+        shape_and_slices=[''] * len(group),
+        tensors=list(map(tf.convert_to_tensor, values)),
+      )
+    del values
+  if len(parts) > 1:
+    with _Writing(prefix):
+      tf.raw_ops.MergeV2Checkpoints(
+        checkpoint_prefixes=parts, destination_prefix=whole, delete_old_dirs=False
+      )
+
+
+def Contribute(tensors: Tensors) -> None:
+  """What the other workers call while one calls `Write`."""
+  for each in tensors.values():
+    if isinstance(each, Scattered):
+      each.numpy()
+
+
+def _Groups(tensors: Tensors) -> list[Tensors]:
+  """The tensors of each data file, in order."""
+  groups: list[dict[str, Stored | np.ndarray]] = [{}]
+  collected = 0
+  for name, each in tensors.items():
+    if collected >= _COLLECTED_BYTES and groups[-1]:
+      groups, collected = [*groups, {}], 0
+    groups[-1][name] = each
+    if isinstance(each, Scattered):
+      collected += each.shape.num_elements() * each.dtype.size
+  return list(groups)
+
+
+@contextlib.contextmanager
+def _Writing(prefix: pathlib.Path) -> Iterator[None]:
   try:
     with tf.device('CPU:0'):
-      tf.raw_ops.SaveV2(
-        prefix=_ForTensorFlow(prefix),
-        tensor_names=list(everything),
-        shape_and_slices=[''] * len(everything),
-        tensors=[tf.convert_to_tensor(each) for each in everything.values()],
-      )
+      yield
   except tf.errors.OpError as error:
     raise files.AsOsError(error.message, prefix) from None
 

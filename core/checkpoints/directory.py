@@ -78,9 +78,9 @@ class Directory:
 
   def Repair(self) -> bundle.Reader | None:
     """Returns the checkpoint to resume from, having set aside any that is newer but damaged."""
-    staged = list(self._saving.glob('*'))
-    if [path.suffix for path in staged] == ['.index']:  # A crash came between the two moves.
-      self._MoveIntoPlace()
+    kinds = [match[2] for path in self._saving.glob('*') if (match := _NAME.fullmatch(path.name))]
+    if 'index' in kinds and not any(kind.startswith('data-00000') for kind in kinds):
+      self._MoveIntoPlace()  # A crash came between the moves.
     shutil.rmtree(self._saving, ignore_errors=True)
     good = self.Newest()
     if good is None:
@@ -115,7 +115,7 @@ class Directory:
     return found
 
   def _MoveIntoPlace(self) -> None:
-    for path in sorted(self._saving.iterdir(), key=lambda path: path.suffix == '.index'):
+    for path in sorted(self._saving.iterdir()):  # The data files in order, and then the index.
       path.replace(self.path / path.name)
       files.Sync(self.path)
     self._saving.rmdir()

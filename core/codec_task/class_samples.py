@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from zoo.core import base_model, data
 from zoo.core.nested_map import NestedMap
-from zoo.core.system import process
-from zoo.core.training import inference, shards
+from zoo.core.training import devices, inference, shards
 
 Embed = Callable[[NestedMap], tf.Tensor]
 _EXAMPLES_A_CLASS = 32
@@ -32,7 +31,7 @@ def Encode(
     source.Signature(batches[0]),
     (task, 'class_samples'),
   )
-  vectors = shards.MapInLanes(lambda x: encode(x, task.clock), batches, process.NumLanes())
+  vectors = shards.MapInLanes(lambda x: encode(x, task.clock), batches, devices.NumLanes())
   return np.concatenate(list(vectors)), np.concatenate([batch.labels for batch in batches])
 
 

@@ -17,8 +17,8 @@ from zoo.core.config import overrides
 from zoo.core.data.codec import TimeAxes
 from zoo.core.graph import specs, step_context, weights
 from zoo.core.nested_map import NestedMap
-from zoo.core.system import files, process
-from zoo.core.training import inference, shards
+from zoo.core.system import files
+from zoo.core.training import devices, inference, shards
 
 _Arrays = TypeVar('_Arrays')
 _Result = TypeVar('_Result')
@@ -119,7 +119,7 @@ class Engine:
     def RunBatch(members: np.ndarray) -> Iterable[tuple[int, _Result]]:
       features = codec.Collate([examples[i] for i in members], None)
       features.example_id = np.array([records[owners[i]].line - 1 for i in members], np.int64)
-      name = purpose.value
+      name = purpose.value + '_streamed' * self.task._is_streaming
       if seed is not None:
         name, features.sampling_seed = f'{name}_seeded', np.full(len(members), seed, np.int64)
       with self._lock:
@@ -130,7 +130,7 @@ class Engine:
       return zip(members, read_out(self._traced[name](features, self.task.clock)), strict=True)
 
     batches = shards.MapInLanes(
-      RunBatch, [each.members for each in plan], min(len(plan), process.NumLanes())
+      RunBatch, [each.members for each in plan], min(len(plan), devices.NumLanes())
     )
     for i, result in sorted(itertools.chain.from_iterable(batches), key=lambda pair: pair[0]):
       results[owners[i]].append(result)

@@ -127,6 +127,11 @@ class CodecTask(base_model.BaseTask):
     """
     return None
 
+  @property
+  def _is_streaming(self) -> bool:
+    """Whether that context is open. Decoding is then another graph, which calls the listener."""
+    return False
+
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
     """The [B] log-probabilities of the given answers, for `--mode=score`."""
     raise errors.NotSupportedError(f'{type(self).__name__} cannot score given answers.')

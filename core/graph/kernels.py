@@ -159,13 +159,17 @@ def Dropout(
   permutation, so the numbers of any one row or column are uniform and independent.
   """
   shape = tf.shape(x) if noise_shape is None else noise_shape
-  size = tf.reduce_prod(shape)
-  rows = (size + _DROPOUT_COLUMNS - 1) // _DROPOUT_COLUMNS
-  words = _RandomWords(_DROPOUT_COLUMNS + rows, seed)
+  # Sizes are read on the host, and a GPU would keep an int64 in its own memory.
+  with tf.device('CPU:0'):
+    size = tf.reduce_prod(tf.cast(shape, tf.int64))
+    rows = (size + _DROPOUT_COLUMNS - 1) // _DROPOUT_COLUMNS
+    count = tf.cast(_DROPOUT_COLUMNS + rows, tf.int32)
+    start, end = tf.zeros([1], tf.int64), size[None]
+  words = _RandomWords(count, seed)
   odd = tf.bitwise.bitwise_or(words, tf.constant(1, tf.uint32))
-  of_columns, of_rows = tf.split(odd, [_DROPOUT_COLUMNS, -1])
+  of_columns, of_rows = odd[:_DROPOUT_COLUMNS], odd[_DROPOUT_COLUMNS:]
   numbers = tf.reshape(tf.expand_dims(of_rows, 1) * of_columns, [-1])
-  keep = tf.reshape(numbers[:size], shape) <= int(keep_prob * tf.uint32.max)
+  keep = tf.reshape(tf.strided_slice(numbers, start, end), shape) <= int(keep_prob * tf.uint32.max)
 
   @tf.custom_gradient
   def Run(x: tf.Tensor) -> WithGradient:

@@ -34,4 +34,16 @@ def LengthsFromPaddings(paddings: TensorLike, dtype: tf.DType | None = None) -> 
   return tf.reduce_sum(tf.cast(any_real_from_here, dtype or tf.int32), axis=1)
 
 
+def KeptInRows(values: tf.Tensor, keep: tf.Tensor, fill: int = 0) -> tuple[tf.Tensor, tf.Tensor]:
+  """The [B, T] values that `keep` marks, moved to the start of their rows, and their [B] counts.
+
+  A ragged tensor would do the same, with ops that only a CPU has.
+  """
+  lengths = tf.reduce_sum(tf.cast(keep, tf.int32), axis=1)
+  places = tf.sequence_mask(lengths)
+  filled = tf.fill(tf.shape(places), tf.cast(fill, values.dtype))
+  kept = tf.boolean_mask(values, keep)
+  return tf.tensor_scatter_nd_update(filled, tf.where(places), kept), lengths
+
+
 SequencePaddings = PaddingsFromLengths

@@ -14,7 +14,8 @@ def CheckedIds(ids: shapes.TensorLike, size: int) -> tf.Tensor:
   """Returns integer `ids`, having checked that they index a table of `size` rows."""
   ids = tf.cast(ids, tf.int32)
   report = [f'Expected ids in [0, {size}) for an embedding table of that size, but got', ids]
-  is_known = tf.reduce_all((ids >= 0) & (ids < size))
+  # int32 ops run on the host, where the assertion is. Combining bools would go through a GPU.
+  is_known = tf.reduce_min(tf.minimum(ids, size - 1 - ids)) >= 0
   return shapes.with_dependencies([shapes.Assert(is_known, report)], ids)
 
 

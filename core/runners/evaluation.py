@@ -15,9 +15,10 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.nn import freezing
 from zoo.core.runners import journal
 from zoo.core.runners.run import Run
-from zoo.core.system import files, process, progress, spreadsheet
-from zoo.core.training import forward, inference, shards, step, sums
+from zoo.core.system import files, progress, spreadsheet
+from zoo.core.training import devices, forward, inference, shards, step, sums
 from zoo.core.training.cluster import Cluster
+from zoo.core.training.optimizer_state import OptimizerState
 
 _log = logging.getLogger(__name__)
 _Pair = tuple[int | str | bytes, str | bytes]
@@ -57,8 +58,9 @@ class Job(abc.ABC):
     cluster: Cluster,
     owner: str,
     lanes: int | None = None,
+    state: OptimizerState | None = None,
   ) -> None:
-    self._lanes, self._title = lanes, dataset
+    self._lanes, self._state, self._title = lanes, state, dataset
     self.dataset = dataset.lower()
     self.name = f'{self.KIND}_{self.dataset}'
     self.events = journal.Events(run.logdir.path / self.name, owner)
@@ -135,7 +137,7 @@ class Evaler(Job):
 
   @functools.cached_property
   def _step(self) -> step.EvalStep:
-    return step.EvalStep(self._task, self._cluster, self._Layout(), self._lanes)
+    return step.EvalStep(self._task, self._cluster, self._Layout(), self._lanes, self._state)
 
   def _Score(
     self, batches: Callable[[int], Iterator[NestedMap]]
@@ -146,7 +148,8 @@ class Evaler(Job):
       total = sums.Add(total, evaluate(features, self._task.clock))
     figures = []
     if total.pop(forward.HAS_FIGURES, None) and self._cluster.is_chief:
-      figures = forward.Draw(self._task, next(batches(1)), self._task.clock)
+      with self._cluster.OnFirstDevice():
+        figures = forward.Draw(self._task, next(batches(1)), self._task.clock)
     scores = sums.Means(total) | {'num_samples': total['num_samples_in_batch'][0]}
     scores |= self._task.DeriveScores(scores)
     return scores, [journal.Scalars(scores), *figures]
@@ -206,9 +209,14 @@ class Decoder(Job):
     )
     measured = self._task.CreateDecoderMetrics()
     pairs: list[_Pair] = []
-    lanes = process.NumLanes() if self._task.params.train.split_across_cores else 1
-    decode = functools.partial(self._decode, clock=self._task.clock)
-    for out in shards.MapInLanes(decode, batches(limit), lanes):
+    lanes = devices.NumLanes() if self._task.params.train.split_across_cores else 1
+    decode = self._decode
+
+    def Decode(features: NestedMap) -> dict[str, tf.Tensor]:
+      with self._cluster.OnFirstDevice():
+        return decode(features, self._task.clock)
+
+    for out in shards.MapInLanes(Decode, batches(limit), lanes):
       pairs += self._task.PostProcessDecodeOut(out, measured) or ()
     self._pairs = pairs
     scores = {

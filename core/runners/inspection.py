@@ -6,9 +6,13 @@ import math
 
 from zoo.core import base_layer, tshape
 from zoo.core.graph import weights
+from zoo.core.training import memory
+from zoo.core.training.trainable import Trainable
 
 _TOKENS = 64  # The length of sequence at which costs are given.
 _DEPTH = 3
+_REPLICAS = (2, 4, 8, 32)
+_TENSORFLOW_BYTES = 0.9e9
 
 
 def ListVariables(task: base_layer.BaseLayer) -> str:
@@ -37,6 +41,22 @@ def CostsByLayer(task: base_layer.BaseLayer) -> str:
   return '\n'.join(
     [*lines, f'FLOPs are for the forward pass over {_TOKENS} tokens, where layers state them.', '']
   )
+
+
+def MemoryByReplicas(task: Trainable) -> str:
+  """What the busiest replica needs in training, under each way to hold the state."""
+  sizes = memory.Sizes(task)
+  rows = [('plain', '1', sizes.Plain(1)), ('plain', 'more', sizes.Plain(2))]
+  rows += [('train.shard_optimizer', str(n), sizes.WithSlotsSharded(n)) for n in _REPLICAS]
+  rows += [('train.shard_weights', str(n), sizes.WithWeightsSharded(n)) for n in _REPLICAS]
+  titles = ''.join(f'{each:>16}' for each in ('between steps', 'in a step', 'a CPU worker'))
+  lines = [f'{"memory of one replica, MB":26}{"replicas":>9}{titles}']
+  for setting, replicas, need in rows:
+    worker = _TENSORFLOW_BYTES + need.on_cpu
+    figures = ''.join(f'{each / 1e6:16,.1f}' for each in (need.held, need.peak, worker))
+    lines.append(f'{setting:26}{replicas:>9}{figures}')
+  note = "Activations come on top. A CPU worker's peak includes TensorFlow itself."
+  return '\n'.join([*lines, note, ''])
 
 
 def _FlopsPerToken(layer: base_layer.BaseLayer) -> int:

@@ -20,7 +20,6 @@ import tensorflow as tf
 from zoo.core import early_stop, errors
 from zoo.core.base_input_generator import Batch
 from zoo.core.checkpoints import bundle
-from zoo.core.nn import freezing
 from zoo.core.runners import (
   averaging,
   diagnosis,
@@ -33,8 +32,9 @@ from zoo.core.runners import (
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.run_state import IsDue, RunState
 from zoo.core.system import files, process, progress
-from zoo.core.training import step, sums
+from zoo.core.training import devices, step, sums
 from zoo.core.training.cluster import Cluster
+from zoo.core.training.optimizer_state import OptimizerState
 
 _log = logging.getLogger(__name__)
 _PROFILED_STEPS = range(3, 8)
@@ -65,7 +65,7 @@ def Train(run: run_lib.Run, cluster: Cluster, profile: bool = False) -> Result:
   run.Outline()
   p, logdir = run.experiment.task.train, run.logdir
   lock = logdir.Locked() if cluster.is_chief else contextlib.nullcontext()
-  with cluster.Watching(), files.Writing(logdir.path), lock:
+  with cluster.Watching(), files.Writing(logdir.path), lock, devices.Arithmetic(p):
     reader = startup.FindResumePoint(run, cluster)
     notes = [str(change) for change in startup.CheckChanges(run)] if reader else []
     state = RunState.FromJson(reader.step, reader.state) if reader else None
@@ -113,11 +113,14 @@ class _Loop:
     self._task, self._optimizer, self.state = startup.BuildTask(run, cluster, reader)
     self._source = inputs['Train']
     if reader is None:
-      startup.StartFromData(self._task, self._optimizer, self._source)
+      with cluster.OnFirstDevice():
+        startup.StartFromData(self._task, self._optimizer, self._source)
     self._stopper = self._p.early_stop.Instantiate()
     kinds = [evaluation.Evaler, *([evaluation.Decoder] if self._task.can_decode else [])]
     self._jobs = [
-      kind(self._task, inputs['Dev'], 'Dev', run, cluster, 'trainer', self.state.lanes)
+      kind(
+        self._task, inputs['Dev'], 'Dev', run, cluster, 'trainer', self.state.lanes, self._optimizer
+      )
       for kind in kinds
       if 'Dev' in inputs
     ]
@@ -140,7 +143,9 @@ class _Loop:
       startup.WriteControl(run, self._task, notes, self.state.step)
       run.logdir.SetAsideAfter(reader.step if reader else 0)
       sources.Pin(run.logdir, self._task, is_new=reader is None)
+    self._optimizer.Start()
     _log.info('%s', reporting.Opening(run, self._task, self._source))
+    _log.info('%s', devices.Describe(cluster.devices, run.experiment.task, cluster.num_workers))
     self._stop = interrupts.StopRequest()
     self._reporter: reporting.Reporter | None = None
     self._last_save = time.monotonic()
@@ -233,8 +238,9 @@ class _Loop:
       state.averaged_steps = [*state.averaged_steps, state.step][-p.average_last :]
     if Due('eval'):
       self._Evaluate()
-    signal_number = int(self._cluster.Gather(self._stop.signal_number).max())
-    by_interval = save_is_due or (self._IsTimeToSave() and not state.skipped_in_a_row)
+    asked = self._cluster.Gather(self._stop.signal_number, self._IsTimeToSave())
+    signal_number, is_time = map(int, asked.max(axis=0))
+    by_interval = save_is_due or (is_time and not state.skipped_in_a_row)
     if signal_number or by_interval or state.IsDone(p) or state.step in state.standing.best_steps:
       self._Save()
     if signal_number and not state.IsDone(p):
@@ -256,10 +262,11 @@ class _Loop:
       state.skipped_steps += 1
       state.skipped_in_a_row += not outcome.overflowed
       if state.skipped_in_a_row >= self._p.max_skipped_steps:
+        with self._optimizer.Whole():
+          cause = diagnosis.Explain(self._task, batch, state.Clock(self._p))
         raise errors.UserError(
           f'The last {state.skipped_in_a_row} steps, up to step {state.step + 1}, were not finite '
-          'and were skipped.\n'
-          f'{diagnosis.Explain(self._task, batch, state.Clock(self._p))}\n'
+          f'and were skipped.\n{cause}\n'
           'The checkpoints are intact. Mend that, or lower train.learning_rate, and run again.'
         )
       if state.skipped_in_a_row == 1 and state.skipped_steps.bit_count() == 1:
@@ -276,10 +283,12 @@ class _Loop:
     jobs = [job for job in self._jobs if state.step >= job.first_step]
     state.owes_evaluation, self._task.clock = True, state.Clock(self._p)
     try:
-      with self._optimizer.Averaged():
+      with self._optimizer.Averaged() if jobs else contextlib.nullcontext():
         scores = {job.name: job(self._LeaveIfAsked) for job in jobs}
     except Exception:
-      self._Save()
+      # A worker that has failed cannot count on the others for their pieces of sharded state.
+      if self._cluster.num_workers == 1 or type(self._optimizer) is OptimizerState:
+        self._Save()
       raise
     state.owes_evaluation, state.evaluated_step = False, state.step
     if jobs:
@@ -319,10 +328,9 @@ class _Loop:
 
   @progress.Doing('Saving a checkpoint')
   def _Save(self) -> None:
-    if self._reporter is None:
-      return
+    """Every worker calls it, since each may hold pieces of the state. The chief writes."""
     state, checkpoints = self.state, self._run.logdir.checkpoints
-    variables = freezing.Unfrozen(self._task)
+    variables = self._optimizer.Weights()
     for name, variable in variables.items():
       if not np.isfinite(variable.numpy()).all():
         raise errors.UserError(
@@ -330,9 +338,14 @@ class _Loop:
           'intact. Lower train.learning_rate, and run again.'
         )
     state.finished = state.IsDone(self._p) and not state.owes_evaluation
-    self._reporter.rows.Sync()
-    checkpoints.Save(state.step, variables | self._optimizer.ByName(), state.ToJson())
-    checkpoints.CleanUp(self._p.save_max_to_keep, state.standing.best_steps + state.averaged_steps)
+    tensors = variables | self._optimizer.ByName()
+    if self._reporter:
+      self._reporter.rows.Sync()
+      checkpoints.Save(state.step, tensors, state.ToJson())
+      kept = state.standing.best_steps + state.averaged_steps
+      checkpoints.CleanUp(self._p.save_max_to_keep, kept)
+    else:
+      bundle.Contribute(tensors)
     self._last_save = time.monotonic()
 
   def _CheckLimits(self, batch: Batch) -> None:

@@ -12,14 +12,14 @@ from zoo.core import base_model, data, errors
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.checkpoints import bundle, restore
 from zoo.core.data import account
-from zoo.core.graph import products, seeds, weights
+from zoo.core.graph import products
 from zoo.core.nn import freezing
 from zoo.core.runners import config_changes, inspection, journal, sources
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.run_state import RunState
 from zoo.core.system import files, progress
-from zoo.core.training import step
+from zoo.core.training import sharded_state, step
 from zoo.core.training.cluster import Cluster
 from zoo.core.training.optimizer_state import AverageName, OptimizerState
 
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 def FindResumePoint(run: run_lib.Run, cluster: Cluster) -> bundle.Reader | None:
   """The chief mends the logdir and picks the checkpoint, which every worker then opens."""
-  _RequireAgreement(cluster, 'configs', json.dumps(run.experiment.ToJson() | {'overrides': []}))
+  cluster.RequireAgreement('configs', json.dumps(run.experiment.ToJson() | {'overrides': []}))
   reader = run.logdir.checkpoints.Repair() if cluster.is_chief else None
   chosen = int(cluster.FromChief(reader.step if reader else -1))
   return reader if cluster.is_chief or chosen < 0 else run.logdir.checkpoints.Open(chosen)
@@ -63,7 +63,7 @@ def PrepareInputs(
   }
   digests = [source.Check(training=name == 'Train') for name, source in inputs.items()]
   run.SayWhatIsUnread()
-  _RequireAgreement(cluster, 'data', ' '.join(digests))
+  cluster.RequireAgreement('data', ' '.join(digests))
   return inputs, digests[0]
 
 
@@ -97,14 +97,15 @@ def BuildTask(
   run: run_lib.Run, cluster: Cluster, reader: bundle.Reader | None
 ) -> tuple[base_model.BaseTask, OptimizerState, RunState]:
   """The task with its optimizer and state: as new, or as the checkpoint has them."""
-  with cluster.strategy.scope():
+  kind = sharded_state.Kind(run.experiment.task.train, cluster.num_replicas)
+  with kind.Building(cluster):
     task = run.NewTask() if reader is None else run.TaskToRestore()
   if step.UsesDtype(task, tf.bfloat16) and products.IsEmulated(tf.bfloat16):
     _log.info(
       'This processor has no native bfloat16, so the built-in layers multiply in float32, and '
       'bfloat16 saves no time.'
     )
-  optimizer_state = OptimizerState(task, cluster)
+  optimizer_state = kind(task, cluster)
   slots = optimizer_state.ByName()
   if reader is None:
     first_step = (
@@ -124,9 +125,7 @@ def BuildTask(
     if name in reader.shapes or not name.endswith(average)
   }
   restore.Restore(reader, freezing.Unfrozen(task) | slots, lambda name: not name.endswith(average))
-  for variable, mean in optimizer_state.averaged:
-    if AverageName(weights.Name(variable)) not in slots:
-      mean.assign(variable)
+  optimizer_state.RestartAverages(kept=slots)
   return task, optimizer_state, RunState.FromJson(reader.step, reader.state)
 
 
@@ -139,8 +138,7 @@ def StartFromData(
   if train.init_from or train.init_from_checkpoint_rules:
     return
   if task._StartFromData(source):
-    for variable, mean in optimizer.averaged:
-      mean.assign(variable)
+    optimizer.RestartAverages()
 
 
 def WriteControl(
@@ -184,12 +182,3 @@ def RunController(run: run_lib.Run) -> None:
   run.logdir.RequireOwn()
   with files.Writing(run.logdir.path):
     WriteControl(run, outline)
-
-
-def _RequireAgreement(cluster: Cluster, what: str, text: str) -> None:
-  digests = cluster.Gather(seeds.Hash(text) % 2**52)[:, 0]
-  if differing := [str(worker) for worker, digest in enumerate(digests) if digest != digests[0]]:
-    raise errors.BadValueError(
-      f"The workers' {what} differ: that of worker {', '.join(differing)} is not the chief's. Give "
-      'all of them the same.'
-    )

@@ -21,7 +21,8 @@ from typing import TextIO
 
 __all__ = ['Tune', 'UseOneThreadAnOp']
 
-_MOST_LANES = 4
+_FEW_CORES, _MOST_LANES = 4, 8
+_NVIDIA_DRIVERS = ('/proc/driver/nvidia/version', '/usr/lib/wsl/lib/libcuda.so.1')
 _FENCE_BYTES = 1 << 26
 _VECTOR_FLAGS = {'avx512f': 'AVX-512', 'avx2': 'AVX2'}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -34,8 +35,18 @@ def NumCores() -> int:
 
 
 def NumLanes() -> int:
-  """How many batches to run side by side. On a few cores that beats sharing out each op."""
-  return NumCores() if NumCores() <= _MOST_LANES else 1
+  """How many batches to run side by side, which beats sharing out each op."""
+  return LanesFor(NumCores())
+
+
+def LanesFor(cores: int) -> int:
+  """One for each core, until a lane's fixed cost outweighs its rows: see benchmarks/lanes.py."""
+  return min(cores, _MOST_LANES)
+
+
+def HasNvidiaDriver() -> bool:
+  """`./run` asks the same."""
+  return any(map(os.path.exists, _NVIDIA_DRIVERS))
 
 
 def Processor() -> str:
@@ -62,26 +73,33 @@ def Tune() -> None:
   os.environ.setdefault('TF_CPP_MIN_LOG_LEVEL', '3')
   if platform.machine() == 'x86_64':
     os.environ.setdefault('TF_ENABLE_ONEDNN_OPTS', '1')
-  _KeepFreedMemory()
+  if not HasNvidiaDriver():
+    KeepFreedMemory()
 
 
 def UseOneThreadAnOp() -> None:
   """Suits running in lanes. It must precede TensorFlow's first op, or it has no effect."""
+  if 1 < NumCores() <= _MOST_LANES:  # Further cores have no lane, and can only share ops.
+    SetThreadsPerOp(1)
+
+
+def SetThreadsPerOp(count: int) -> None:
+  """Sizes the one pool of threads that all ops share. It too must precede the first op."""
   import tensorflow as tf
 
-  if NumLanes() > 1 and 'TF_NUM_INTRAOP_THREADS' not in os.environ:
+  if 'TF_NUM_INTRAOP_THREADS' not in os.environ:
     with contextlib.suppress(RuntimeError):
-      tf.config.threading.set_intra_op_parallelism_threads(1)
+      tf.config.threading.set_intra_op_parallelism_threads(count)
 
 
-def _KeepFreedMemory() -> None:
+def KeepFreedMemory() -> None:
   """Stops glibc handing memory back after each step, only to fault it in again at the next."""
   tuned_by_user = any(name.startswith(('MALLOC_', 'GLIBC_TUNABLES')) for name in os.environ)
   if platform.libc_ver()[0] == 'glibc' and not tuned_by_user:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, -1)
-    if NumCores() <= _MOST_LANES:  # Many threads would queue for the one arena.
+    if NumCores() <= _FEW_CORES:  # Many threads would queue for the one arena.
       mallopt(_M_ARENA_MAX, 1)
       _ReserveHugePages()
 

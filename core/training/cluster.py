@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.core import errors
+from zoo.core.graph import seeds
+from zoo.core.training import devices as devices_lib
 
 _T = TypeVar('_T')
 
@@ -39,6 +41,25 @@ class Cluster:
   def local_replicas(self) -> range:
     return range(self.worker * self.num_local, (self.worker + 1) * self.num_local)
 
+  @property
+  def devices(self) -> Sequence[str]:
+    """Those of this worker's replicas."""
+    if not self.has_strategy:
+      return devices_lib.Choose()[:1]
+    return self.strategy.extended.worker_devices
+
+  def Device(self, replica: int) -> str:
+    """The device of one of this worker's replicas."""
+    return self.devices[replica % self.num_local]
+
+  def OnFirstDevice(self) -> contextlib.AbstractContextManager[None]:
+    """For work that is not split. TensorFlow would put it on its first GPU, chosen or not."""
+    return tf.device(self.devices[0]) if self.has_strategy else contextlib.nullcontext()
+
+  def Replica(self) -> int:
+    """The number of the replica whose graph is being traced."""
+    return int(tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group))
+
   def OnReplicas(self, fn: Callable[..., _T], *args: Any) -> _T:
     """Calls `fn` on each replica. With several, each tensor of the result is a `PerReplica`."""
     return self.strategy.run(tf.autograph.experimental.do_not_convert(lambda *a: fn(*a)), args)
@@ -55,6 +76,28 @@ class Cluster:
   def FromChief(self, value: float = 0) -> float:
     """The chief's value. It waits for all workers."""
     return float(self.Gather(value)[0, 0])
+
+  def AddUp(self, array: np.ndarray) -> np.ndarray:
+    """The sum of every worker's array. It waits for all of them."""
+    if self.num_workers == 1:
+      return array
+
+    def Own(context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
+      replica = context.replica_id_in_sync_group
+      with tf.device(self.Device(replica)):
+        return tf.identity(array if replica == self.local_replicas[0] else np.zeros_like(array))
+
+    parts = self.strategy.experimental_distribute_values_from_function(Own)
+    return self.strategy.reduce('sum', parts, axis=None).numpy()
+
+  def RequireAgreement(self, what: str, text: str) -> None:
+    """Raises on every worker unless all of them give the same text."""
+    digests = self.Gather(seeds.Hash(text) % 2**52)[:, 0]
+    if differing := [str(worker) for worker, digest in enumerate(digests) if digest != digests[0]]:
+      raise errors.BadValueError(
+        f"The workers' {what} differ: that of worker {', '.join(differing)} is not the chief's. "
+        'Give all of them the same.'
+      )
 
   @contextlib.contextmanager
   def Watching(self) -> Iterator[None]:
@@ -88,45 +131,14 @@ def Connect(devices: Sequence[str] = ()) -> Cluster:
   if resolver is not None:
     if devices:
       raise errors.BadValueError('With several workers, choose devices by CUDA_VISIBLE_DEVICES.')
-    _GrowMemoryOnDemand()
+    devices_lib.GrowMemoryOnDemand()
     return Cluster(tf.distribute.MultiWorkerMirroredStrategy(resolver))
-  wanted = _CheckedDevices(devices)
-  gpus = [name for name in _Present() if name.startswith('GPU')]
-  wanted = wanted or gpus or ['CPU:0']
-  if wanted == (gpus[:1] or ['CPU:0']):
+  wanted = devices_lib.Choose(devices)
+  if wanted == devices_lib.Choose()[:1]:
     return Cluster()
   on_cpu = any(name.startswith('CPU') for name in wanted)
   reducer = tf.distribute.ReductionToOneDevice() if on_cpu else None
   return Cluster(tf.distribute.MirroredStrategy(wanted, reducer))
-
-
-def UseOneDevice(devices: Sequence[str] = ()) -> None:
-  """For a job that does not train: hides every GPU but the first of `devices`."""
-  gpus = {f'GPU:{i}': gpu for i, gpu in enumerate(tf.config.list_physical_devices('GPU'))}
-  names = list(map(_ShortName, devices))
-  if names and gpus:
-    with contextlib.suppress(RuntimeError):  # The caller has already set TensorFlow up.
-      tf.config.set_visible_devices([gpus[names[0]]] if names[0] in gpus else [], 'GPU')
-  _CheckedDevices([name for name in names if name not in gpus])
-
-
-def _ShortName(device: str) -> str:
-  return device.upper().removeprefix('/').removeprefix('DEVICE:')
-
-
-def _Present() -> list[str]:
-  return [_ShortName(device.name) for device in tf.config.list_logical_devices()]
-
-
-def _CheckedDevices(devices: Sequence[str]) -> list[str]:
-  _GrowMemoryOnDemand()
-  wanted, present = list(map(_ShortName, devices)), _Present()
-  for name in wanted:
-    if name not in present or wanted.count(name) > 1:
-      raise errors.BadValueError(
-        f'There is no device {name}, or it is named twice. This machine has: {", ".join(present)}.'
-      )
-  return wanted
 
 
 def SlurmGpu(environment: Mapping[str, str], num_gpus: int) -> int | None:
@@ -161,9 +173,3 @@ def _Resolver() -> tf.distribute.cluster_resolver.ClusterResolver | None:
   return tf.distribute.cluster_resolver.SimpleClusterResolver(
     spec, task_type=task_type, task_id=task_id, num_accelerators=accelerators, rpc_layer='grpc'
   )
-
-
-def _GrowMemoryOnDemand() -> None:
-  with contextlib.suppress(RuntimeError):  # The caller has already set TensorFlow up its own way.
-    for gpu in tf.config.list_physical_devices('GPU'):
-      tf.config.experimental.set_memory_growth(gpu, True)

@@ -5,7 +5,7 @@ is a sum, to be added over shards and divided once.
 """
 
 import collections
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -44,6 +44,11 @@ class Sums(NamedTuple):
   def couples_rows(self) -> bool:
     """Whether layers computed something of the batch as a whole, which splitting would change."""
     return bool(self.deltas) or 'aux_loss' in self.metrics
+
+
+# From the weights, a shard, the clock and the loss scale; and the same once it has its weights.
+PassFn = Callable[[Weights, Shard, Clock, tf.Tensor], Sums]
+BoundPassFn = Callable[[Shard, Clock, tf.Tensor], Sums]
 
 
 def Evaluate(task: Trainable, values: Weights, shard: Shard, clock: Clock) -> Sums:

@@ -10,7 +10,7 @@ from zoo.core.graph import step_context, stored
 from zoo.core.graph.step_context import Clock
 from zoo.core.training import graph_owner
 from zoo.core.training.cluster import Cluster
-from zoo.core.training.forward import Sums
+from zoo.core.training.forward import BoundPassFn, Sums
 from zoo.core.training.shards import Shard
 from zoo.core.training.trainable import Trainable
 
@@ -31,7 +31,7 @@ class Maker:
     self._owner = None if cluster.has_strategy else graph_owner.Of(task, slots)
 
   def OfShards(
-    self, fn: Callable[[Shard, Clock, tf.Tensor], Sums], spec: Shard
+    self, fn: BoundPassFn, spec: Shard
   ) -> tuple[Callable[[list[Shard], Clock, tf.Tensor], Sums], Sums]:
     """`fn` for a list with a shard for each local replica, and the structure of its result."""
     cluster = self._cluster

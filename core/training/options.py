@@ -107,6 +107,29 @@ def TrainParams() -> hyperparams.Params:
     'How many such parts there are; None for as many as the run began with, or else by the cores.',
     validator=checks.POSITIVE_INT,
   )
+  p.Define(
+    'threads_per_op',
+    None,
+    "The trainer's threads that share each op on a CPU; None to go by the cores.",
+    validator=checks.POSITIVE_INT,
+  )
+  p.Define(
+    'tf32',
+    None,
+    "Whether a GPU may round float32 products' inputs to 10 bits; None for TensorFlow's yes.",
+    validator=checks.OneOf((None, True, False)),
+  )
+  p.Define('deterministic', False, 'Uses only ops that give the same bits each time on a GPU.')
+  p.Define(
+    'shard_optimizer',
+    False,
+    "Divides the optimizer's slots and the moving averages among the replicas.",
+  )
+  p.Define(
+    'shard_weights',
+    False,
+    'Divides the weights among them too. A pass gathers each weight when it needs it.',
+  )
   p.Define('xla', False, 'Compiles the forward and backward pass, once for each shape.')
   return p
 

@@ -14,6 +14,7 @@ from zoo.core import hyperparams
 from zoo.core.graph import schema, seeds
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import process
+from zoo.core.training import devices
 
 _log = logging.getLogger(__name__)
 _Item = TypeVar('_Item')
@@ -80,7 +81,7 @@ def WithAnyRows(batch_schema: schema.Schema, signature: NestedMap) -> NestedMap:
 
 def NumLanes(train: hyperparams.Params, num_replicas: int, began_with: int | None = None) -> int:
   """Into how many parts a batch is cut for a CPU's cores. A resumed run keeps its number."""
-  if not train.split_across_cores or num_replicas > 1 or tf.config.get_visible_devices('GPU'):
+  if not train.split_across_cores or num_replicas > 1 or devices.HasGpu():
     return 1
   return train.num_lanes or began_with or process.NumLanes()
 

@@ -17,11 +17,11 @@ from zoo.core.graph import forms, schema, seeds, specs, step_context, structures
 from zoo.core.graph.step_context import Clock
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import process
-from zoo.core.training import forward, functions, shards
+from zoo.core.training import forward, functions, optimizer_state, shards
 from zoo.core.training.cluster import Cluster
 from zoo.core.training.forward import Sums
 from zoo.core.training.loss_scale import LossScale
-from zoo.core.training.optimizer_state import OptimizerState
+from zoo.core.training.optimizer_state import OptimizerState, Share
 from zoo.core.training.sums import MetricSums
 from zoo.core.training.trainable import Trainable
 
@@ -50,15 +50,17 @@ class _ShardedPass:
     task: Trainable,
     cluster: Cluster,
     layout: BatchLayout,
-    fn: Callable[[shards.Shard, Clock, tf.Tensor], Sums],
+    bind: Callable[[shards.Shard], forward.BoundPassFn],
     lanes: int,
     maker: functions.Maker,
   ) -> None:
+    """`bind` gives the function, for the TensorSpecs of a shard."""
     self._cluster, self._layout, self._splitter = cluster, layout, shards.Splitter(layout.schema)
     self._seed, self._micro_batches = task.params.random_seed or 0, task.params.train.micro_batches
     step_context.GetOrCreateGlobalStepVar()  # Made within a replica, it would be mirrored.
     count = self._micro_batches * lanes * cluster.num_replicas
-    self._traced, outputs = maker.OfShards(fn, self._splitter.Spec(layout.signature, count))
+    spec = self._splitter.Spec(layout.signature, count)
+    self._traced, outputs = maker.OfShards(bind(spec), spec)
     self.lanes = 1 if outputs.couples_rows else lanes
     self.metric_names = sorted(outputs.metrics.keys() - {forward.HAS_FIGURES})
     self._add = maker.OnReplicas(_Add, 'add')
@@ -82,37 +84,36 @@ def _Add(a: Sums, b: Sums) -> Sums:
   return tf.nest.map_structure(tf.add, a, b)
 
 
-def _AllReduce(sums: Sums) -> Sums:
-  context = tf.distribute.get_replica_context()
-  if context.num_replicas_in_sync == 1:
-    return sums
-  # A function's own arguments have no device, which a collective needs.
-  return context.all_reduce('sum', tf.nest.map_structure(tf.identity, sums))
-
-
 def _WithRows(metrics: dict[str, tf.Tensor], rows: int) -> MetricSums:
   sums = {name: pair.numpy().tolist() for name, pair in metrics.items()}
   return sums | {'num_samples_in_batch': [rows, 1]}
 
 
 class EvalStep:
-  """Computes a task's metrics in eval mode."""
+  """Computes a task's metrics in eval mode. In a trainer, `state` has the weights."""
 
   def __init__(
-    self, task: Trainable, cluster: Cluster, layout: BatchLayout, lanes: int | None = None
+    self,
+    task: Trainable,
+    cluster: Cluster,
+    layout: BatchLayout,
+    lanes: int | None = None,
+    state: OptimizerState | None = None,
   ) -> None:
     self._cluster, self._schema = cluster, layout.schema
-    values = weights.ByName(task.vars)
+
+    def Evaluate(values: forward.Weights, shard: shards.Shard, clock: Clock, _: tf.Tensor) -> Sums:
+      return forward.Evaluate(task, values, shard, clock)
+
+    def Bind(spec: shards.Shard) -> forward.BoundPassFn:
+      if state is None:
+        return functools.partial(Evaluate, weights.ByName(task.vars))
+      return state.Bind(Evaluate, spec)
+
+    lanes = shards.NumLanes(task.params.train, cluster.num_replicas, lanes)
     maker = functions.Maker(task, cluster, 'eval')
-    self._sums = _ShardedPass(
-      task,
-      cluster,
-      layout,
-      lambda shard, clock, _: forward.Evaluate(task, values, shard, clock),
-      shards.NumLanes(task.params.train, cluster.num_replicas, lanes),
-      maker,
-    )
-    self._reduce = maker.OnReplicas(_AllReduce, 'reduce')
+    self._sums = _ShardedPass(task, cluster, layout, Bind, lanes, maker)
+    self._reduce = maker.OnReplicas(optimizer_state.AllReduce, 'reduce')
     self.metric_names = self._sums.metric_names
 
   def __call__(self, features: NestedMap, clock: Clock) -> MetricSums:
@@ -155,15 +156,17 @@ class TrainStep:
     self._scales_loss = UsesDtype(task, tf.float16)
     self._shapes: set[tuple[tuple[int, ...], ...]] = set()
     learned = [list(map(weights.Name, each)) for each in state.variables]
-
-    def Gradients(shard: shards.Shard, clock: Clock, loss_scale: tf.Tensor) -> Sums:
-      return forward.Gradients(task, learned, self._variables, shard, clock, loss_scale)
-
     train = task.params.train
-    fn = tf.function(Gradients, autograph=False, jit_compile=True) if train.xla else Gradients
+
+    def Bind(spec: shards.Shard) -> forward.BoundPassFn:
+      fn = state.Bind(functools.partial(forward.Gradients, task, learned), spec)
+      if train.xla:
+        return tf.function(lambda *args: fn(*args), autograph=False, jit_compile=True)
+      return fn
+
     lanes = shards.NumLanes(train, cluster.num_replicas, lanes)
     maker = functions.Maker(task, cluster, 'train', state.ByName())
-    self._sums = _ShardedPass(task, cluster, layout, fn, lanes, maker)
+    self._sums = _ShardedPass(task, cluster, layout, Bind, lanes, maker)
     self._apply = maker.OnReplicas(self._Apply, 'apply')
     self.lanes = self._sums.lanes
 
@@ -186,17 +189,30 @@ class TrainStep:
     self, sums: Sums, clock: Clock, loss_scale: tf.Tensor
   ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
     """The metrics, with the learners' own, and whether the weights moved."""
-    sums, learners = _AllReduce(sums), self._task.learners
+    sums = self._state.Reduce(sums)
+    with self._state.Updating() as share:
+      metrics, applied = self._Learn(share, sums, clock, loss_scale)
+      if sums.deltas or share.averaged:
+        tf.cond(applied, lambda: self._UpdateAverages(share, sums, clock), lambda: None)
+    if _HasPostUpdate(self._task):
+      tf.cond(applied, lambda: self._RunPostUpdate(clock), lambda: None)
+    return metrics, applied
+
+  def _Learn(
+    self, share: Share, sums: Sums, clock: Clock, loss_scale: tf.Tensor
+  ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    learners = share.learners
     losses, totals = zip(*(tf.unstack(sums.metrics[x.loss_name]) for x in learners), strict=True)
     factors = [tf.math.divide_no_nan(1 / loss_scale, total) for total in totals]
     checked = list(losses)
     if len(learners) > 1:  # A learner checks its own gradients, but too late for the others.
-      checked += map(_MeanNorm, sums.grads, factors)
+      for grads, factor in zip(sums.grads, factors, strict=True):
+        checked.append(share.norm([tf.cast(x, tf.float32) * factor for x in grads.values()]))
     applied = tf.reduce_all(tf.math.is_finite(checked))
     factors = [tf.where(applied, factor, math.nan) for factor in factors]
     metrics = dict(sums.metrics)
     for i, (learner, grads, factor) in enumerate(zip(learners, sums.grads, factors, strict=True)):
-      var_grads = _Paired(self._task.vars, {name: _Scaled(x, factor) for name, x in grads.items()})
+      var_grads = _Paired(share.variables, {name: _Scaled(x, factor) for name, x in grads.items()})
       with step_context.Open(step=clock.step, progress=clock.progress):
         outcome = learner.ApplyGradients(var_grads)
       applied &= outcome.pop('applied')
@@ -204,22 +220,18 @@ class TrainStep:
       metrics |= {
         name + suffix: tf.stack([tf.cast(x, tf.float32), 1]) for name, x in outcome.items()
       }
-    if sums.deltas or self._state.averaged:
-      tf.cond(applied, lambda: self._UpdateAverages(sums, clock), lambda: None)
-    if _HasPostUpdate(self._task):
-      tf.cond(applied, lambda: self._RunPostUpdate(clock), lambda: None)
     return metrics, applied
 
   def _RunPostUpdate(self, clock: Clock) -> None:
     with step_context.Pass(clock, tf.random.fold_in(_POST_UPDATE_SEED, clock.step), do_eval=False):
       self._task.PostTrainingStepUpdate()
 
-  def _UpdateAverages(self, sums: Sums, clock: Clock) -> None:
+  def _UpdateAverages(self, share: Share, sums: Sums, clock: Clock) -> None:
     for name, delta in sums.deltas.items():
       self._variables[name].assign_add(delta / tf.cast(sums.live, delta.dtype))
     updates = tf.cast(clock.step, tf.float32)
     decay = tf.minimum(self._task.params.train.ema_decay, (1 + updates) / (10 + updates))
-    for variable, average in self._state.averaged:
+    for variable, average in share.averaged:
       average.assign_add(tf.cast(1 - decay, average.dtype) * (variable - average))
 
   def _CountShapes(self, features: NestedMap) -> None:
@@ -249,10 +261,6 @@ def _HasPostUpdate(task: Trainable) -> bool:
 
 def _Scaled(grad: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
   return forms.Remember(grad * tf.cast(factor, grad.dtype), forms.Scaled(grad, factor))
-
-
-def _MeanNorm(grads: dict[str, tf.Tensor], factor: tf.Tensor) -> tf.Tensor:
-  return tf.linalg.global_norm([tf.cast(grad, tf.float32) * factor for grad in grads.values()])
 
 
 def UsesDtype(model: base_layer.BaseLayer, dtype: tf.DType) -> bool:

@@ -6,10 +6,13 @@ Shapes: R rows, K hypotheses of each, T frames, U tokens, V classes without the 
 import tensorflow as tf
 
 from zoo.core import search
+from zoo.core.graph.paddings import KeptInRows
 from zoo.core.nested_map import NestedMap
+from zoo.core.training import devices
 
 # Stands for the log of 0 where minus infinity would give NaN.
 _IMPOSSIBLE = -1e4
+_NO_PATH = -1e30  # The same for whole recordings, whose losses may be far greater.
 
 
 def Loss(
@@ -23,6 +26,8 @@ def Loss(
     labels: [R, U].
     label_lengths: [R].
   """
+  if devices.HasGpu():  # TensorFlow's own op, which is faster on a CPU, has no GPU kernel.
+    return _LossByScan(logits, paddings, labels, label_lengths)
   places = tf.where(tf.sequence_mask(label_lengths, tf.shape(labels)[1]))
   sparse = tf.SparseTensor(places, tf.gather_nd(labels, places), tf.shape(labels, tf.int64))
   return tf.compat.v1.nn.ctc_loss(
@@ -34,15 +39,42 @@ def Loss(
   )
 
 
+def _LossByScan(
+  logits: tf.Tensor, paddings: tf.Tensor, labels: tf.Tensor, label_lengths: tf.Tensor
+) -> tf.Tensor:
+  """The forward algorithm, over the 2U + 1 states of the labels with blanks around each."""
+  blank, rows = logits.shape[-1] - 1, tf.shape(labels)[0]
+  labels = tf.where(tf.sequence_mask(label_lengths, tf.shape(labels)[1]), labels, blank)
+  pairs = tf.stack([tf.zeros_like(labels) + blank, labels], axis=-1)
+  states = tf.pad(tf.reshape(pairs, [rows, -1]), [[0, 0], [0, 1]], constant_values=blank)
+
+  def Shifted(x: tf.Tensor, by: int, fill: float) -> tf.Tensor:
+    return tf.pad(x, [[0, 0], [by, 0]], constant_values=fill)[:, :-by]
+
+  def Step(alpha: tf.Tensor, frame: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    ways = [alpha, Shifted(alpha, 1, _NO_PATH), Shifted(alpha, 2, _NO_PATH) + skipping]
+    return tf.where(frame[1][:, None] > 0, alpha, tf.reduce_logsumexp(ways, axis=0) + frame[0])
+
+  # A blank may be skipped only between labels that differ.
+  skipping = tf.where(states == Shifted(states, 2, blank), _NO_PATH, 0.0)
+  by_class = tf.transpose(tf.nn.log_softmax(tf.cast(logits, tf.float32)), [0, 2, 1])
+  emitted = tf.transpose(tf.gather(by_class, states, batch_dims=1), [2, 0, 1])
+  numbers = tf.range(tf.shape(states)[1]) + tf.zeros_like(states)
+  start = tf.where(numbers == 0, 0.0, _NO_PATH)
+  alpha = tf.scan(Step, (emitted, tf.transpose(paddings)), start)[-1]
+  left = 2 * label_lengths[:, None] - numbers
+  total = tf.reduce_logsumexp(tf.where((left == 0) | (left == 1), alpha, _NO_PATH), axis=1)
+  return tf.where(total > _NO_PATH / 2, -total, 0.0)
+
+
 def BestPath(logits: tf.Tensor, paddings: tf.Tensor) -> search.Hypotheses:
   """The likeliest class of each frame, less repeats and blanks. Its score is that path's."""
   log_probs, blank = tf.nn.log_softmax(tf.cast(logits, tf.float32)), logits.shape[-1] - 1
   best = tf.argmax(log_probs, axis=-1, output_type=tf.int32)
   before = tf.pad(best, [[0, 0], [1, 0]], constant_values=blank)[:, :-1]
-  ids = tf.ragged.boolean_mask(best, (best != before) & (best != blank) & (paddings == 0))
+  ids, lengths = KeptInRows(best, (best != before) & (best != blank) & (paddings == 0))
   scores = tf.reduce_sum(tf.reduce_max(log_probs, axis=-1) * (1 - paddings), axis=1)
-  lengths = tf.cast(ids.row_lengths(), tf.int32)
-  return search.Hypotheses(ids.to_tensor()[:, None], lengths[:, None], scores[:, None])
+  return search.Hypotheses(ids[:, None], lengths[:, None], scores[:, None])
 
 
 def StartPrefixes(logits: tf.Tensor, paddings: tf.Tensor) -> tuple[NestedMap, NestedMap]:

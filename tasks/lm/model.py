@@ -154,7 +154,8 @@ class LanguageModelTask(codec_task.GeneratingTask):
     problem = attrs.evolve(
       self._RuledProblem(theta, input_batch),
       row_keys=input_batch.get('example_id'),
-      should_stop=ShouldStop,
+      # Calling Python for each token would stall a GPU, so it is only done for a reason.
+      should_stop=ShouldStop if self.stops.strings or self._is_streaming else None,
     )
     out = self.search.Run(problem)._asdict()
     if 'reference' in input_batch:
@@ -169,6 +170,10 @@ class LanguageModelTask(codec_task.GeneratingTask):
       yield
     finally:
       self._listener = None
+
+  @property
+  def _is_streaming(self) -> bool:
+    return self._listener is not None
 
   def IdsToText(self, ids: Sequence[int]) -> str:
     return self.stops.Cut(self.codec.OutputText(ids))
@@ -220,8 +225,6 @@ class LanguageModelTask(codec_task.GeneratingTask):
 
   def _Watch(self, tokens: np.ndarray) -> np.ndarray:
     """Maps the [R, t] tokens so far to whether each row should end, as at a stop string."""
-    if not (self.stops.strings or self._listener):
-      return np.zeros(len(tokens), bool)
     texts = [self.codec.OutputText(row) for row in tokens.tolist()]
     if self._listener and self._listener(self.stops.Settled(texts[0])):
       return np.ones(len(tokens), bool)

@@ -182,3 +182,22 @@ def test_translation_on_two_workers_survives_a_kill_and_a_signal(tmp_path):
   _Finish(*Start('broken'))
   _Finish(*Start('unbroken'))
   toy.AssertSameBits(toy.Tensors(tmp_path / 'broken'), toy.Tensors(tmp_path / 'unbroken'))
+
+
+def test_workers_that_share_their_state_agree_on_saving_by_time_and_resume_alone(corpus, tmp_path):
+  import zoo
+
+  overrides = (
+    'task.dropout_prob:0.0;train.ema_decay:0.9;train.max_steps:60;train.eval_interval_steps:20;'
+    'train.save_interval_steps:None;train.save_interval_seconds:0.2;train.shard_weights:True'
+  )
+  chief, other = _Workers(*[_Flags(corpus, tmp_path / 'two', overrides)] * 2)
+  one = zoo.Train(toy.Toy, tmp_path / 'one', overrides=overrides, data_dir=corpus)
+  toy.WaitFor(lambda: _Logged(tmp_path / 'two') >= 10, chief)
+  for worker in (chief, other):
+    worker.kill()
+    worker.communicate()
+  steps = {int(path.stem[5:]) for path in tmp_path.glob('two/train/ckpt-*.index')}
+  assert steps - {20} and max(steps) < 60
+  assert zoo.Train(logdir=tmp_path / 'two').scores == pytest.approx(one.scores, abs=1e-4)
+  assert toy.Rows(tmp_path / 'two') == [pytest.approx(x, abs=1e-4) for x in toy.Rows(one.logdir)]

@@ -6,8 +6,9 @@ import pathlib
 import pytest
 
 from zoo import model_registry
-from zoo.core import base_layer, data, hyperparams, test_utils
+from zoo.core import base_layer, hyperparams, test_utils
 from zoo.core.config import literals, tree
+from zoo.core.testing import models
 
 MODELS = {
   key: cls
@@ -15,16 +16,6 @@ MODELS = {
   if cls.__module__.startswith('zoo.')
 }
 CONFIGS = pathlib.Path(__file__).with_name('configs')
-SMALL = {
-  'pretrained': None,
-  'num_layers': 1,
-  'mdl_dim': 24,
-  'hidden_dim': 16,
-  'num_atten_heads': 6,
-  'vocab_size': 400,
-  'window': 8,
-  'num_conv_groups': 2,
-}
 
 
 def _Differences(key, value, default):
@@ -61,21 +52,4 @@ def test_no_recorded_model_is_gone():
 @pytest.mark.slow
 @pytest.mark.parametrize('key', MODELS)
 def test_it_trains_decodes_and_reloads_at_a_small_size(key):
-  class Small(MODELS[key]):
-    def Task(self):
-      p = super().Task()
-      for _, node in list(tree.Subtrees(p)):
-        for name, value in SMALL.items():
-          if getattr(node, name, None):
-            setattr(node, name, value)
-        if 'subsampling_channels' in node:
-          node.Set(subsampling_channels=[2, 2]).layer_tpl.input_dim = SMALL['mdl_dim']
-      return p
-
-    def GetAllDatasetParams(self):
-      if own := super().GetAllDatasetParams():
-        return own
-      usual = data.ExampleInput.Params().Set(batching=self.Task().decode.batching)
-      return {'Train': usual, 'Dev': usual.Copy()}
-
-  assert 0 < test_utils.CheckModel(Small)['loss'] < 100
+  assert 0 < test_utils.CheckModel(models.Shrunk(MODELS[key]))['loss'] < 100

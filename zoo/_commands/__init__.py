@@ -39,6 +39,7 @@ MODES = {
   'inspect_evaler': Mode('describing.InspectDatasets', 'Lists the data sets to evaluate.'),
   'inspect_decoder': Mode('describing.InspectDatasets', 'Lists the data sets to decode.'),
   'check_data': Mode('describing.CheckData', 'Reads the data, and says what the model will get.'),
+  'check_devices': Mode('checking.CheckDevices', "Tries each family on this machine's devices."),
 }
 _TRAINING = (
   'sync',

@@ -19,7 +19,8 @@ def ListModels(request: Request) -> None:
 
 def InspectModel(request: Request) -> None:
   outline = request.FindConfig().Outline()
-  progress.Print(inspection.CostsByLayer(outline), inspection.ListVariables(outline), end='')
+  parts = inspection.CostsByLayer, inspection.MemoryByReplicas, inspection.ListVariables
+  progress.Print(*(part(outline) for part in parts), end='')
 
 
 def InspectParams(request: Request) -> None:

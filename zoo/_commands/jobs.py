@@ -14,7 +14,7 @@ from zoo.core.runners import error_summary, evaluation, following, interrupts, l
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
 from zoo.core.system import process, progress
-from zoo.core.training import cluster
+from zoo.core.training import cluster, devices
 
 _log = logging.getLogger(__name__)
 _SCORING_JOB = re.compile(r'(evaler|decoder)_(?:(once)_(\w+?)(?:@(\d+))?|(\w+))')
@@ -64,20 +64,44 @@ def Train(request: Request, run: Run) -> loop.Result:
       f'recipe, as in --model=bert.finetune.Classifier --source={request.model}. '
       '--mode=list_models lists them.'
     )
-  ChooseThreads(request, run)
+  chosen = SetUpTraining(request, run)
   with process.Silenced():
-    workers = cluster.Connect(request.Devices(run))
+    workers = cluster.Connect(chosen)
   return loop.Train(run, workers, request.profile_steps)
 
 
-def UseOneDevice(request: Request, run: Run) -> None:
-  ChooseThreads(request, run)
+def SetUpTraining(request: Request, run: Run) -> list[str]:
+  """Chooses the devices and the threads, before TensorFlow's first op. Returns the former."""
   with process.Silenced():
-    cluster.UseOneDevice(request.Devices(run))
+    chosen = _Bind(request.Devices(run))
+    _ChooseThreads(run, len(chosen))
+  return chosen
 
 
-def ChooseThreads(request: Request, run: Run) -> None:
-  if run.experiment.task.train.split_across_cores and len(request.Devices(run)) <= 1:
+def UseOneDevice(request: Request, run: Run, in_lanes: bool = True) -> None:
+  """Sets a job that does not train on the first of the devices. `in_lanes` suits many batches."""
+  with process.Silenced():
+    chosen = _Bind(request.Devices(run)[:1])
+    if in_lanes:
+      _ChooseThreads(run, 1)
+    devices.SetTf32(run.experiment.task.train)
+    _log.info('%s', devices.Describe(devices.Choose(chosen)[:1], run.experiment.task))
+
+
+def _Bind(asked_for: list[str]) -> list[str]:
+  devices.WarnIfGpuIsUnusable(asked_for)
+  chosen = devices.Bind(asked_for)
+  if process.HasNvidiaDriver() and not devices.HasGpu():
+    process.KeepFreedMemory()  # `Tune` could not know that the CPU would do the work.
+  return chosen
+
+
+def _ChooseThreads(run: Run, num_devices: int) -> None:
+  train = run.experiment.task.train
+  is_split = train.split_across_cores and num_devices <= 1 and not devices.HasGpu()
+  if train.threads_per_op:
+    process.SetThreadsPerOp(train.threads_per_op)
+  elif is_split and train.num_lanes != 1:
     process.UseOneThreadAnOp()
 
 

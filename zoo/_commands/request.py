@@ -137,7 +137,10 @@ class Request:
     return self.FindRun(to_train=not self.logdir)
 
   def Devices(self, run: Run) -> list[str]:
+    return self.DevicesOfFlags() or run.experiment.model.cluster.devices
+
+  def DevicesOfFlags(self) -> list[str]:
     if self.run_locally == 'cpu' and not self.devices:
       return ['CPU:0']
     gpus = self.worker_gpus or int(self.run_locally == 'gpu')
-    return self.devices or [f'GPU:{i}' for i in range(gpus)] or run.experiment.model.cluster.devices
+    return self.devices or [f'GPU:{i}' for i in range(gpus)]

@@ -92,7 +92,7 @@ def _Begin(request: Request) -> tuple[pathlib.Path, Run]:
     raise errors.NotSupportedError(
       f'--mode={request.mode} needs a model whose Train is an ExampleInput, unlike {request.model}.'
     )
-  jobs.ChooseThreads(request, plain)
+  jobs.SetUpTraining(request, plain)
   plain.Outline()
   return root, plain
 

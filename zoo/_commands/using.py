@@ -22,7 +22,7 @@ from zoo.core.nn import freezing
 from zoo.core.runners import averaging, file_scores, line_jobs
 from zoo.core.system import process, progress
 from zoo.core.system.output import Output
-from zoo.core.training import cluster
+from zoo.core.training import devices
 
 _log = logging.getLogger(__name__)
 
@@ -33,8 +33,7 @@ def AnswerLines(request: Request) -> None:
   run = request.FindRun()
   path, output = request.InputPath(), Output(request.output)
   output.Spare([path or 0, *request.FilesRead(run)])
-  with process.Silenced():
-    cluster.UseOneDevice(request.Devices(run))
+  jobs.UseOneDevice(request, run, in_lanes=False)
   answerer = engine.Engine(run.LoadTask())
   if request.mode == 'predict':
     answering.Predict(request, answerer, file_scores.TableCorpus(run), path, output)
@@ -80,7 +79,7 @@ def Export(request: Request) -> None:
   output = request.output or run.logdir.path / 'inference_graphs'
   folder.RequireReplaceable(output)
   with process.Silenced():
-    cluster.UseOneDevice(['CPU:0'])
+    devices.Choose(devices.Bind(['CPU:0']))
   task = run.LoadTask()
   facts: dict[str, str | int] = {
     'model': run.experiment.key,

@@ -1,6 +1,7 @@
 """The contract of an optimizer."""
 
 import abc
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Self
 
@@ -58,6 +59,18 @@ class Base(base_layer.BaseLayer):
   def _SlotValues(self, var: tf.Variable) -> dict[str, np.ndarray]:
     """Returns the initial value of each slot of `var`, by the slot's name."""
     return {}
+
+  def _SlotShapes(self, var: tf.Variable) -> dict[str, tuple[int, ...]]:
+    return {name: np.shape(value) for name, value in self._SlotValues(var).items()}
+
+  def _IsElementwise(self, var: tf.Variable) -> bool:
+    """Whether it is known that no element of the variable affects the update of another."""
+    return False
+
+  def _WithoutState(self) -> Self:
+    twin = copy.copy(self)
+    twin._slots, twin._shared = {}, {}
+    return twin
 
   def _SharedValues(self) -> dict[str, float]:
     """Returns the initial value, by name, of any state that belongs to no one variable."""

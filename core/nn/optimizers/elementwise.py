@@ -13,14 +13,20 @@ from zoo.core.nn.optimizers import base
 _Slots = dict[str, tf.Variable]
 
 
-class SGD(base.Base):
+class _Elementwise(base.Base):
+  def _IsElementwise(self, var: tf.Variable) -> bool:
+    """Nothing is known of a subclass elsewhere, which may use a weight's norm, as LAMB does."""
+    return type(self).__module__ == __name__
+
+
+class SGD(_Elementwise):
   """Plain gradient descent."""
 
   def _Update(self, lr: tf.Tensor, var: tf.Variable, grad: tf.Tensor, slots: _Slots) -> None:
     var.assign_sub(lr * grad)
 
 
-class Momentum(base.Base):
+class Momentum(_Elementwise):
   """Gradient descent along m = alpha * m + g."""
 
   @classmethod
@@ -50,7 +56,7 @@ class Momentum(base.Base):
     )
 
 
-class Adam(base.Base):
+class Adam(_Elementwise):
   """Adam, with optional decoupled weight decay (AdamW)."""
 
   @classmethod
@@ -118,7 +124,7 @@ class Adam(base.Base):
       self._shared[name].assign(self._shared[name] * beta)
 
 
-class Adagrad(base.Base):
+class Adagrad(_Elementwise):
   """Adagrad: divides each gradient by the square root of the sum of its squares so far."""
 
   @classmethod
@@ -139,7 +145,7 @@ class Adagrad(base.Base):
     tf.raw_ops.ResourceApplyAdagrad(var=var.handle, accum=slots['Adagrad'].handle, lr=lr, grad=grad)
 
 
-class RMSProp(base.Base):
+class RMSProp(_Elementwise):
   """RMSProp: divides each gradient by the square root of a moving mean square that starts at 1."""
 
   @classmethod

@@ -104,5 +104,8 @@ class Muon(elementwise.Adam):
       slot.assign(new[0])
       var.assign_sub(new[1])
 
+  def _IsElementwise(self, var: tf.Variable) -> bool:
+    return type(self) is Muon and not self._IsMatrix(var)
+
   def _IsMatrix(self, var: tf.Variable) -> bool:
-    return var.shape.rank > 1 and bool(re.search(self.params.matrix_filter, weights.Name(var)))
+    return len(var.shape) > 1 and bool(re.search(self.params.matrix_filter, weights.Name(var)))

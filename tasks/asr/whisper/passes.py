@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from zoo.core.graph import loops
+from zoo.core.graph import loops, paddings
 from zoo.core.nested_map import NestedMap
 
 # Maps [R] row numbers, [R] frames to skip and [R] languages, which are -1 where none is known yet,
@@ -51,11 +51,8 @@ def Run(decode: Pass, frames: tf.Tensor, first_timestamp: int, eos: int) -> Nest
   )
   invariants = start.Transform(lambda x: tf.TensorShape([None] * x.shape.rank))
   end = loops.WhileLoop(lambda v: tf.size(v.rows) > 0, Step, start, shape_invariants=invariants)
-  ids = tf.ragged.boolean_mask(end.ids, end.ids != _GAP)
-  lengths = tf.cast(ids.row_lengths(), tf.int32)
-  return NestedMap(
-    ids=ids.to_tensor(eos), lengths=lengths, scores=end.scores, languages=end.languages
-  )
+  ids, lengths = paddings.KeptInRows(end.ids, end.ids != _GAP, eos)
+  return NestedMap(ids=ids, lengths=lengths, scores=end.scores, languages=end.languages)
 
 
 def _WholeSegments(

@@ -235,7 +235,7 @@ def test_batches_of_other_sizes_share_a_trace_and_the_moving_averages(reads_stat
   assert [rows for rows in traces if rows or not reads_static_sizes] == (
     [2, 3] if reads_static_sizes else [None]
   )
-  assert float(task._stepper._state.averaged[0][1]) == pytest.approx(average)
+  assert float(next(iter(task._stepper._state.averages.values()))) == pytest.approx(average)
   assert task.global_step == 4
 
 

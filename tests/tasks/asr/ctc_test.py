@@ -69,3 +69,24 @@ def test_the_table_of_errors_shows_each_alignment():
   scoring.Update(measured, 1, 'please go on home', 'go in home now')
   _, row = measured['wer']._AsTables(str)['alignments']
   assert row == ['1', 4, 1, 1, 1, '[please → ***] go [on → in] home [*** → now]']
+
+
+def test_the_loss_for_a_gpu_equals_tensorflows_op_with_its_gradient(monkeypatch):
+  """The rows have repeats, padding, one label, and more labels than their frames can give."""
+  logits = tf.random.stateless_normal([4, 6, 4], [1, 2]) * 3
+  paddings = 1 - tf.sequence_mask([6, 4, 3, 2], 6, tf.float32)
+  labels, lengths = (
+    tf.constant([[1, 1, 2], [2, 0, 9], [0, 0, 0], [1, 1, 2]]),
+    tf.constant([3, 2, 1, 3]),
+  )
+
+  def LossAndGradient():
+    with tf.GradientTape() as tape:
+      tape.watch(logits)
+      losses = ctc.Loss(logits, paddings, labels, lengths)
+    return losses, tape.gradient(losses, logits)
+
+  want = LossAndGradient()
+  monkeypatch.setattr(ctc.devices, 'HasGpu', lambda: True)
+  for got, wanted in zip(tf.function(LossAndGradient, autograph=False)(), want, strict=True):
+    np.testing.assert_allclose(got, wanted, atol=1e-4)
