@@ -108,13 +108,18 @@ def _ForTensorFlow(prefix: pathlib.Path) -> str:
 
 
 class Reader:
-  """Reads one tensor at a time, and checks each against its checksum.
+  """Reads a TensorFlow checkpoint one tensor at a time, and checks each against its checksum.
 
   Attributes:
-    shapes: Of each tensor but the step and our state.
+    shapes: By name, the shape of each tensor except the step and the trainer's state.
   """
 
   def __init__(self, prefix: pathlib.Path) -> None:
+    """Opens the checkpoint whose files are `<prefix>.index` and `<prefix>.data-*`.
+
+    Raises:
+      errors.UserError: It is missing or damaged, or a later version of paramzoo wrote it.
+    """
     self.prefix = prefix
     with self._Reading():
       self._reader = tf.compat.v1.train.NewCheckpointReader(_ForTensorFlow(prefix))
@@ -130,26 +135,28 @@ class Reader:
       )
 
   def Get(self, name: str) -> np.ndarray:
+    """Returns the tensor of that name."""
     with self._Reading():
       return np.asarray(self._reader.get_tensor(name))
 
   @property
   def step(self) -> int:
+    """The global step at which the checkpoint was written."""
     return int(self.Get(_STEP))
 
   @property
   def state(self) -> dict[str, Any]:
-    """Empty for a checkpoint that another program wrote."""
+    """The trainer's state, as JSON data. It is empty if another program wrote the checkpoint."""
     with self._Reading():
       return dict(json.loads(self.Get(_STATE).tobytes())) if _STATE in self._names else {}
 
   @property
   def digest(self) -> str:
-    """Identifies its tensors, whose checksums the index holds."""
+    """A digest of all the tensors, from the checksums that the index holds."""
     return files.Digest(pathlib.Path(f'{self.prefix}.index').read_bytes())
 
   def Verified(self) -> Self:
-    """Returns itself, having read every tensor."""
+    """Reads every tensor, to check that none is damaged, and returns this reader."""
     for name in self._names | {_STEP}:
       self.Get(name)
     return self

@@ -31,11 +31,12 @@ class ClassifyingTask(CodecTask):
     return token_metrics.LabelLogProbs(logits, input_batch.labels)
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    """[B, C] `probabilities`."""
+    """Returns the [B, C] `probabilities` of the classes."""
     logits = self.ComputePredictions(theta, input_batch).logits
     return {'probabilities': tf.nn.softmax(tf.cast(logits, tf.float32))}
 
   def Decode(self, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """Returns the [B, C] `probabilities`, with the batch's `example_id` and any `labels`."""
     carried = {name: input_batch[name] for name in ('example_id', 'labels') if name in input_batch}
     return carried | super().Decode(input_batch)
 
@@ -46,7 +47,7 @@ class ClassifyingTask(CodecTask):
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> Sequence[tuple[int, str]] | None:
-    """Fills the tables of classes and of predictions."""
+    """Adds a batch to the tables of per-class scores and of predictions."""
     columns = [decode_out_dict.get(name, ()) for name in ('example_id', 'labels', 'probabilities')]
     if {'classes', 'predictions'} <= decode_metrics_dict.keys():
       for number, label, row in zip(*columns, strict=False):
@@ -56,7 +57,7 @@ class ClassifyingTask(CodecTask):
     return None
 
   def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    """Also the [B] likeliest `label`, and the [B, C] `labels` of the probabilities."""
+    """Returns `probabilities`, their [B, C] names as `labels`, and the [B] likeliest `label`."""
     out, names = self.DecodeWithTheta(theta, input_batch), tf.constant(self.label_names)
     return out | {
       'label': tf.gather(names, tf.argmax(out['probabilities'], axis=1)),

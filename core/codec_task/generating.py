@@ -22,13 +22,19 @@ class GeneratingTask(CodecTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.decode.Define('search', search.BeamSearch.Params(), 'How outputs are chosen.')
-    p.decode.Define('rules', search.Rules.Params(), 'What outputs may and may not hold.')
-    p.decode.Define('max_new_tokens', 256, 'The longest output.', validator=checks.POSITIVE_INT)
+    p.decode.Define(
+      'search',
+      search.BeamSearch.Params(),
+      'The params of the search that chooses outputs, such as BeamSearch or Sampling.',
+    )
+    p.decode.Define('rules', search.Rules.Params(), 'The rules on what the search may generate.')
+    p.decode.Define(
+      'max_new_tokens', 256, 'The most tokens in an output.', validator=checks.POSITIVE_INT
+    )
     p.decode.Define(
       'n_best',
       0,
-      'Lists this many outputs with their scores; 0 for the best alone.',
+      'The number of outputs to list for each input, with their scores; 0 for the best alone.',
       validator=checks.NON_NEGATIVE_INT,
     )
     return p
@@ -50,13 +56,14 @@ class GeneratingTask(CodecTask):
 
   @abc.abstractmethod
   def SearchProblem(self, theta: NestedMap, input_batch: NestedMap) -> search.Problem:
-    """What to search, for a batch of inputs."""
+    """Returns the `search.Problem` that generates a batch's outputs. A subclass defines this."""
 
   @abc.abstractmethod
   def IdsToText(self, ids: Sequence[int]) -> str:
-    """The text of one output."""
+    """Returns the text of one output's token ids. A subclass defines this."""
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
+    """Runs the search, and returns the `ids`, `lengths` and `scores` of `search.Hypotheses`."""
     problem = attrs.evolve(
       self._RuledProblem(theta, input_batch), row_keys=input_batch.get('example_id')
     )
@@ -66,7 +73,7 @@ class GeneratingTask(CodecTask):
     return self.search.Run(self._RuledProblem(theta, input_batch))._asdict()
 
   def Network(self) -> network.Network:
-    """The layers that `SearchProblem` runs, for an export to another engine."""
+    """Returns the layers that `SearchProblem` runs, for an export to another engine."""
     raise errors.NotSupportedError(f'{type(self).__name__} does not define Network().')
 
   def _OutputLimit(self) -> OutputLimit:

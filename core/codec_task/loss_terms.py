@@ -35,7 +35,7 @@ class LossTerm(base_layer.BaseLayer):
 
   @abc.abstractmethod
   def FProp(self, theta: NestedMap, forward: Pass) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns two scalars: the new loss, and the term by itself, which is logged."""
+    """Maps a task's forward pass to two scalars: the new loss, and this term alone for the log."""
 
 
 class RDrop(LossTerm):
@@ -51,7 +51,7 @@ class RDrop(LossTerm):
     p.Define(
       'weight',
       5.0,
-      "The paper's alpha: how much a disagreement between the two passes costs.",
+      "R-Drop's alpha: the weight of the KL divergence between the two passes.",
       validator=checks.NON_NEGATIVE,
     )
     return p
@@ -78,17 +78,20 @@ class Distillation(LossTerm):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('teacher', None, 'A Frozen that holds the teacher.', validator=checks.TEMPLATE)
+    p.Define(
+      'teacher', None, 'The params of a Frozen that holds the teacher.', validator=checks.TEMPLATE
+    )
     p.Define(
       'weight',
       0.9,
-      "The teacher's share of the loss. The right answers get the rest.",
+      "The teacher's share of the loss. The task's own loss on the labels gets the rest.",
       validator=checks.FRACTION,
     )
     p.Define(
       'temperature',
       2.0,
-      'Divides the logits of teacher and student, so that unlikely classes count for more.',
+      'The temperature, which divides the logits of teacher and student, so that unlikely classes '
+      'count for more.',
       validator=checks.POSITIVE,
     )
     return p

@@ -33,17 +33,28 @@ class Readout:
   """The part of predicting that comes after the model. It needs no weights and no graph."""
 
   def Rows(self, decode_out: dict[str, np.ndarray]) -> list[Any]:
-    """One result for each row of `Decode`'s arrays: by default a list of `Prediction`s."""
+    """Turns one batch's decoded arrays into results. A subclass defines this.
+
+    Args:
+      decode_out: The results of the task's `Decode`, as NumPy arrays.
+
+    Returns:
+      A result for each row. Unless `Combine` is overridden, each is a list of `Prediction`, best
+      first.
+    """
     raise errors.NotSupportedError(
       'This task cannot predict until it defines ReadOut, or a Readout in _CreateReadout.'
     )
 
   def Combine(self, results: list[Any]) -> list[Prediction]:
-    """The predictions for a record, best first, from the results of its examples."""
+    """Returns a record's predictions, best first, given the result of each of its examples.
+
+    By default a record has one example, whose result is returned.
+    """
     return results[0]
 
   def FormatLine(self, predictions: list[Prediction]) -> str:
-    """What `--mode=predict` writes for one input: the best text, then a tab and any score."""
+    """Returns what `--mode=predict` writes for one input: the best text, a tab and any score."""
     best = predictions[0]
     return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
 

@@ -24,32 +24,40 @@ class CodecTask(base_model.BaseTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('codec', None, 'Turns records into batches.', validator=checks.TEMPLATE)
+    p.Define(
+      'codec',
+      None,
+      'The params of the codec, which turns records into batches.',
+      validator=checks.TEMPLATE,
+    )
     p.Define(
       'pretrained',
       None,
-      'An importer that supplies the shape, tokenizer and first weights.',
+      'The params of an importer, which supplies the architecture, the tokenizer and the initial '
+      'weights; None to train from scratch.',
       validator=checks.TEMPLATE,
     )
     p.Define(
       'r_drop',
       None,
-      'RDrop trains on two passes with different dropout, and makes them agree.',
+      'The params of RDrop, which trains on two passes with different dropout and makes them '
+      'agree; None for none.',
       validator=checks.TEMPLATE,
     )
     p.Define(
       'distillation',
       None,
-      "Distillation trains on a teacher's logits: see pretrained.WithTeacher.",
+      "The params of Distillation, which trains on a teacher's logits (see "
+      'pretrained.WithTeacher); None for none.',
       validator=checks.TEMPLATE,
     )
     decode = hyperparams.Params()
     decode.Define(
       'batching',
       data.TokenBuckets.Params().Set(batch_size=1024),
-      'How inputs to predict are grouped.',
+      'How the inputs to predict are grouped into batches.',
     )
-    p.Define('decode', decode, 'How to predict. None of it changes what is learned.')
+    p.Define('decode', decode, 'The options of decoding. None of them changes what is learned.')
     p.train.save_max_to_keep = 5
     p.eval.samples_per_summary = 0
     return p
@@ -69,7 +77,7 @@ class CodecTask(base_model.BaseTask):
       self.CreateChild(name, p.Get(name))
 
   def LogitWeights(self, input_batch: NestedMap) -> tf.Tensor:
-    """The [...] weights in the loss of the [..., C] `logits` that `ComputePredictions` gives.
+    """Returns the [...] weights in the loss of the [..., C] `logits` of `ComputePredictions`.
 
     A task that defines it declares that its loss is that of a softmax over C classes at each
     position, and can then train with `r_drop` and `distillation`.
@@ -81,6 +89,7 @@ class CodecTask(base_model.BaseTask):
   def FPropTower(
     self, theta: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
+    """Computes the loss and the metrics, in training with any `r_drop` and `distillation`."""
     predictions = self.ComputePredictions(theta, input_batch)
     reported, per_example = self.ComputeLoss(theta, predictions, input_batch)
     if self.do_eval or not self._loss_terms:
@@ -105,25 +114,32 @@ class CodecTask(base_model.BaseTask):
     return made
 
   def _CreateReadout(self) -> Readout:
-    """What turns `Decode`'s arrays into predictions. The three methods below call it."""
+    """Returns the `Readout` that `ReadOut`, `Combine` and `FormatLine` call."""
     return Readout()
 
   def ReadOut(self, decode_out: dict[str, np.ndarray]) -> list[Any]:
+    """Returns a result for each row of `Decode`'s arrays. See `Readout.Rows`."""
     return self._CreateReadout().Rows(decode_out)
 
   def Combine(self, results: list[Any]) -> list[Prediction]:
+    """Returns a record's predictions from its examples' results. See `Readout.Combine`."""
     return self._CreateReadout().Combine(results)
 
   def FormatLine(self, predictions: list[Prediction]) -> str:
+    """Returns the line that `--mode=predict` writes for one input. See `Readout.FormatLine`."""
     return self._CreateReadout().FormatLine(predictions)
 
   def Streaming(
     self, listener: Callable[[str], bool | None]
   ) -> contextlib.AbstractContextManager[None] | None:
-    """A context in which `listener` is given the growing text of a lone input's output.
+    """Returns a context manager within which a lone input's output is reported as it grows.
 
-    Each text starts with the one before, and the output ends if `listener` returns True. The result
-    is None if the task has nothing to show until it is done.
+    Args:
+      listener: Called with the text so far, which starts with the text before. The output ends if
+        it returns True.
+
+    Returns:
+      The context manager, or None if the task has nothing to show until it is done.
     """
     return None
 
@@ -133,19 +149,23 @@ class CodecTask(base_model.BaseTask):
     return False
 
   def Score(self, theta: NestedMap, input_batch: NestedMap) -> tf.Tensor:
-    """The [B] log-probabilities of the given answers, for `--mode=score`."""
+    """Returns the [B] log-probabilities of a batch's labels or targets, for `--mode=score`.
+
+    Raises:
+      errors.NotSupportedError: The task does not define this.
+    """
     raise errors.NotSupportedError(f'{type(self).__name__} cannot score given answers.')
 
   def Inference(self) -> dict[str, signatures.Function]:
-    """`TextForm`, where there is one, as the default signature, and `Serve` as `ids`."""
+    """Returns the signatures of a SavedModel: any `TextForm` as the default, `Serve` as `ids`."""
     return signatures.Of(self)
 
   def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    """`Decode` for a batch to predict, with no call into Python."""
+    """Decodes a batch to predict, with no call into Python, so that it can be exported."""
     return self.DecodeWithTheta(theta, input_batch)
 
   def TextForm(self) -> signatures.TextForm:
-    """How a SavedModel answers raw text."""
+    """Returns how a SavedModel answers raw text, for a task that can tokenize in the graph."""
     raise graph_text.NoGraphFormError(f'a {type(self).__name__} reads its input outside the graph')
 
   def _LiteRtForm(self) -> litert_form.LiteRtForm:

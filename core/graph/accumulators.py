@@ -21,30 +21,35 @@ class Accumulator(abc.ABC):
 
   @abc.abstractmethod
   def DefaultValue(self) -> tf.Tensor:
-    """The value before any is set."""
+    """Returns the value that it has before any is set. A subclass defines this."""
 
   @property
   def is_disabled(self) -> bool:
+    """Whether `Disable` has been called more often than `Enable`."""
     return self._times_disabled > 0
 
   def Disable(self) -> None:
-    """Until as many calls of `Enable`, it holds its default and ignores new values."""
+    """Makes it hold its default and ignore new values, until a matching call of `Enable`."""
     self._times_disabled += 1
 
   def Enable(self) -> None:
+    """Undoes one call of `Disable`."""
     if not self.is_disabled:
       raise AssertionError('Enable was called more often than Disable.')
     self._times_disabled -= 1
 
   def GetValue(self) -> tf.Tensor:
+    """Returns the value that was last set in this graph, or else the default."""
     is_set = self._value is not None and outputs.IsReachable(self._value, outputs.CurrentGraph())
     return self._value if is_set and not self.is_disabled else self.DefaultValue()
 
   def SetValue(self, value: tf.Tensor) -> None:
+    """Sets the value, unless the accumulator is disabled."""
     if not self.is_disabled:
       self._value = value
 
   def Reset(self) -> None:
+    """Goes back to the default value, unless the accumulator is disabled."""
     if not self.is_disabled:
       self._value = None
 

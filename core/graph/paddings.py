@@ -8,7 +8,18 @@ from zoo.core.graph.shapes import TensorLike, with_dependencies
 def ApplyPadding(
   padding: TensorLike, x: TensorLike, padded: TensorLike | None = None, use_select: bool = True
 ) -> tf.Tensor:
-  """`padded` (by default 0) where `padding` is 1, and `x` elsewhere. Shapes broadcast plainly."""
+  """Replaces the padded positions of a tensor.
+
+  Args:
+    padding: 1 or True at padded positions. It must broadcast against `x`, so [B, T, D] values need
+      [B, T, 1] paddings.
+    x: The values.
+    padded: What to put at padded positions, by default 0.
+    use_select: Uses `tf.where`, which also removes NaN. False multiplies by `1 - padding`.
+
+  Returns:
+    `padded` where `padding` is set, and `x` elsewhere.
+  """
   x, padding = tf.convert_to_tensor(x), tf.convert_to_tensor(padding)
   if use_select:
     mask = padding if padding.dtype == tf.bool else padding > 0
@@ -19,7 +30,10 @@ def ApplyPadding(
 
 
 def PaddingsFromLengths(lengths: TensorLike, maxlen: tf.Tensor | int | None = None) -> tf.Tensor:
-  """Maps [B] lengths to float32 [B, T] paddings. No length may exceed `maxlen`."""
+  """Maps [B] lengths to float32 [B, T] paddings, which are 1 after the end of each sequence.
+
+  T is `maxlen`, which no length may exceed, or by default the greatest length.
+  """
   if maxlen is not None:
     lengths, message = tf.convert_to_tensor(lengths), 'A length exceeds maxlen.'
     fits = tf.debugging.assert_less_equal(lengths, tf.cast(maxlen, lengths.dtype), message)
@@ -28,7 +42,7 @@ def PaddingsFromLengths(lengths: TensorLike, maxlen: tf.Tensor | int | None = No
 
 
 def LengthsFromPaddings(paddings: TensorLike, dtype: tf.DType | None = None) -> tf.Tensor:
-  """Maps [B, T] paddings to [B]: the last unpadded index plus 1, or 0."""
+  """Maps [B, T] paddings to [B] lengths, by default int32: the last unpadded index plus 1."""
   real = 1 - tf.cast(paddings, tf.int32)
   any_real_from_here = tf.cumsum(real, axis=1, reverse=True) > 0
   return tf.reduce_sum(tf.cast(any_real_from_here, dtype or tf.int32), axis=1)

@@ -10,7 +10,16 @@ TensorLike: TypeAlias = tf.Tensor | np.ndarray | float | Sequence[float]
 
 
 def GetShape(tensor: TensorLike, ndims: int | None = None) -> Any:
-  """The first `ndims` sizes: ints where they are static, scalar tensors elsewhere."""
+  """Returns the shape of a tensor, as statically as it is known.
+
+  Args:
+    tensor: Any tensor or array.
+    ndims: How many leading sizes to return; None for all.
+
+  Returns:
+    A list with an int for each static size and a scalar tensor for each other. If the rank is
+    unknown and `ndims` is None, it is one int32 vector.
+  """
   tensor = tf.convert_to_tensor(tensor)
   if tensor.shape.rank is None:
     return tf.shape(tensor) if ndims is None else tf.unstack(tf.shape(tensor)[:ndims], ndims)
@@ -22,12 +31,13 @@ def GetShape(tensor: TensorLike, ndims: int | None = None) -> Any:
 
 
 def GetRank(tensor: TensorLike) -> int | tf.Tensor:
+  """Returns the rank of a tensor: an int if it is static, or else a scalar tensor."""
   rank = tf.convert_to_tensor(tensor).shape.rank
   return tf.rank(tensor) if rank is None else rank
 
 
 def HasRank(tensor: TensorLike, expected_rank: int) -> tf.Tensor:
-  """Returns `tensor`, having checked its rank."""
+  """Returns `tensor`, or raises AssertionError if it has another rank than the expected one."""
   rank = GetRank(tensor)
   if tf.is_tensor(rank):
     return with_dependencies([assert_equal(rank, expected_rank)], tensor)
@@ -39,7 +49,16 @@ def HasRank(tensor: TensorLike, expected_rank: int) -> tf.Tensor:
 def HasShape(
   tensor: TensorLike, expected_shape: tf.Tensor | Sequence[int], ndims: int | None = None
 ) -> tf.Tensor:
-  """Returns `tensor`, having checked its first `ndims` sizes. -1 matches any size."""
+  """Returns `tensor`, having checked its shape. Dynamic sizes are checked when the graph runs.
+
+  Args:
+    tensor: The tensor to check.
+    expected_shape: Its sizes, among which -1 matches any.
+    ndims: How many leading sizes to check; None for all.
+
+  Raises:
+    ValueError: A static size differs.
+  """
   actual = GetShape(tensor, ndims)
   if tf.is_tensor(actual) or tf.is_tensor(expected_shape):
     return with_dependencies([assert_shape_match(actual, expected_shape)], tensor)
@@ -56,7 +75,14 @@ def HasShape(
 def PadOrTrimTo(
   x: TensorLike, shape: TensorLike, pad_val: TensorLike = 0, pad_after_contents: bool = True
 ) -> tf.Tensor:
-  """Brings every axis to `shape`, at its end or, if not `pad_after_contents`, at its front."""
+  """Pads or cuts every axis of a tensor to a given size.
+
+  Args:
+    x: The tensor.
+    shape: The shape of the result, of the same rank.
+    pad_val: The scalar to pad with.
+    pad_after_contents: Whether to pad and cut at the end of each axis, or else at its front.
+  """
   x = tf.convert_to_tensor(x)
   sizes = tf.cast(tf.stack(list(shape)) if isinstance(shape, Sequence) else shape, tf.int32)
   missing = tf.maximum(sizes - tf.shape(x), 0)
@@ -73,7 +99,15 @@ def PadSequenceDimension(
   shape: TensorLike | None = None,
   axis: int = 1,
 ) -> tf.Tensor:
-  """Pads `axis` at its end up to `length`. `shape` is the static shape of the result."""
+  """Pads one axis of a tensor at its end.
+
+  Args:
+    x: A tensor of known rank.
+    length: The size of that axis in the result. It must be at least the present one.
+    pad_val: The scalar to pad with.
+    shape: The static shape of the result, if more is known of it than can be inferred.
+    axis: The axis to pad.
+  """
   x = tf.convert_to_tensor(x)
   widths = [[0, 0] for _ in range(x.shape.rank)]
   widths[axis][1] = length - GetShape(x)[axis]
@@ -102,7 +136,7 @@ def assert_shape_match(
 
 
 def assert_between(x: TensorLike, lo: TensorLike, hi: TensorLike) -> tf.Operation | None:
-  """Asserts lo <= x < hi."""
+  """Asserts that `lo <= x < hi` holds for every element of `x`."""
   x = tf.convert_to_tensor(x)
   return Assert(tf.reduce_all((x >= lo) & (x < hi)), ['Expected values in', lo, hi, 'but got', x])
 
@@ -110,7 +144,7 @@ def assert_between(x: TensorLike, lo: TensorLike, hi: TensorLike) -> tf.Operatio
 def CheckNumerics(
   inp: tf.Tensor | list[tf.Tensor], message: str | None = None
 ) -> tf.Tensor | list[tf.Tensor]:
-  """Returns `inp`, or fails if it holds NaN or infinity."""
+  """Returns a tensor or a list of them, or raises InvalidArgumentError on NaN or infinity."""
   if isinstance(inp, list | tuple):
     return type(inp)(CheckNumerics(each, message) for each in inp)
   if not tf.convert_to_tensor(inp).dtype.is_floating:

@@ -124,17 +124,19 @@ def AddToVariable(variable: tf.Variable, delta: tf.Tensor) -> None:
 
 @functools.cache
 def GetOrCreateGlobalStepVar() -> tf.Variable:
-  """The process's step variable. While a task trains, evaluates or predicts, it holds its step."""
+  """Returns the process's int64 step variable. While a task runs, it holds that task's step."""
   with tf.init_scope():
     return tf.Variable(0, dtype=tf.int64, trainable=False, name='global_step')
 
 
 def GetGlobalStep() -> tf.Tensor:
+  """Returns the current step as an int64 scalar."""
   step = Current().step
   return tf.cast(GetOrCreateGlobalStepVar() if step is None else step, tf.int64)
 
 
 def GlobalStepContext(step: tf.Tensor | int) -> Scope:
+  """Returns a context manager within which `GetGlobalStep` gives `step`."""
   return Open(step=step)
 
 

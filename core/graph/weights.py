@@ -70,10 +70,16 @@ _METHODS: dict[str, tuple[_Sampler, _Divisor]] = {
 
 def _Initializer(method: str) -> 'staticmethod[..., hyperparams.Params]':
   def Make(scale: float = 1.0, seed: int | None = None) -> hyperparams.Params:
+    """Returns the frozen params of this initializer, with a `scale` and perhaps a `seed`."""
     p = hyperparams.Params()
-    p.Define('method', method, 'The distribution.', validator=checks.OneOf(_METHODS))
-    p.Define('scale', scale, 'Its scale.')
-    p.Define('seed', None, "A seed that replaces the run's.")
+    p.Define(
+      'method',
+      method,
+      'The name of the distribution to draw from.',
+      validator=checks.OneOf(_METHODS),
+    )
+    p.Define('scale', scale, 'A factor on the values that are drawn.')
+    p.Define('seed', None, "A seed for this initializer, in place of the run's.")
     p.seed = seed
     p.Freeze()
     return p
@@ -82,7 +88,17 @@ def _Initializer(method: str) -> 'staticmethod[..., hyperparams.Params]':
 
 
 class WeightInit:
-  """Initializers. Each takes `(scale=1.0, seed=None)` and returns frozen params."""
+  """The initializers of weights. Each takes `(scale=1.0, seed=None)` and returns frozen params.
+
+  `Gaussian` draws from N(0, 1), `TruncatedGaussian` from its part within [-2, 2], `Uniform` from
+  [-1, 1] and `UniformPositive` from [0, 1], and `Constant` gives 1. The values are then multiplied
+  by `scale`.
+
+  A name that ends in `SqrtDim` also divides by the square root of the weight's first size, and one
+  in `SqrtFanIn`, `SqrtFanOut` or `SqrtFanAvg` by that of its fan-in, its fan-out or their mean.
+  `Xavier`, `GeoMeanXavier` and `UniformUnitScaling` are uniform, with a variance of 1 over the mean
+  of the fans, their geometric mean and the fan-in.
+  """
 
   Constant = _Initializer('constant')
   Gaussian = _Initializer('gaussian')
@@ -103,11 +119,12 @@ class WeightInit:
 
 
 def DefaultParamInit() -> hyperparams.Params:
-  """The initializer that means "unset", so that a parent's takes its place."""
+  """Returns the Xavier initializer that counts as unset, so that a parent's takes its place."""
   return WeightInit.Xavier(_UNSET_SCALE)
 
 
 def IsDefaultParamInit(init: hyperparams.Params) -> bool:
+  """Returns whether `init` is the initializer of `DefaultParamInit`."""
   return init.method == 'xavier' and abs(init.scale - _UNSET_SCALE) < 1e-7 and init.seed is None
 
 
@@ -119,13 +136,22 @@ def WeightParams(
   device_mesh: None = None,
   tensor_split_dims_mapping: Sequence[int] | None = None,
 ) -> hyperparams.Params:
-  """Describes a weight for `BaseLayer.CreateVariable`. The last two are Lingvo's, for sharding."""
+  """Describes a weight, for `BaseLayer.CreateVariable`.
+
+  Args:
+    shape: The shape of the weight.
+    init: A `WeightInit`, by default Xavier. A layer usually passes its `params_init`.
+    dtype: The type in which it is stored, by default float32.
+    collections: Tags. `SKIP_LP_REGULARIZATION` exempts it from L1 and L2 penalties.
+    device_mesh: Lingvo's argument for sharding, which must be None.
+    tensor_split_dims_mapping: Lingvo's argument for sharding, which is ignored.
+  """
   if device_mesh is not None:
     raise errors.NotSupportedError(f'device_mesh must be None. See {errors.PORTING_PAGE}.')
   p = hyperparams.Params()
-  p.Define('shape', shape, 'The shape.')
-  p.Define('init', DefaultParamInit() if init is None else init, 'A WeightInit.')
-  p.Define('dtype', dtype or tf.float32, 'The type in which it is stored.')
+  p.Define('shape', shape, 'The shape of the weight.')
+  p.Define('init', DefaultParamInit() if init is None else init, 'The initializer: a WeightInit.')
+  p.Define('dtype', dtype or tf.float32, 'The type in which the weight is stored.')
   p.Define('collections', list(collections or ()), 'Tags, such as SKIP_LP_REGULARIZATION.')
   return p
 

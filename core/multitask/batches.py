@@ -60,11 +60,15 @@ class MultiTaskInput(BaseInputGenerator):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Delete('batch_size', 'num_samples', 'resettable')
-    p.Define('inputs', hyperparams.Params(), "For each task's name, the params of its input.")
+    p.Define(
+      'inputs',
+      hyperparams.Params(),
+      "A Params that holds, under each task's name, the params of its input.",
+    )
     p.Define(
       'data_dir',
       '',
-      "The folder that each input's own data_dir is relative to; the trainer sets it.",
+      "The folder that each input's own data_dir is relative to. The trainer sets this.",
     )
     return p
 
@@ -79,7 +83,13 @@ class MultiTaskInput(BaseInputGenerator):
   def Serve(
     self, codecs: TaskCodecs, scheduler: task_scheduler.TaskScheduler, shares_vocabulary: bool
   ) -> None:
-    """Tells it about the model that it feeds."""
+    """Connects the input to the model that it feeds. The model calls this.
+
+    Args:
+      codecs: The codec of each task.
+      scheduler: What chooses the task of each step.
+      shares_vocabulary: Whether the tasks' tokenizers learn from the texts of all tasks.
+    """
     self._codecs, self._scheduler = codecs.by_task, scheduler
     self._shares_vocabulary = shares_vocabulary
     for name in self.inputs.keys() & self._codecs.keys():
@@ -97,7 +107,10 @@ class MultiTaskInput(BaseInputGenerator):
   def TrainingBatches(
     self, seed: int, position: Sequence[int] | None = None, static_shapes: bool = False
   ) -> Iterator[Batch]:
-    """A position is the number of steps, and then the position of each input."""
+    """Yields for each step a batch of the task that the scheduler chooses.
+
+    A position is the number of steps, and then the position of each task's input.
+    """
     assert self._scheduler is not None
     first_step, *saved = position or [0]
     places: dict[str, Sequence[int] | None] = dict.fromkeys(self.inputs)
@@ -121,7 +134,7 @@ class MultiTaskInput(BaseInputGenerator):
       )
 
   def EvalBatches(self, max_samples: int = 0) -> Iterator[Batch]:
-    """Those of each task in turn, with up to `max_samples` for each."""
+    """Yields the batches of each task in turn, with up to `max_samples` examples for each."""
     filler, streams = _Peek({name: x.EvalBatches(max_samples) for name, x in self.inputs.items()})
     for name, stream in streams.items():
       for batch in stream:

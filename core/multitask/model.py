@@ -51,23 +51,29 @@ class MultiTaskModel(codec_task.CodecTask):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(name='multitask', codec=batches.TaskCodecs.Params())
-    p.Define('task_params', hyperparams.Params(), "For each task's name, its params.")
+    p.Define(
+      'task_params',
+      hyperparams.Params(),
+      "A Params that holds, under each task's name, the params of that task.",
+    )
     p.Define(
       'task_probs',
       hyperparams.Params(),
-      "For each task's name, its relative chance to train at a step. If empty, all are equal.",
+      "A Params that holds, under each task's name, its relative probability of training at a "
+      'step. If it is empty, all are equal.',
     )
     p.Define(
       'task_schedule',
       None,
-      'A task scheduler, to use in place of task_probs.',
+      'The params of a task scheduler, to use in place of task_probs.',
       validator=checks.TEMPLATE,
     )
     p.Define(
       'variable_renaming_rules',
       None,
-      "Pairs of a regex and a '%s' format. The first that matches the start of a variable's name, "
-      'such as a/encoder/w/var, renames it. Variables that get the same name are one.',
+      "Shares variables between tasks. Each rule is a regex and a '%s' format, and the first that "
+      'matches the start of a name, such as a/encoder/w/var, renames it. Variables that get the '
+      'same name are one.',
     )
     p.Define(
       'share_vocabulary',
@@ -75,7 +81,11 @@ class MultiTaskModel(codec_task.CodecTask):
       "The tasks' tokenizers learn from the texts of all, and must be equal, as shared embeddings "
       'need.',
     )
-    p.Define('assets_dir', '', 'Holds a folder for the assets of each task; the trainer sets it.')
+    p.Define(
+      'assets_dir',
+      '',
+      'The folder that holds a folder of assets for each task. The trainer sets this.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:
@@ -107,19 +117,25 @@ class MultiTaskModel(codec_task.CodecTask):
 
   @property
   def task_names(self) -> list[str]:
+    """The names of the tasks, sorted."""
     return sorted(self.params.task_params.GetKeys())
 
   @property
   def tasks(self) -> list[base_model.BaseTask]:
+    """The tasks, in the order of `task_names`."""
     return [self.by_name[name] for name in self.task_names]
 
   def GetTask(self, task_name: str) -> base_model.BaseTask:
-    """One of the tasks, which computes with the model's variables."""
+    """Returns one of the tasks, which computes with the model's variables.
+
+    Raises:
+      errors.BadValueError: There is no task of that name.
+    """
     self._RequireTasks([task_name], 'The caller')
     return self.by_name[task_name]
 
   def ParamsOf(self, task_name: str) -> hyperparams.Params:
-    """A copy of one task's params, as the model builds it."""
+    """Returns a copy of one task's params, as the model builds it."""
     p = self.params
     own = p.task_params.Get(task_name).Copy().Set(name=task_name)
     folder = os.path.join(p.assets_dir, task_name) if p.assets_dir else ''
@@ -131,7 +147,7 @@ class MultiTaskModel(codec_task.CodecTask):
   def FPropTower(
     self, theta: NestedMap, input_batch: NestedMap
   ) -> tuple[base_model.Metrics, dict[str, tf.Tensor]]:
-    """An idle task's metrics have no weight. `loss` is that of the active one."""
+    """Runs the task that the batch is for. `loss` is that task's; other tasks' metrics weigh 0."""
 
     def Metrics(name: str) -> base_model.Metrics:
       reported, _ = self.by_name[name].FProp(theta.by_name[name], input_batch.features[name])
@@ -144,7 +160,7 @@ class MultiTaskModel(codec_task.CodecTask):
     return reported | {'loss': (loss, tf.size(input_batch.is_for.Flatten()[0]))}, {}
 
   def Decode(self, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    """`is_for.<task>`, and each task's results as `<task>/<key>`."""
+    """Decodes with the task that the batch is for. Returns `is_for.<task>` and `<task>/<key>`."""
 
     def Decoded(name: str) -> dict[str, tf.Tensor]:
       task = self.by_name[name]
@@ -156,6 +172,7 @@ class MultiTaskModel(codec_task.CodecTask):
 
   @property
   def can_decode(self) -> bool:
+    """Whether any of the tasks can decode."""
     return any(task.can_decode for task in self.tasks)
 
   def CreateDecoderMetrics(self) -> dict[str, metrics.BaseMetric]:
@@ -183,7 +200,7 @@ class MultiTaskModel(codec_task.CodecTask):
     return pairs
 
   def DeriveScores(self, means: Mapping[str, float]) -> dict[str, float]:
-    """The tasks' own, and as `loss` the mean of their losses, so that each counts alike."""
+    """Returns the tasks' derived scores and, as `loss`, the unweighted mean of their losses."""
     losses = [means[key] for key in map(self._LossName, self.task_names) if key in means]
     derived = {'loss': sum(losses) / len(losses)}
     for name, task in self.by_name.items():
@@ -193,6 +210,7 @@ class MultiTaskModel(codec_task.CodecTask):
     return derived
 
   def Inference(self) -> dict[str, tf.types.experimental.PolymorphicFunction]:
+    """Raises `errors.BadValueError`: export one task at a time, with `zoo.ExtractTask`."""
     raise batches.NeedsOneTask()
 
   def TrainableVariables(self) -> NestedMap:

@@ -44,7 +44,11 @@ class TaskLearner(learner.Learner):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('task_name', '', 'The task whose variables it updates; the model sets it.')
+    p.Define(
+      'task_name',
+      '',
+      'The name of the task whose variables this learner updates. The model sets this.',
+    )
     return p
 
   def GetTrainableVariables(self, vmap: NestedMap) -> NestedMap:

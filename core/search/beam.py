@@ -31,13 +31,21 @@ class BeamSearch(LoopingSearch):
     p.Define(
       'beam_size',
       4,
-      'K; 1 is greedy search.',
+      'The number of hypotheses kept for each input, K; 1 for greedy search.',
       validator=checks.That(
         lambda k: isinstance(k, int) and 0 < k <= 1024, 'a whole number from 1 to 1024'
       ),
     )
-    p.Define('length_penalty', 1.0, 'Scores are divided by the length to this power.')
-    p.Define('early_stopping', False, 'Ends a row as soon as it has K finished hypotheses.')
+    p.Define(
+      'length_penalty',
+      1.0,
+      "Each hypothesis's log-probability is divided by its length to this power.",
+    )
+    p.Define(
+      'early_stopping',
+      False,
+      'Ends the search for an input as soon as it has beam_size finished hypotheses.',
+    )
     return p
 
   @property

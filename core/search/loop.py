@@ -118,7 +118,7 @@ class FixedShapes(Loop):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('xla', False, 'Compiles the loop with XLA, once for each shape of batch.')
+    p.Define('xla', False, "Compiles the search's loop with XLA, once for each shape of batch.")
     return p
 
   def _MostSteps(self, problem: Problem) -> tf.Tensor | int:
@@ -171,7 +171,8 @@ class LoopingSearch(Search):
     p.Define(
       'loop',
       Shrinking.Params(),
-      'Shrinking drops rows as they finish. FixedShapes gives the same outputs, and suits XLA.',
+      "The form of the search's loop. Shrinking drops rows as they finish. FixedShapes gives the "
+      'same outputs, and suits XLA.',
       validator=checks.TEMPLATE,
     )
     return p

@@ -19,23 +19,23 @@ class Problem:
   `step` sees only unfinished rows, so their number and order may change from step to step.
 
   Attributes:
-    step: Maps (ids [R * K], time step, state, shared) to ([R * K, V] logits, next state), for K
-      hypotheses about each of R rows.
-    first_ids: [B], what the first step is fed.
+    step: Maps the [R * K] latest ids, the time step, `state` and `shared` to [R * K, V] logits and
+      the next state, for K hypotheses of each of R rows.
+    first_ids: The [B] ids that the first step is fed, such as BOS.
     state: Batch-first tensors that belong to each hypothesis.
     shared: Batch-first tensors that all hypotheses of a row share.
-    max_lengths: [B], the most tokens to make, EOS included.
+    max_lengths: The [B] limits on the tokens to generate, EOS included.
     eos_ids: The ids that end a sequence.
-    row_keys: [B] int64, which seed each row's sampling so that its company does not matter.
+    row_keys: Int64 [B] keys that seed each row's sampling, whatever batch it is in.
     should_stop: Maps [R] row numbers and their [R, t] tokens so far to [R] bools. Greedy search and
       sampling call it after each step.
-    rules: On what may be written; None for none.
+    rules: The rules on what may be generated; None for none.
     context: The [B, P] tokens before the output, padded on the left with -1, which the rules count
-      as seen. None for `first_ids`.
+      as seen. None stands for `first_ids`.
     max_steps: A bound on `max_lengths` that depends only on the batch's shape. `FixedShapes`
-      allocates that many places; None for the greatest of `max_lengths`.
-    preallocate: Maps `state` and a number of steps to a state that keeps its shapes for so long.
-      None if `state` does not grow.
+      allocates that many positions. None stands for the greatest of `max_lengths`.
+    preallocate: Maps `state` and a number of steps to a state that keeps its shapes for so long. It
+      is None if `state` does not grow.
   """
 
   step: Callable[[tf.Tensor, tf.Tensor, NestedMap, NestedMap], tuple[tf.Tensor, NestedMap]]
@@ -54,13 +54,13 @@ class Problem:
   def UnderRules(
     self, scores: tf.Tensor, rows: tf.Tensor, tokens: tf.Tensor, t: tf.Tensor | None = None
   ) -> tf.Tensor:
-    """Returns the scores after the rules.
+    """Returns the [N, V] scores after `rules` has changed them.
 
     Args:
-      scores: [N, V], for the next token of N hypotheses.
-      rows: [N], the row of each.
-      tokens: [N, W], of which the first `t` are written.
-      t: None for W.
+      scores: The [N, V] scores of the next token, for N hypotheses.
+      rows: The [N] row of the batch that each belongs to.
+      tokens: Their [N, W] tokens, of which the first `t` have been generated.
+      t: The number of tokens so far; None for W.
     """
     if self.rules is None:
       return scores
@@ -74,6 +74,7 @@ class Problem:
     return self.rules.Apply(scores, seen, t, is_last, self.eos_ids)
 
   def IsEnd(self, ids: tf.Tensor) -> tf.Tensor:
+    """Returns, in the shape of the int32 `ids`, whether each is one of `eos_ids`."""
     return tf.reduce_any(tf.expand_dims(ids, -1) == tf.constant(self.eos_ids, tf.int32), axis=-1)
 
 
@@ -81,9 +82,9 @@ class Hypotheses(NamedTuple):
   """K results for each row, best first. One that does not exist scores minus infinity.
 
   Attributes:
-    ids: [B, K, L], with EOS.
-    lengths: [B, K].
-    scores: [B, K] log-probabilities, divided by any length penalty.
+    ids: The [B, K, L] token ids, including EOS.
+    lengths: Their [B, K] lengths.
+    scores: Their [B, K] log-probabilities, divided by any length penalty.
   """
 
   ids: tf.Tensor
@@ -98,8 +99,9 @@ class Search(hyperparams.Configurable):
 
   @property
   def num_hypotheses(self) -> int:
+    """The number of results K that `Run` gives for each row."""
     return 1
 
   @abc.abstractmethod
   def Run(self, problem: Problem) -> Hypotheses:
-    """Solves `problem`, eagerly or in a graph."""
+    """Searches, eagerly or in a graph, and returns the hypotheses of each row, best first."""

@@ -28,40 +28,49 @@ class Rules(hyperparams.Configurable):
   """Changes the scores of the next token, as Hugging Face Transformers' logits processors do.
 
   Beam search applies them to log-probabilities; greedy search and sampling, to logits. The tokens
-  so far include a language model's prompt, and a decoder's start token. A forced token
-  overrules every ban, and an output for which the rules leave no token ends in EOS.
+  so far include a language model's prompt, and a decoder's BOS. A forced token overrules every ban,
+  and an output for which the rules leave no token ends in EOS.
   """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define('forced_prefix', [], 'The ids that every output starts with.', validator=_IDS)
-    p.Define('banned_ids', [], 'Ids that no output may hold.', validator=_IDS)
-    p.Define('banned_sequences', [], 'Runs of ids that no output may hold.', validator=_SEQUENCES)
+    p.Define('banned_ids', [], 'The ids that no output may contain.', validator=_IDS)
+    p.Define(
+      'banned_sequences',
+      [],
+      'The sequences of ids that no output may contain.',
+      validator=_SEQUENCES,
+    )
     p.Define(
       'min_length',
       0,
-      'An output has at least this many tokens before its EOS.',
+      'The fewest tokens that an output has before its EOS.',
       validator=checks.NON_NEGATIVE_INT,
     )
     p.Define(
       'no_repeat_ngram_size',
       0,
-      'No run of this many tokens may occur twice; 0 for no such rule.',
+      'No n-gram of this size may occur twice; 0 for no such rule.',
       validator=checks.NON_NEGATIVE_INT,
     )
     p.Define(
       'repetition_penalty',
       1.0,
-      "Divides a seen token's score if that is positive, and multiplies it if negative.",
+      'Penalizes tokens that have occurred: it divides a positive score, and multiplies a '
+      'negative one. 1 is no penalty.',
       validator=checks.POSITIVE,
     )
-    p.Define('force_eos', False, 'An output that reaches its length limit ends in EOS.')
-    p.Define('renormalize', False, 'Makes the changed scores log-probabilities again.')
+    p.Define('force_eos', False, 'Ends an output with EOS when it reaches its length limit.')
+    p.Define(
+      'renormalize', False, 'Normalizes the scores to log-probabilities again, after the rules.'
+    )
     return p
 
   @property
   def has_any(self) -> bool:
+    """Whether any rule is set."""
     return self.params != Rules.Params()
 
   def Apply(
@@ -72,14 +81,17 @@ class Rules(hyperparams.Configurable):
     is_last: tf.Tensor,
     eos_ids: Sequence[int],
   ) -> tf.Tensor:
-    """Returns the [N, V] scores under the rules.
+    """Returns the [N, V] scores after the rules have changed them.
 
     Args:
-      scores: Float32 [N, V].
+      scores: The float32 [N, V] scores of the next token, for N hypotheses.
       seen: The [N, L] tokens so far, padded on the left with -1.
-      t: How many tokens the search has written.
-      is_last: [N], whether the next token reaches the length limit.
+      t: How many tokens the search has generated.
+      is_last: [N] bools, for whether the next token reaches the length limit.
       eos_ids: The ids that end an output. The first is the one that is forced.
+
+    Raises:
+      errors.BadValueError: A rule names an id that the model lacks, or every id is banned.
     """
     p, classes = self.params, scores.shape[-1]
     self._RequireKnownIds(classes)

@@ -32,20 +32,29 @@ class Sampling(LoopingSearch):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('temperature', 1.0, 'Divides the logits; 0 is greedy.', validator=checks.NON_NEGATIVE)
     p.Define(
-      'top_k', 0, 'Draws from this many tokens; 0 for all.', validator=checks.NON_NEGATIVE_INT
+      'temperature',
+      1.0,
+      'The temperature, which divides the logits; 0 for greedy search.',
+      validator=checks.NON_NEGATIVE,
+    )
+    p.Define(
+      'top_k',
+      0,
+      'Samples only from this many of the likeliest tokens; 0 for all.',
+      validator=checks.NON_NEGATIVE_INT,
     )
     p.Define(
       'top_p',
       1.0,
-      'Then from the fewest whose probabilities reach this.',
+      'Nucleus sampling: after top_k, samples only from the fewest tokens whose probabilities '
+      'reach this.',
       validator=checks.ABOVE_ZERO_TO_ONE,
     )
     p.Define(
       'seed',
       0,
-      'The same seed and line number give the same sample.',
+      'The seed of the sampling. The same seed and line number give the same sample.',
       validator=checks.NON_NEGATIVE_INT,
     )
     return p

@@ -91,7 +91,7 @@ class Marks(tf.Module):
   def Encode(
     self, text: tf.Tensor, encode: Callable[[tf.Tensor], tf.RaggedTensor]
   ) -> tf.RaggedTensor:
-    """The marks' ids, and between them what `encode` makes of the rest."""
+    """The special tokens' ids, and between them what `encode` makes of the rest."""
     if self._ids is None:
       return encode(text)
     fenced = tf.strings.regex_replace(text, self._pattern, tf.constant(_FENCE + rb'\0' + _FENCE))

@@ -78,13 +78,16 @@ def Tune() -> None:
 
 
 def UseOneThreadAnOp() -> None:
-  """Suits running in lanes. It must precede TensorFlow's first op, or it has no effect."""
+  """Gives each op one thread on a CPU with 2 to 8 cores, where batches run side by side.
+
+  It has no effect after TensorFlow's first op.
+  """
   if 1 < NumCores() <= _MOST_LANES:  # Further cores have no lane, and can only share ops.
     SetThreadsPerOp(1)
 
 
 def SetThreadsPerOp(count: int) -> None:
-  """Sizes the one pool of threads that all ops share. It too must precede the first op."""
+  """Sizes the one pool of threads that all ops share. It has no effect after the first op."""
   import tensorflow as tf
 
   if 'TF_NUM_INTRAOP_THREADS' not in os.environ:

@@ -12,18 +12,30 @@ def TrainParams() -> hyperparams.Params:
   p.Define(
     'learner',
     None,
-    'A Learner, or a list of them, to use in place of the params above.',
+    "The params of a Learner, or a list of them, to use in place of train's own learning rate, "
+    'optimizer and clipping.',
     validator=checks.TEMPLATE,
   )
 
   p.Define(
     'max_steps',
     None,
-    'Training ends at the first of the three limits.',
+    'The limit on training, in steps. Training ends at the first of max_steps, max_epochs and '
+    'max_tokens.',
     validator=checks.NON_NEGATIVE_INT,
   )
-  p.Define('max_epochs', None, 'A limit in passes over the data.', validator=checks.POSITIVE)
-  p.Define('max_tokens', None, 'A limit in real target tokens.', validator=checks.POSITIVE)
+  p.Define(
+    'max_epochs',
+    None,
+    'The limit on training, in passes over the data; None for no such limit.',
+    validator=checks.POSITIVE,
+  )
+  p.Define(
+    'max_tokens',
+    None,
+    'The limit on training, in target tokens without padding; None for no such limit.',
+    validator=checks.POSITIVE,
+  )
   p.Define(
     'min_steps',
     None,
@@ -34,65 +46,81 @@ def TrainParams() -> hyperparams.Params:
   p.max_steps = 4_000_000
 
   for action, verb in (
-    ('summary', 'Logs'),
+    ('summary', 'Logs the metrics'),
     ('eval', 'Evaluates and decodes Dev'),
-    ('save', 'Saves'),
+    ('save', 'Saves a checkpoint'),
   ):
     p.Define(
       f'{action}_interval_steps',
       None,
-      f'{verb} at multiples of this.',
+      f'{verb} whenever the step is a multiple of this.',
       validator=checks.NON_NEGATIVE_INT,
     )
     p.Define(
       f'{action}_interval_epochs',
       None,
-      f'{verb} at multiples of this too.',
+      f'{verb} whenever the epoch reaches a multiple of this.',
       validator=checks.NON_NEGATIVE,
     )
   p.Set(summary_interval_steps=100, eval_interval_steps=1000)
   p.Define(
     'save_interval_seconds',
     600.0,
-    'Saves this often, if no other interval is set.',
+    'The seconds between checkpoints, if no interval is set in steps or epochs.',
     validator=checks.NON_NEGATIVE,
   )
   p.Define(
     'save_max_to_keep',
     100,
-    'How many of the newest checkpoints stay.',
+    'How many of the newest checkpoints are kept.',
     validator=checks.POSITIVE_INT,
   )
-  p.Define('save_best_to_keep', 1, 'How many of the best stay too.', validator=checks.POSITIVE_INT)
-  p.Define('early_stop', early_stop.EarlyStop.Params(), 'What is best, and when to give up.')
+  p.Define(
+    'save_best_to_keep',
+    1,
+    'How many of the best checkpoints on Dev are kept, beside the newest.',
+    validator=checks.POSITIVE_INT,
+  )
+  p.Define(
+    'early_stop',
+    early_stop.EarlyStop.Params(),
+    'Which Dev metric ranks checkpoints, and when training stops early.',
+  )
   p.Define(
     'ema_decay',
     0.0,
-    'Evaluates and predicts with a moving average of the weights.',
+    'The decay of an exponential moving average of the weights, which evaluates and predicts; 0 '
+    'for none.',
     validator=checks.BELOW_ONE,
   )
   p.Define(
     'average_last',
     0,
-    'Averages this many of the newest checkpoints at the end.',
+    'At the end of training, averages this many of the newest checkpoints; 0 for none.',
     validator=checks.NON_NEGATIVE_INT,
   )
   p.Define(
     'max_skipped_steps',
     10,
-    'Stops after this many non-finite steps in a row.',
+    'Training stops after this many steps in a row whose gradients are not finite.',
     validator=checks.POSITIVE_INT,
   )
 
-  p.Define('init_from', '', 'A logdir or checkpoint whose weights, all of them, start a new run.')
   p.Define(
-    'init_from_checkpoint_rules', {}, "{checkpoint: ([(regex, '%s' format)], [ignored regex])}."
+    'init_from', '', 'A logdir or a checkpoint from which a new run takes all its initial weights.'
+  )
+  p.Define(
+    'init_from_checkpoint_rules',
+    {},
+    'Takes some initial weights from checkpoints. It maps each checkpoint to a list of (regex, '
+    "'%s' format) rules, which turn our variables' names into its own, and a list of regexes for "
+    'variables to leave out.',
   )
 
   p.Define(
     'micro_batches',
     1,
-    'Accumulates gradients over this many parts of each batch.',
+    'Gradient accumulation: each batch is run in this many parts.',
     validator=checks.POSITIVE_INT,
   )
   p.Define(
@@ -104,22 +132,28 @@ def TrainParams() -> hyperparams.Params:
   p.Define(
     'num_lanes',
     None,
-    'How many such parts there are; None for as many as the run began with, or else by the cores.',
+    'The number of parts into which split_across_cores cuts a batch; None for as many as the run '
+    'began with, or else by the number of cores.',
     validator=checks.POSITIVE_INT,
   )
   p.Define(
     'threads_per_op',
     None,
-    "The trainer's threads that share each op on a CPU; None to go by the cores.",
+    'How many threads share each op when training on a CPU. None chooses by the number of cores.',
     validator=checks.POSITIVE_INT,
   )
   p.Define(
     'tf32',
     None,
-    "Whether a GPU may round float32 products' inputs to 10 bits; None for TensorFlow's yes.",
+    'Whether a GPU may use TF32, which rounds the inputs of float32 products to 10 bits of '
+    "mantissa. None keeps the process's setting, which is on by default.",
     validator=checks.OneOf((None, True, False)),
   )
-  p.Define('deterministic', False, 'Uses only ops that give the same bits each time on a GPU.')
+  p.Define(
+    'deterministic',
+    False,
+    "Trains with TensorFlow's deterministic ops, which an exact resume on a GPU needs.",
+  )
   p.Define(
     'shard_optimizer',
     False,
@@ -128,9 +162,12 @@ def TrainParams() -> hyperparams.Params:
   p.Define(
     'shard_weights',
     False,
-    'Divides the weights among them too. A pass gathers each weight when it needs it.',
+    "Divides the weights, their gradients and the optimizer's slots among the replicas. Each "
+    'weight is gathered when it is needed.',
   )
-  p.Define('xla', False, 'Compiles the forward and backward pass, once for each shape.')
+  p.Define(
+    'xla', False, 'Compiles the forward and backward pass with XLA, once for each shape of batch.'
+  )
   return p
 
 
@@ -152,28 +189,42 @@ def EvalParams() -> hyperparams.Params:
   p.Define(
     'samples_per_summary',
     1000,
-    'Examples to evaluate; 0 for one pass.',
+    'The number of examples to evaluate; 0 for one pass over the data set.',
     validator=checks.NON_NEGATIVE_INT,
   )
   p.Define(
     'decoder_samples_per_summary',
     None,
-    'Examples to decode; None for as many.',
+    'The number of examples to decode; None for samples_per_summary.',
     validator=checks.NON_NEGATIVE_INT,
   )
   p.Define(
     'weights',
     'newest',
-    'Which weights of a logdir predict and are exported.',
+    'Which weights of a logdir predict and are exported: newest, best or average.',
     validator=checks.OneOf(('newest', 'best', 'average')),
   )
   p.Define('load_checkpoint_from', '', "A checkpoint to use in place of the logdir's.")
   p.Define(
-    'start_eval_after', 0, 'Earlier steps are not evaluated.', validator=checks.NON_NEGATIVE_INT
+    'start_eval_after',
+    0,
+    'Checkpoints before this step are not evaluated.',
+    validator=checks.NON_NEGATIVE_INT,
   )
   p.Define(
-    'start_decoder_after', 0, 'Earlier steps are not decoded.', validator=checks.NON_NEGATIVE_INT
+    'start_decoder_after',
+    0,
+    'Checkpoints before this step are not decoded.',
+    validator=checks.NON_NEGATIVE_INT,
   )
-  p.Define('eval_all_checkpoints', False, 'An evaler takes each checkpoint, not just the newest.')
-  p.Define('decode_all_checkpoints', False, 'A decoder takes each checkpoint, not just the newest.')
+  p.Define(
+    'eval_all_checkpoints',
+    False,
+    'Makes an evaler job score every checkpoint, not just the newest.',
+  )
+  p.Define(
+    'decode_all_checkpoints',
+    False,
+    'Makes a decoder job decode with every checkpoint, not just the newest.',
+  )
   return p

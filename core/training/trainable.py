@@ -16,7 +16,7 @@ class Trainable(base_layer.BaseLayer):
 
   @abc.abstractmethod
   def TrainableVariables(self) -> NestedMap:
-    """The variables that learners may choose from."""
+    """Returns the variables that learners may choose from."""
 
 
 def WithAuxLosses(task: Trainable, reported: metrics.Metrics, outputs: Outputs) -> metrics.Metrics:

@@ -35,20 +35,23 @@ class LanguageModelTask(codec_task.GeneratingTask):
     p = super().Params()
     p.Set(name='lm', codec=TextCodec.Params(), decoder=TransformerTrunk.Params())
     p.decoder.stack.Set(mask_self_atten=True, packed_input=True)
-    p.Define('softmax', layers.SharedSoftmaxLayer.Params(), 'The output layer.')
+    p.Define('softmax', layers.SharedSoftmaxLayer.Params(), 'The template of the output layer.')
     p.Define(
-      'emb', None, "The embeddings; None to use the softmax's weights.", validator=checks.TEMPLATE
+      'emb',
+      None,
+      "The template of the token embeddings; None to tie them to the softmax's weights.",
+      validator=checks.TEMPLATE,
     )
     p.Define(
       'vocab_size',
       None,
-      "Rows of the tables; None for the tokenizer's size.",
+      'The number of rows in the embeddings and the softmax; None for the size of the tokenizer.',
       validator=checks.POSITIVE_INT,
     )
     p.decode.Define(
       'stop',
       [],
-      'Texts that end an output, and are left out of it.',
+      'Stop strings: texts that end an output, and are left out of it.',
       validator=checks.That(_AreTexts, 'a list of texts that are not empty'),
     )
     p.decode.search.beam_size = 1

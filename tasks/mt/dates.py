@@ -45,7 +45,7 @@ class Dates(data.Corpus):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('size', 20_000, 'How many examples to make.', validator=checks.POSITIVE_INT)
+    p.Define('size', 20_000, 'The number of examples to generate.', validator=checks.POSITIVE_INT)
     return p
 
   def _Stamps(self, location: data.Location) -> Iterable[str]:

@@ -27,7 +27,7 @@ class UnpairedText(data.Corpus):
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
-    p.Define('files', 'mono.tgt', 'A name, a glob or a list.')
+    p.Define('files', 'mono.tgt', 'The files to read: a name, a glob or a list of those.')
     p.Define(
       'side',
       'target',
@@ -70,11 +70,17 @@ class OnlineRoundTripTask(round_trip.RoundTripTask):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params().Set(codec=UnpairedCodec.Params(), round_trip_weight=1.0)
     p.Define('forward_from', '', 'The logdir of a model that translates sources to targets.')
-    p.Define('backward_from', '', 'The logdir of one for the way back, with the same vocabulary.')
+    p.Define(
+      'backward_from',
+      '',
+      "The logdir of a model that translates targets to sources, with the forward model's "
+      'vocabulary.',
+    )
     p.Define(
       'round_trip_search',
       search.BeamSearch.Params().Set(beam_size=1),
-      'How the models translate for each other in training. By default it is greedy.',
+      'The search with which the models translate for each other in training. By default it is '
+      'greedy.',
     )
     return p
 

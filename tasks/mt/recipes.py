@@ -22,20 +22,22 @@ def Transformer(
   pre_norm: bool = True,
   task: type[TranslationTask] = TranslationTask,
 ) -> hyperparams.Params:
-  """An encoder-decoder with sinusoid positions and one table for both embeddings and the softmax.
+  """Returns the params of a Transformer translation task.
+
+  It has sinusoidal positions, and one table for both embeddings and the softmax.
 
   Args:
     vocab_size: The most subwords to learn, for both sides together.
-    num_layers: In the encoder, and again in the decoder.
-    model_dim: The width.
-    hidden_dim: Of the feed-forward layers.
-    num_heads: Of every attention.
-    activation: Of the feed-forward layers.
-    dropout: On the inputs and the residual branches.
-    inner_dropout: On attention and inside the feed-forward layers.
-    label_smoothing: Of the loss.
+    num_layers: The number of layers in the encoder, and again in the decoder.
+    model_dim: The model dimension.
+    hidden_dim: The hidden size of the feed-forward layers.
+    num_heads: The number of attention heads.
+    activation: The activation of the feed-forward layers.
+    dropout: The dropout rate of the embeddings and of each sublayer's output.
+    inner_dropout: The dropout rate of the attention and inside the feed-forward layers.
+    label_smoothing: The label smoothing of the loss.
     rotary: Adds rotary positions to self-attention.
-    pre_norm: Normalizes before each branch, rather than after each sum.
+    pre_norm: Normalizes each sublayer's input, rather than each residual sum.
     task: The class of the task.
   """
   p = _WithOneTable(task, vocab_size, model_dim, label_smoothing)
@@ -77,7 +79,7 @@ def Rnmt(
   label_smoothing: float = 0.1,
   task: type[TranslationTask] = TranslationTask,
 ) -> hyperparams.Params:
-  """RNMT+, with one table for both embeddings and the softmax. See `Transformer`."""
+  """Returns the params of an RNMT+ translation task. The arguments are those of `Transformer`."""
   p = _WithOneTable(task, vocab_size, model_dim, label_smoothing)
   p.Set(encoder=rnmt.RnmtEncoder.Params(), decoder=rnmt.RnmtDecoder.Params())
   for side in (p.encoder, p.decoder):
@@ -103,7 +105,7 @@ def _WithOneTable(
 
 
 def WithSeveralSources(p: hyperparams.Params) -> hyperparams.Params:
-  """Makes the decoder attend to as many sources as the data has."""
+  """Makes the decoder of the task `p` attend to as many sources as the data has."""
   layer = p.decoder.stack.transformer_layer_params_tpl
   single = layer.tr_atten_tpl
   several = batch_major_attention.MultiSourceAttentionLayer.Params().Set(source_atten_tpl=single)
@@ -115,18 +117,26 @@ def WithSeveralSources(p: hyperparams.Params) -> hyperparams.Params:
 
 
 def Muon() -> hyperparams.Params:
+  """Returns the params of the Muon optimizer, with the settings that suit translation."""
   return optimizer.Muon.ParamsB().Set(weight_decay=0.01)
 
 
 def TrainWith(
   p: hyperparams.Params, learning_rate: float, warmup_steps: int, update_rule: hyperparams.Params
 ) -> hyperparams.Params:
-  """A warm-up, a plateau, and a linear decay over the last 60% of the run, with clipping at 1."""
+  """Makes a task train with a warm-up, a plateau and a linear decay over the last 60% of the run.
+
+  Args:
+    p: The task's params, which are changed and returned. Gradients are clipped to a norm of 1.
+    learning_rate: The peak learning rate.
+    warmup_steps: The steps of warm-up.
+    update_rule: The params of the optimizer, such as `Muon()`.
+  """
   return options.WarmUpAndDecay(p, learning_rate, warmup_steps, update_rule)
 
 
 def TrainAsInThePaper(p: hyperparams.Params) -> hyperparams.Params:
-  """Adam under the Noam schedule of "Attention Is All You Need"."""
+  """Makes the task `p` train with Adam and the Noam schedule of "Attention Is All You Need"."""
   noam = schedule.TransformerSchedule.Params().Set(model_dim=p.decoder.stack.mdl_dim)
   p.train.Set(optimizer=optimizer.Adam.ParamsB(), learning_rate=1.0, lr_schedule=noam)
   p.train.clip_gradient_norm_to_value = 0.0

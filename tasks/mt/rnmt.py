@@ -11,10 +11,21 @@ from zoo.core.nested_map import NestedMap
 
 
 def _DefineSizes(p: hyperparams.Params) -> None:
-  p.Define('model_dim', 0, 'Size D of its inputs and outputs.', validator=checks.POSITIVE_INT)
-  p.Define('num_layers', 0, 'Number of recurrent layers.', validator=checks.POSITIVE_INT)
-  p.Define('dropout_prob', 0.0, 'On the inputs and after each layer.', validator=checks.BELOW_ONE)
-  p.Define('cell_tpl', rnn_cell.LayerNormalizedLSTMCellSimple.Params(), 'Every cell.')
+  p.Define(
+    'model_dim', 0, 'The size of the inputs and the outputs, D.', validator=checks.POSITIVE_INT
+  )
+  p.Define('num_layers', 0, 'The number of recurrent layers.', validator=checks.POSITIVE_INT)
+  p.Define(
+    'dropout_prob',
+    0.0,
+    "The dropout rate of the inputs and of each layer's output.",
+    validator=checks.BELOW_ONE,
+  )
+  p.Define(
+    'cell_tpl',
+    rnn_cell.LayerNormalizedLSTMCellSimple.Params(),
+    'The template of every recurrent cell.',
+  )
 
 
 def _SwapBatchAndTime(x: tf.Tensor) -> tf.Tensor:
@@ -61,7 +72,11 @@ class RnmtDecoder(nn.Decoder):
     heads = attention.MultiHeadedAttention.Params().Set(
       num_attention_heads=4, inner_atten_params=attention.AdditiveAttention.Params()
     )
-    p.Define('atten_tpl', heads, 'The attention, whose contexts have size D.')
+    p.Define(
+      'atten_tpl',
+      heads,
+      'The template of the attention to the source, whose contexts have the size model_dim.',
+    )
     return p
 
   def __init__(self, params: hyperparams.Params) -> None:

@@ -26,7 +26,7 @@ class RoundTripTask(TranslationTask):
     p.Define(
       'round_trip_weight',
       0.5,
-      'λ, the weight of the losses on round trips.',
+      'The weight of the round-trip losses, λ.',
       validator=checks.NON_NEGATIVE,
     )
     p.decode.Define('reverse', False, 'Predicts and scores with the backward model.')

@@ -24,9 +24,17 @@ class WordVectors(hyperparams.Configurable):
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
     p = super().Params()
     p.Define(
-      'path', '', 'The file, in the data folder or elsewhere.', validator=checks.That(bool, 'set')
+      'path',
+      '',
+      'The file of word vectors, in the data folder or elsewhere.',
+      validator=checks.That(bool, 'set'),
     )
-    p.Define('trainable', True, 'False freezes the whole table, and a softmax that is tied to it.')
+    p.Define(
+      'trainable',
+      True,
+      'Whether the embeddings train. False freezes the whole table, and a softmax that is tied to '
+      'it.',
+    )
     return p
 
   def Fill(self, table: np.ndarray, pieces: Sequence[str], data_dir: str) -> np.ndarray:
