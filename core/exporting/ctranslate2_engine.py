@@ -89,8 +89,9 @@ class Model:
   def _Translate(self, sources: list[list[str]], limit: int) -> Iterator[list[Found]]:
     options, spare = self._Options(), len(self._ids)
     prefix = cast(list[list[str]], options.pop('target_prefix', []))
+    start = 1 if self._search.adds_first else 0
     for result in self._model.translate_batch(
-      [each[self._search.adds_first : -1] for each in sources],  # The engine adds EOS too.
+      [each[start:-1] for each in sources],  # The engine adds EOS too.
       target_prefix=prefix * len(sources) or None,
       max_input_length=0,
       max_decoding_length=limit,
@@ -133,7 +134,8 @@ class Engine:
   def Predict(self, records: Sequence[data.Record]) -> list[list[Prediction]]:
     encoded = answering.Encode(self.codec, records, data.Purpose.PREDICT)
     inputs = [each[0][self._field] for each in encoded if each]
-    limits = [self._plan.limit.For(len(ids)) - self._plan.forces_eos for ids in inputs]
+    reserved = 1 if self._plan.forces_eos else 0
+    limits = [self._plan.limit.For(len(ids)) - reserved for ids in inputs]
     found = iter(self._model.Run(inputs, limits))
     results = [
       [Prediction(self._Text(ids), score) for ids, score in next(found)] if each else []

@@ -134,7 +134,8 @@ def PadTime(schema: Schema, batch: NestedMap, length: int) -> NestedMap:
     field = fields[path]
     if field.time_axis is None:
       return array
-    axis, widths = field.time_axis + field.batched, [(0, 0)] * array.ndim
+    axis = field.time_axis + 1 if field.batched else field.time_axis
+    widths = [(0, 0)] * array.ndim
     widths[axis] = (0, max(0, length - array.shape[axis]))
     return np.pad(array, widths, constant_values=field.padding)
 

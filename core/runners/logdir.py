@@ -89,7 +89,8 @@ class Logdir:
     """Refuses a folder in which a first start would replace files that no trainer wrote."""
     if self.config.exists() or self._lock.exists() or self.checkpoints.Steps():
       return
-    for path in itertools.chain.from_iterable(map(self.path.glob, _REPLACED_BY_A_NEW_RUN)):
+    replaced = itertools.chain.from_iterable(map(self.path.glob, _REPLACED_BY_A_NEW_RUN))
+    if path := next(replaced, None):
       raise errors.BadValueError(
         f'{self.path} holds no run, and a new one would replace {path}. Move that, or use another '
         '--logdir.'

@@ -260,7 +260,8 @@ class _Loop:
       state.unlogged = sums.Add(state.unlogged, outcome.sums)
     else:
       state.skipped_steps += 1
-      state.skipped_in_a_row += not outcome.overflowed
+      if not outcome.overflowed:
+        state.skipped_in_a_row += 1
       if state.skipped_in_a_row >= self._p.max_skipped_steps:
         with self._optimizer.Whole():
           cause = diagnosis.Explain(self._task, batch, state.Clock(self._p))

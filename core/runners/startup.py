@@ -85,7 +85,9 @@ def HasNewData(run: run_lib.Run, reader: bundle.Reader, digest: str) -> bool:
 
 
 def _RequireAssets(run: run_lib.Run) -> None:
-  for asset in run.Outline().codec.assets if run.has_codec else ():
+  if not run.has_codec:
+    return
+  for asset in run.Outline().codec.assets:
     if not asset.is_ready:
       raise errors.NotFoundError(
         f'{run.logdir.assets} has lost its {asset.params.name}. Restore it from a backup.'

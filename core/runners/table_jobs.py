@@ -87,7 +87,7 @@ def _Reader(
   names = list(columns or trained)
   has_answer = corpus is not None and [*map(rows.Fold, names)] == [*map(rows.Fold, trained)]
   if getattr(engine.codec, 'num_texts', count) is None:  # Trained elsewhere, on one text or two.
-    count = max(len(names) - has_answer, 1)
+    count = max(len(names) - 1 if has_answer else len(names), 1)
   elif len(names) < count or (len(names) > count and not has_answer):
     raise errors.BadValueError(
       f'To predict, --columns names only the input, which for this model is {count} '

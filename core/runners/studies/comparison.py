@@ -58,7 +58,8 @@ class Comparison:
         group.scores.setdefault(name, []).append(value)
     self.groups = list(groups.values())
     known = sorted({name for group in self.groups for name in group.scores})
-    for name in set(metrics) - set(known):
+    if unknown := set(metrics) - set(known):
+      name = min(unknown)
       raise errors.BadValueError(f'No run has the metric {name}. {errors.Suggest(name, known)}')
     self.metrics = list(metrics) or [name for name in known if not name.startswith(COUNTS)]
 
@@ -114,7 +115,8 @@ class Comparison:
     for group in self.groups:
       row: list[spreadsheet.Cell] = [*group.params.values(), len(group.logdirs), self._Steps(group)]
       for name in self.metrics:
-        row += [*_Spread(group.scores.get(name, [])), None, None][:2]
+        spread = _Spread(group.scores.get(name, []))
+        row += [*spread, *[None] * (2 - len(spread))]
       rows.append(row)
     return spreadsheet.Csv(rows)
 
