@@ -6,6 +6,7 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
+not_in_nav: reference/*
 nav:
   - Get started:
       - Installation and overview: index.md

@@ -1,27 +1,19 @@
 """The manual's examples run, and its generated pages are up to date."""
 
-import html
 import importlib
-import itertools
 import pathlib
 import re
 import shlex
 
 import pytest
 
-from tests import surface
+from tests import reference
 from zoo import model_registry, trainer
 from zoo.core import base_model_params, test_utils
 
 ROOT = pathlib.Path(__file__).parents[1]
 DOCS = ROOT / 'docs'
 pytestmark = pytest.mark.skipif(not DOCS.exists(), reason='The manual is not beside the tests.')
-REFERENCE = """# Reference
-
-Every class that has params, generated from its `Define`s. Each lists what it adds to its base,
-or sets otherwise. A default that is a class is a template: that class's params, which the owner
-may have preset.
-"""
 
 
 def _Blocks(page, language):
@@ -103,16 +95,7 @@ def test_the_catalog_is_up_to_date():
 
 
 def test_the_reference_is_up_to_date():
-  def Cell(text):
-    return re.sub(r'[|*\[]', r'\\\g<0>', html.escape(text, quote=False))
-
-  lines = [REFERENCE]
-  for module, classes in itertools.groupby(surface.Configurables().items(), lambda x: x[0][0]):
-    lines.append(f'## {module}\n')
-    for (_, name), cls in classes:
-      base, params = surface.OwnParams(cls)
-      summary = Cell(cls.__doc__.partition('\n')[0])
-      lines.append(f'### {name}\n\n{summary}{f" Its base is `{base.__name__}`." if base else ""}\n')
-      rows = [f'| `{key}` | `{default}` | {Cell(text)} |' for key, default, text in params]
-      lines += ['| Param | Default | Meaning |\n|---|---|---|', *rows, ''] if rows else []
-  test_utils.CompareToGoldenText(DOCS / 'reference.md', '\n'.join(lines))
+  pages = reference.Pages()
+  for path, text in pages.items():
+    test_utils.CompareToGoldenText(DOCS / path, text)
+  assert {f'reference/{page.name}' for page in DOCS.glob('reference/*')} <= pages.keys()

@@ -58,6 +58,16 @@ def Names(module):
   return {name: getattr(module, name) for name in sorted(listed)}
 
 
+def Public():
+  """Everything in MODULES and ALSO, by its full name."""
+  public = {
+    f'{module}.{name}': x
+    for module in MODULES
+    for name, x in Names(importlib.import_module(module)).items()
+  }
+  return public | {name: pkgutil.resolve_name(name) for name in ALSO}
+
+
 def Configurables():
   """Every class with params, by the module and name under which logdirs store it."""
   found = {}
@@ -89,12 +99,7 @@ def OwnParams(cls):
 
 def Lines():
   """One fact a line. Outside MODULES, a class keeps its name and params but not its methods."""
-  public = {
-    f'{module}.{name}': x
-    for module in MODULES
-    for name, x in Names(importlib.import_module(module)).items()
-  }
-  public |= {name: pkgutil.resolve_name(name) for name in ALSO}
+  public = Public()
   public_classes = set(filter(inspect.isclass, public.values()))
   stored = {'.'.join(key): cls for key, cls in Configurables().items()}
   described = set()
