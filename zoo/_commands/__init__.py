@@ -30,7 +30,9 @@ MODES = {
   ),
   'distill': Mode('teaching.Distill', "Trains a model on its data and on a teacher's answers."),
   'compare': Mode('studies.Compare', 'Compares the logdirs named after it, and tests differences.'),
-  'export': Mode('using.Export', 'Writes the model for TensorFlow, CTranslate2 or Transformers.'),
+  'export': Mode(
+    'using.Export', 'Writes the model for TensorFlow, LiteRT, CTranslate2 or Transformers.'
+  ),
   'write_inference_graph': Mode('using.Export', 'Exports a SavedModel into the logdir.'),
   'list_models': Mode('describing.ListModels', 'Lists the keys that --model takes.'),
   'find_params': Mode('describing.FindParams', 'Lists the params that match the words after it.'),

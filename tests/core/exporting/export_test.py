@@ -65,7 +65,7 @@ def test_numbers_must_be_close(exported, passes):
 
 @pytest.mark.parametrize(
   ('flags', 'message'),
-  [([], 'needs --output'), (['--quantization=int8'], 'is for --format=ctranslate2')],
+  [([], 'needs --output'), (['--quantization=int8'], 'is for --format=litert or')],
 )
 def test_flags_that_do_not_fit_are_refused(capfd, flags, message):
   assert trainer.Main(['--model=mt.demo.Dates', '--mode=export', *flags]) == 1

@@ -54,7 +54,7 @@ def _Changed(task, text):
     pytest.param('translation', 2, True, marks=pytest.mark.slow),
     pytest.param('t5', 1, True, marks=pytest.mark.slow),
     pytest.param('rnmt', 2, False, marks=pytest.mark.slow),
-    pytest.param('sliding_window', 2, False, marks=pytest.mark.slow),
+    pytest.param('sliding_window', 2, True, marks=pytest.mark.slow),
     pytest.param('few_positions', 1, False, marks=pytest.mark.slow),
   ],
 )
