@@ -1,32 +1,26 @@
 """Measures the methods of translation, distillation and multi-task training on public data.
 
-  python benchmarks/translation_methods.py DATA WORK [--seeds=0,1] [FIGURE ...]
+  python -m benchmarks.translation_methods PUBLIC WORK [--seeds=0,1] [FIGURE ...]
 
-DATA holds `multi30k/`, `post_editing/`, `chatbot/`, `sst2/` and `banking77/`. The figures are
-measured one at a time, in the order given, through the command line. Each is added to
-`results/translation_methods.json` when it is done, and is then skipped. Runs are kept in WORK, so
-after Ctrl-C or SIGTERM the same command goes on where it was.
+`public_data.py` says what PUBLIC holds. The figures are measured one at a time, in the order given,
+through the command line. Each is added to `results/translation_methods.json` when it is done, and
+is then skipped. Runs are kept in WORK, so after Ctrl-C or SIGTERM the same command goes on where it
+was.
 """
 
 import argparse
 import csv
-import gzip
 import json
-import os
 import pathlib
-import random
-import signal
-import subprocess
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import sacrebleu
 
+from benchmarks import billing, public_data
 from zoo.core.system import process
 
 _RESULTS = pathlib.Path(__file__).with_name('results') / 'translation_methods.json'
-_PAIRS, _UNPAIRED, _LABELED = 5000, 12_000, 2000
 _METRICS = ('bleu', 'chrf', 'accuracy')
 _TEACHER = 'bert.pretrained.DistilBertSst2'
 _SAMPLING, _R_DROP = 'task.codec.subword_split_prob:0.1', 'task.r_drop:RDrop'
@@ -37,7 +31,7 @@ class Figure(NamedTuple):
 
   Attributes:
     model: The registry key.
-    data: The folder in WORK/data.
+    data: A key of `public_data.DATA_SETS`, or nothing for the public files as they are.
     overrides: Of the model's params.
     flags: Any others for the trainer.
     scored: The logdir to score, within the figure's folder.
@@ -55,7 +49,7 @@ class Figure(NamedTuple):
 
 
 def _LowResource(*overrides: str) -> Figure:
-  return Figure('mt.parallel.LowResource', 'low_resource', overrides)
+  return Figure('mt.parallel.LowResource', 'multi30k_5000', overrides)
 
 
 def _BackTranslation(rounds: int, *overrides: str) -> Figure:
@@ -73,7 +67,7 @@ def _Sources(data: str, sides: str, *overrides: str) -> Figure:
 def _ToEnglish(languages: str) -> Figure:
   rows = 'input.batching.constant_rows:True;input.batching.batch_size:96'
   small = 'task.codec.tokenizer.vocab_size:3000;train.max_steps:900'
-  return _Sources('three_languages', f'{languages} en', rows, small)
+  return _Sources('multi30k_three', f'{languages} en', rows, small)
 
 
 def _PostEditing(sides: str) -> Figure:
@@ -86,7 +80,7 @@ FIGURES = {
   'back_translation': _BackTranslation(1),
   'round_trip': Figure(
     'mt.parallel.LowResourceRoundTrip',
-    'low_resource',
+    'multi30k_5000',
     ['task.forward_from:{plain}', 'task.backward_from:{back_translation}/backward_1'],
     needs=['plain', 'back_translation'],
   ),
@@ -115,87 +109,37 @@ FIGURES = {
 }
 
 
-def WriteData(public: pathlib.Path, folder: pathlib.Path) -> None:
-  """Makes each figure's data folder, and leaves alone the files that are there."""
-
-  def Write(name: str, lines: Sequence[str]) -> None:
-    path = folder / name
-    if not path.exists():
-      path.parent.mkdir(parents=True, exist_ok=True)
-      path.write_text(''.join(f'{line}\n' for line in lines))
-
-  def Multi30k(split: str, language: str) -> list[str]:
-    packed = (public / f'multi30k/{split}.{language}.gz').read_bytes()
-    return gzip.decompress(packed).decode().removesuffix('\n').split('\n')
-
-  for ours, theirs in (('train', 'train'), ('dev', 'val'), ('test', 'test_2016_flickr')):
-    for language in ('en', 'de', 'fr'):
-      Write(f'three_languages/{ours}.{language}', Multi30k(theirs, language))
-    for language, side in (('en', 'src'), ('de', 'tgt')):
-      Write(f'low_resource/{ours}.{side}', Multi30k(theirs, language)[:_PAIRS])
-  # No unpaired line has its translation among the others.
-  Write('low_resource/mono.src', Multi30k('train', 'en')[_PAIRS:][:_UNPAIRED])
-  Write('low_resource/mono.tgt', Multi30k('train', 'de')[_PAIRS + _UNPAIRED :])
-
-  header, *rows = (public / 'sst2/train.tsv').read_text().splitlines()
-  random.Random(0).shuffle(rows)
-  Write('sst2_2000/train.tsv', [header, *rows[:_LABELED]])
-  Write('sst2_2000/unlabeled.txt', [row.split('\t')[0] for row in rows[_LABELED:]])
-  Write('sst2_2000/dev.tsv', (public / 'sst2/dev.tsv').read_text().splitlines())
-  for name in ('post_editing', 'chatbot', 'sst2', 'banking77'):
-    if not (folder / name).exists():
-      (folder / name).symlink_to(public / name)
-
-
-def _Trainer(flags: Sequence[str], bill: pathlib.Path | None = None) -> dict[str, float]:
-  """Runs the trainer, adds its processor seconds to `bill`, and returns the scores it prints."""
-  before = os.times()
-  command = [sys.executable, '-m', 'zoo.trainer', *flags]
-  with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as trainer:
-    for number in (signal.SIGINT, signal.SIGTERM):
-      signal.signal(number, lambda *_: trainer.terminate())
-    printed, _ = trainer.communicate()
-  if bill:
-    after = os.times()
-    with bill.open('a') as stream:
-      print(sum(after[2:4]) - sum(before[2:4]), file=stream)
-  if trainer.returncode:
-    sys.exit(trainer.returncode)
-  pairs = (line.partition(': ') for line in printed.splitlines())
-  return {name: float(value) for name, _, value in pairs if name.rpartition('/')[2] in _METRICS}
-
-
-def _Train(name: str, seed: int, work: pathlib.Path) -> pathlib.Path:
+def _Train(name: str, seed: int, public: pathlib.Path, work: pathlib.Path) -> pathlib.Path:
   """Trains a figure's runs to their end, after those that they need. Returns their folder."""
   figure, folder = FIGURES[name], work / f'{name}_seed{seed}'
   if folder.with_suffix('.done').exists():
     return folder
-  places = {each: _Train(each, seed, work) for each in figure.needs}
-  places['data'] = work / 'data' / figure.data
+  places = {each: _Train(each, seed, public, work) for each in figure.needs}
+  places['data'] = public_data.Prepare(figure.data, public, work) if figure.data else public
   flags = [f'--model={figure.model}', f'--data_dir={places["data"]}', f'--logdir={folder}']
   for flag in [*figure.flags, *(f'--model_params_override={x}' for x in figure.overrides)]:
     flags.append(flag.format(**places))
-  _Trainer([*flags, f'--seed={seed}'], folder.with_suffix('.seconds'))
+  billing.Trainer([*flags, f'--seed={seed}'], folder.with_suffix('.seconds'))
   folder.with_suffix('.done').touch()
   return folder
 
 
-def Measure(name: str, seed: int, work: pathlib.Path) -> dict[str, object]:
+def Measure(name: str, seed: int, public: pathlib.Path, work: pathlib.Path) -> dict[str, object]:
   """A figure's scores, and the cost of all its runs, scoring Dev along the way included."""
-  figure, folder = FIGURES[name], _Train(name, seed, work)
+  figure, folder = FIGURES[name], _Train(name, seed, public, work)
   ends = [
     json.loads(path.read_text().splitlines()[-1]) for path in folder.glob('**/train/metrics.jsonl')
   ]
   result: dict[str, object] = {
     'steps': sum(end['step'] for end in ends),
     'tokens': sum(end['tokens'] for end in ends),
-    'processor_seconds': round(sum(map(float, folder.with_suffix('.seconds').read_text().split()))),
+    'processor_seconds': billing.Seconds(folder.with_suffix('.seconds')),
     'processor': process.Processor(),
   }
   for dataset in ('Dev', 'Test') if figure.has_test else ('Dev',):
-    result[dataset] = _Trainer(
-      [f'--logdir={folder / figure.scored}', f'--job=decoder_once_{dataset}']
-    )
+    flags = [f'--logdir={folder / figure.scored}', f'--job=decoder_once_{dataset}']
+    scores = billing.Trainer(flags).items()
+    result[dataset] = {key: x for key, x in scores if key.rpartition('/')[2] in _METRICS}
   return result
 
 
@@ -232,7 +176,7 @@ def Main() -> None:
   if unknown := set(args.figures) - set(FIGURES):
     parser.error(f'There is no figure {", ".join(sorted(unknown))}.')
   public, work = args.data.resolve(), args.work.resolve()
-  WriteData(public, work / 'data')
+  work.mkdir(parents=True, exist_ok=True)
   results = json.loads(args.results.read_text()) if args.results.exists() else {}
 
   def Keep() -> None:
@@ -243,7 +187,7 @@ def Main() -> None:
   for seed in map(int, args.seeds.split(',')):
     for name in args.figures or FIGURES:
       if f'seed {seed}' not in results.get(name, {}):
-        result = Measure(name, seed, work)
+        result = Measure(name, seed, public, work)
         results.setdefault(name, {})[f'seed {seed}'] = result
         Keep()
         print(f'{name}, seed {seed}: {result}', flush=True)
