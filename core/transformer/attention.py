@@ -140,6 +140,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   def __init__(self, params: hyperparams.Params) -> None:
     super().__init__(params)
     p = self.params
+    self._cache_limit: int | None = None  # The most positions that a growing cache keeps.
     self._kv_heads = p.num_kv_heads or p.num_heads
     self._head_dim = p.dim_per_head or p.hidden_dim // p.num_heads
     if not p.dim_per_head and p.hidden_dim % p.num_heads:
@@ -291,20 +292,20 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       errors.BadValueError: The cache does not have the shape that this step needs.
     """
     is_growing = not isinstance(cached_states.key, cache.Preallocated)
-    expected = [None, self._kv_heads, time_step if isinstance(time_step, int) else None, None]
-    if is_growing and not tf.TensorShape(cached_states.key.shape).is_compatible_with(expected):
-      raise errors.BadValueError(
-        f'{self.path} needs the state from InitStates or from the step before. It is batch-first, '
-        f"unlike Lingvo's. See {errors.PORTING_PAGE}."
-      )
+    if is_growing:
+      self._RequireOwnCache(cached_states.key, time_step)
     new = self.ProjectSource(theta, query_vec, query_vec, time_step)
     states = NestedMap({x: cache.Extend(cached_states[x], new[x], 2, time_step) for x in new})
     source = NestedMap({name: cache.Values(each) for name, each in states.items()})
-    positions, future = _Positions(query_vec, time_step), None
+    positions, first, future = _Positions(query_vec, time_step), 0, None
+    if is_growing and (limit := self._cache_limit) is not None:
+      first = positions[0] - tf.shape(cached_states.key)[2]
+      paddings, logit_bias = (x if x is None else x[..., first:] for x in (paddings, logit_bias))
+      states = source.Transform(lambda x: x[:, :, tf.maximum(tf.shape(x)[2] - limit, 0) :])
     if query_vec.shape[1] != 1 or not is_growing:
-      future = masks.FuturePadding(positions, tf.range(tf.shape(source.key)[2]))[None]
+      future = masks.FuturePadding(positions, first + tf.range(tf.shape(source.key)[2]))[None]
     mask = masks.FromPaddings(paddings, future)
-    return self._Attend(theta, query_vec, positions, source, mask, logit_bias)[0], states
+    return self._Attend(theta, query_vec, positions, source, mask, logit_bias, first)[0], states
 
   def AttenLogits(self, theta: NestedMap, query: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
     """Maps scaled [B, N, T, H] queries and [B, num_kv_heads, S, H] keys to [B, N, T, S] logits."""
@@ -315,6 +316,16 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     """Maps masked [B, N, T, S] logits to attention weights of that shape, by a softmax."""
     return tf.nn.softmax(logits)
 
+  def _RequireOwnCache(self, keys: tf.Tensor, time_step: tf.Tensor | int) -> None:
+    length = time_step if isinstance(time_step, int) else None
+    if length is not None and self._cache_limit is not None:
+      length = min(length, self._cache_limit)
+    if not tf.TensorShape(keys.shape).is_compatible_with([None, self._kv_heads, length, None]):
+      raise errors.BadValueError(
+        f'{self.path} needs the state from InitStates or from the step before. It is batch-first, '
+        f"unlike Lingvo's. See {errors.PORTING_PAGE}."
+      )
+
   def _Attend(
     self,
     theta: NestedMap,
@@ -323,9 +334,11 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     source: NestedMap,
     mask: tf.Tensor | None,
     logit_bias: tf.Tensor | None,
+    first_key: tf.Tensor | int = 0,
   ) -> tuple[tf.Tensor, tf.Tensor]:
-    query = _SwapTimeAndHeads(self._Query(theta, query_vec, positions))
-    context, probs = self._Context(theta, query, positions, source, mask, logit_bias)
+    """Attends from queries at the [T] `positions` to keys whose positions start at `first_key`."""
+    query = self._Query(theta, query_vec, positions)
+    context, probs = self._Context(theta, query, positions - first_key, source, mask, logit_bias)
     return self.post.FProp(theta.post, _SwapTimeAndHeads(context)), probs
 
   def _AttendInBlocks(
@@ -338,7 +351,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
   ) -> tf.Tensor:
     """Holds the [T, S] arrays of one block at a time, and computes them again for the gradient."""
     size, positions = self.params.query_block_size, _Positions(query_vec)
-    query = _SwapTimeAndHeads(self._Query(theta, query_vec, positions))
+    query = self._Query(theta, query_vec, positions)
     used = NestedMap({name: x for name, x in theta.items() if name not in _PROJECTIONS})
 
     def Block(
@@ -390,6 +403,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
     return self._ProductByGroup(kept, source.value), probs
 
   def _Query(self, theta: NestedMap, query_vec: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    """The projected, rotated and scaled queries, as [B, N, T, H]."""
     p = self.params
     query = self.query.FProp(theta.query, query_vec)
     if p.qk_norm_tpl is not None:
@@ -400,7 +414,7 @@ class MultiHeadedAttention(base_layer.BaseLayer):
       query = self.per_dim_scale.FProp(theta.per_dim_scale, query)
     elif p.enable_query_scale:
       query *= p.query_scale or (p.hidden_dim // p.num_heads) ** -0.5
-    return self._CastToFPropDtype(query)
+    return _SwapTimeAndHeads(self._CastToFPropDtype(query))
 
   def _ProductByGroup(self, x: tf.Tensor, shared: tf.Tensor, transpose: bool = False) -> tf.Tensor:
     """Multiplies each of N heads by its group's matrix, without repeating that matrix."""

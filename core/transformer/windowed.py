@@ -9,11 +9,11 @@ from zoo.core import errors, hyperparams
 from zoo.core.config import checks
 from zoo.core.graph import structures
 from zoo.core.nested_map import NestedMap
-from zoo.core.transformer import attention, cache, masks, relative
+from zoo.core.transformer import attention, masks, relative
 
 
 class _WindowedAttention(attention.MultiHeadedAttention):
-  """Each query sees its own run of frames, and some before and after that."""
+  """Each query sees its own chunk of frames, and some before and after that."""
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -48,7 +48,7 @@ class _WindowedAttention(attention.MultiHeadedAttention):
       raise errors.NotSupportedError(
         f'To stream, {self.path} needs a left_context, and a right_context of 0.'
       )
-    # Whole runs are kept, so that those of the cache start where those of the recording do.
+    # Whole chunks are kept, so that those of the cache start where those of the recording do.
     kept = -(-(p.left_context - 1) // self.chunk_size) * self.chunk_size
     empty = tf.zeros([batch_size, self._kv_heads, kept, self._head_dim], structures.FPropDtype(p))
     return NestedMap(
@@ -77,21 +77,20 @@ class _WindowedAttention(attention.MultiHeadedAttention):
     Returns:
       The [B, T, D] outputs, `query_paddings`, and the next state.
     """
-    length, kept = tf.shape(query_vec)[1], state0.key.shape[2]
+    start, length, kept = state0.time_step, tf.shape(query_vec)[1], state0.key.shape[2]
     whole = tf.debugging.assert_equal(
       length % self.chunk_size, 0, f'{self.path} streams {self.chunk_size} frames at a time.'
     )
     with tf.control_dependencies([] if whole is None else [whole]):
       steps = tf.range(length)
-    new = self.ProjectSource(theta, key_vec, key_vec, state0.time_step)
+    new = self.ProjectSource(theta, key_vec, key_vec, start)
     source = NestedMap({name: tf.concat([state0[name], new[name]], axis=2) for name in new})
     paddings = tf.concat([state0.paddings, tf.cast(key_paddings, tf.float32)], axis=1)
-    query = tf.transpose(self._Query(theta, query_vec, state0.time_step + steps), [0, 2, 1, 3])
     mask = masks.FromPaddings(paddings, None)
-    context, _ = self._Context(theta, query, kept + steps, source, mask, None)
+    outputs, _ = self._Attend(theta, query_vec, start + steps, source, mask, None, start - kept)
     state = source.Transform(lambda x: tf.ensure_shape(x[:, :, length:], state0.key.shape))
-    state.update(paddings=paddings[:, length:], time_step=state0.time_step + length)
-    return self.post.FProp(theta.post, tf.transpose(context, [0, 2, 1, 3])), query_paddings, state
+    state.update(paddings=paddings[:, length:], time_step=start + length)
+    return outputs, query_paddings, state
 
   def _Context(
     self,
@@ -123,40 +122,19 @@ def _Within(window: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
 
 
 class LocalSelfAttention(_WindowedAttention):
-  """Self-attention to the frames around each query: in a decoder, a sliding window."""
+  """Self-attention to the frames around each query: in a decoder, a sliding window.
+
+  A growing key-value cache keeps only that window.
+  """
+
+  def __init__(self, params: hyperparams.Params) -> None:
+    super().__init__(params)
+    if self.params.left_context is not None:
+      self._cache_limit = self.params.left_context - 1
 
   @property
   def chunk_size(self) -> int:
     return 1
-
-  def ExtendStep(
-    self,
-    theta: NestedMap,
-    query_vec: tf.Tensor,
-    cached_states: NestedMap,
-    time_step: tf.Tensor | int,
-    paddings: tf.Tensor | None = None,
-    logit_bias: tf.Tensor | None = None,
-  ) -> tuple[tf.Tensor, NestedMap]:
-    """Like `MultiHeadedAttention.ExtendStep`, but a growing cache keeps only the window."""
-    if isinstance(cached_states.key, cache.Preallocated):
-      return super().ExtendStep(theta, query_vec, cached_states, time_step, paddings, logit_bias)
-    new = self.ProjectSource(theta, query_vec, query_vec, time_step)
-    source = NestedMap({name: tf.concat([cached_states[name], new[name]], 2) for name in new})
-    steps, keys = tf.range(tf.shape(query_vec)[1]), tf.range(tf.shape(source.key)[2])
-    places = tf.shape(cached_states.key)[2] + steps  # Of the queries, among the keys.
-    paddings, logit_bias = (
-      None if x is None else x[..., -tf.size(keys) :] for x in (paddings, logit_bias)
-    )
-    mask = masks.FromPaddings(paddings, masks.FuturePadding(places, keys)[None])
-    query = self._Query(theta, query_vec, tf.cast(time_step, tf.int32) + steps)
-    query = tf.transpose(query, [0, 2, 1, 3])
-    context, _ = self._Context(theta, query, places, source, mask, logit_bias)
-    if window := self.params.left_context:
-      first = tf.maximum(tf.size(keys) - (window - 1), 0)
-      source = source.Transform(lambda x: x[:, :, first:])
-    outputs = self.post.FProp(theta.post, tf.transpose(context, [0, 2, 1, 3]))
-    return tf.ensure_shape(outputs, [*query_vec.shape[:2], None]), source
 
 
 class ChunkwiseSelfAttention(_WindowedAttention):

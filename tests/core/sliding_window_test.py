@@ -51,3 +51,16 @@ def test_steps_give_the_whole_pass_from_a_bounded_cache(window):
 def test_a_pattern_must_index_the_templates(pattern):
   with pytest.raises(errors.BadValueError, match='layer_pattern must list indices of its 2'):
     _Stack(layer_pattern=pattern).Instantiate()
+
+
+def test_a_window_takes_lingvos_arguments_and_refuses_a_cache_of_another_step():
+  p = bma.LocalSelfAttention.Params().Set(name='a', input_dim=8, hidden_dim=8, left_context=3)
+  layer = p.Set(params_init=py_utils.WeightInit.Gaussian(0.5)).Instantiate()
+  empty = state = layer.InitStates(layer.theta, 2)
+  for t in range(5):
+    last, state = layer.ExtendStep(
+      layer.theta, X[:, t : t + 1], state, tf.zeros([2, 5]), None, None, t
+    )
+  np.testing.assert_allclose(last[:, 0], layer(X, X, X, None)[0][:, 4], atol=1e-4)
+  with pytest.raises(errors.BadValueError, match='needs the state from InitStates'):
+    layer.ExtendStep(layer.theta, X[:, :1], empty, 4)
