@@ -98,7 +98,9 @@ class SoftmaxLayer(base_layer.BaseLayer):
   def Logits(self, theta: NestedMap, inputs: tf.Tensor | Sequence[tf.Tensor]) -> tf.Tensor:
     """Maps [..., D] inputs, or a list to concatenate into those, to [..., V] logits."""
     p = self.params
-    inputs = self._CastToFPropDtype(tf.concat(inputs, -1) if isinstance(inputs, list) else inputs)
+    if isinstance(inputs, list | tuple):
+      inputs = tf.concat(list(inputs), -1)
+    inputs = self._CastToFPropDtype(inputs)
     logits = self._RawLogits(theta, inputs if p.input_scale == 1 else inputs * p.input_scale)
     if p.logits_abs_max is not None:
       logits = tf.clip_by_value(logits, -p.logits_abs_max, p.logits_abs_max)

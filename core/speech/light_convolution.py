@@ -105,9 +105,10 @@ class LConvLayer(base_layer.BaseLayer):
     self.CreateChild('norm', norm.Set(**{'dim' if 'dim' in norm else 'input_dim': dim}))
     self.CreateChild('linear_end', p.linear_end_tpl.Copy().Set(output_dim=dim, **linear))
     self.CreateChild('dropout', p.dropout_tpl.Copy().Set(keep_prob=1 - p.dropout_prob))
-    self._is_norm_over_time = isinstance(self.norm, normalization.GroupNormLayer)
+    over_time = normalization.GroupNormLayer | normalization.UtteranceNormLayer
+    self._is_norm_over_time = isinstance(self.norm, over_time)
     if p.is_causal and self._is_norm_over_time and not norm.cumulative:
-      raise errors.BadValueError(f'{self.path} is causal, so its group norm must be cumulative.')
+      raise errors.BadValueError(f'{self.path} is causal, so its norm must be cumulative.')
 
   def FProp(
     self, theta: NestedMap, inputs: tf.Tensor, paddings: tf.Tensor

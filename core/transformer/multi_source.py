@@ -65,6 +65,7 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
 
     Returns:
       The [B, T, D] outputs, and all the [B, N, T, S] probabilities, joined along the last axis.
+      Those are None if the attention has a `query_block_size`.
     """
     all_probs = []
     for layer, weight, *source in zip(
@@ -72,7 +73,7 @@ class MultiSourceAttentionLayer(base_layer.BaseLayer):
     ):
       query_vec, probs = layer.FProp(weight, query_vec, *source)
       all_probs.append(probs)
-    return query_vec, tf.concat(all_probs, axis=-1)
+    return query_vec, None if all_probs[0] is None else tf.concat(all_probs, axis=-1)
 
   def ProjectSource(self, theta: NestedMap, source_vecs: list[tf.Tensor]) -> list[NestedMap]:
     """Projects the keys and values of each [B, S, D] source once, for `AttendToSource`."""

@@ -289,6 +289,10 @@ class TransformerAttentionLayer(_Residual):
     """
     if not hasattr(self.atten, 'StreamStep'):
       raise errors.NotSupportedError(f'To stream, {self.path} needs local or chunkwise attention.')
+    if self.params.is_masked and getattr(self.atten, 'chunk_size', 1) > 1:
+      raise errors.NotSupportedError(
+        f'In a stream, {self.path} would see all of each chunk. Turn is_masked off.'
+      )
     return self.atten.zero_state(batch_size)
 
   def StreamStep(

@@ -6,6 +6,9 @@ import pytest
 from zoo.core import batch_major_attention as bma
 from zoo.core import errors, layers, learner, schedule, tshape
 from zoo.core.seq2seq.model import EncoderDecoder
+from zoo.core.speech import light_convolution, normalization
+
+X = np.random.default_rng(0).normal(size=[1, 6, 4]).astype(np.float32)
 
 
 def test_dropout_shares_its_mask_along_the_named_axes():
@@ -21,6 +24,38 @@ def test_a_soft_cap_is_a_scaled_tanh_of_the_logits():
   x = np.array([[1, -2], [30, 4]], np.float32)
   expected = 0.5 * np.tanh(plain.Logits(plain.theta, x) / 0.5)
   np.testing.assert_allclose(capped.Logits(plain.theta, x), expected, rtol=1e-5)
+
+
+def test_a_softmax_joins_a_tuple_of_inputs():
+  layer = layers.SimpleFullSoftmax.Params().Set(name='s', input_dim=4, num_classes=3).Instantiate()
+  joined = layer.Logits(layer.theta, (X[..., :1], X[..., 1:]))
+  np.testing.assert_allclose(joined, X @ layer.vars.weight_0.numpy(), atol=1e-5)
+
+
+def test_several_sources_can_be_attended_to_in_blocks():
+  p = bma.MultiSourceAttentionLayer.Params().Set(name='a', input_dim=4, num_heads=2, num_sources=2)
+  whole, args = p.Instantiate(), (X, [X, X[:, :3]], [None, None])
+  p.source_atten_tpl.atten_tpl.query_block_size = 4
+  outputs, probs = p.Instantiate().FProp(whole.theta, *args)
+  np.testing.assert_allclose(outputs, whole(*args)[0], atol=1e-5)
+  assert probs is None
+
+
+def test_an_utterance_norm_in_a_convolution_module_skips_padding():
+  p = light_convolution.LConvLayer.CommonParams(4, 3).Set(name='c')
+  layer = p.Set(conv_norm_layer_tpl=normalization.UtteranceNormLayer.Params()).Instantiate()
+  paddings = np.float32([[0, 0, 0, 0, 1, 1]])
+  alone = layer(X[:, :4], paddings[:, :4])[0]
+  np.testing.assert_allclose(layer(X, paddings)[0][:, :4], alone, atol=1e-5)
+  with pytest.raises(errors.BadValueError, match='its norm must be cumulative'):
+    p.Set(is_causal=True).Instantiate()
+
+
+def test_masked_chunks_refuse_to_stream():
+  chunks = bma.ChunkwiseSelfAttention.Params().Set(chunk_size=2)
+  p = bma.TransformerAttentionLayer.Params().Set(name='a', input_dim=8, atten_tpl=chunks)
+  with pytest.raises(errors.NotSupportedError, match='Turn is_masked off'):
+    p.Set(is_masked=True).Instantiate().zero_state(1)
 
 
 def test_slices_and_sums_of_a_shape_are_shapes():
