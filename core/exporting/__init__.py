@@ -1,1 +1,1 @@
-"""Exports that check themselves: SavedModel, CTranslate2 and Hugging Face."""
+"""Exports that check themselves: SavedModel, LiteRT, CTranslate2, Hugging Face and PEFT."""

@@ -51,13 +51,11 @@ _OPEN = (
 
 def Obstacles(network: Network) -> list[str]:
   """One line for each; empty if there is none."""
-  sides = [side for side in (network.encoder, network.decoder) if side]
-  roots = [network.softmax, *(root for side in sides for root in (side.trunk, side.embedding))]
-  every = [each for root in roots for each in base_layer.Descendants(root)]
+  every = [each for root in network.Layers() for each in base_layer.Descendants(root)]
   found = [line for each in every for line in _OfLayer(each)]
   if not found:  # Only now is the structure known.
     found += _OfNorms([each for each in every if isinstance(each, layers.LayerNorm)])
-    found += [line for side in sides for line in _OfTrunk(side.trunk)]
+    found += [line for side in network.Sides() for line in _OfTrunk(side.trunk)]
   return list(dict.fromkeys(found))
 
 
@@ -83,6 +81,8 @@ def _OfLayer(each: base_layer.BaseLayer) -> Iterator[str]:
   for name, value in _FIXED[type(each)].items():
     if each.params.Get(name) != value:
       yield _Line(each, name, f'must be {value!r}')
+  if 'ln_tpl' in each.params and each.params.ln_tpl is None:
+    yield _Line(each, 'ln_tpl', 'must be a LayerNorm')
 
 
 def _OfNorms(norms: list[layers.LayerNorm]) -> Iterator[str]:
@@ -95,18 +95,34 @@ def _OfNorms(norms: list[layers.LayerNorm]) -> Iterator[str]:
 
 
 def _OfTrunk(body: trunk.TransformerTrunk) -> Iterator[str]:
-  first = body.stack.x_layers[0]
-  own, pre_norm = first.self_atten.atten, first.fflayer.params.pre_layer_norm
-  if first.fflayer.params.activation.removesuffix('_GLU') not in ACTIVATIONS:
-    yield _Line(first.fflayer, 'activation', f'must be one of {", ".join(ACTIVATIONS)} or its GLU')
-  for name in {'self_atten', 'cross_atten'} & first.children.keys():
-    if first.children[name].params.pre_layer_norm != pre_norm:
-      yield _Line(first.children[name], 'pre_layer_norm', "must be as the feed-forward layer's")
+  """CTranslate2 has one activation and one place for the norms in a whole stack."""
+  first = body.stack.x_layers[0].fflayer
+  activation, pre_norm = _Activation(first), first.params.pre_layer_norm
   if body.stack.params.final_layer_norm and not pre_norm:
     yield _Line(body.stack, 'final_layer_norm', 'a post-norm stack can have none')
+  for each in body.stack.x_layers:
+    if _Activation(each.fflayer) is None:
+      yield _Line(each.fflayer, 'activation', f'must be one of {", ".join(ACTIVATIONS)} or its GLU')
+    elif activation not in (None, _Activation(each.fflayer)):
+      yield _Line(each.fflayer, 'activation', "must be as the first layer's")
+    for sublayer in each.children.values():
+      if sublayer.params.pre_layer_norm != pre_norm:
+        yield _Line(sublayer, 'pre_layer_norm', "must be as the first feed-forward layer's")
+    yield from _OfPositions(body, each, pre_norm)
+
+
+def _Activation(feed_forward: sublayers.TransformerFeedForwardLayer) -> str | None:
+  return ACTIVATIONS.get(feed_forward.params.activation.removesuffix('_GLU'))
+
+
+def _OfPositions(
+  body: trunk.TransformerTrunk, each: layer.TransformerLayer, pre_norm: bool
+) -> Iterator[str]:
+  """What stands against the ways in which one layer of a trunk learns of positions."""
+  own = each.self_atten.atten
   if {'rope', 'per_dim_scale'} <= own.children.keys():
     yield _Line(own, 'enable_per_dim_scale', 'cannot be combined with rope_tpl')
-  biased = [each for each in (body.stack, own) if 'logit_bias' in each.children]
+  biased = [owner for owner in (body.stack, own) if 'logit_bias' in owner.children]
   for owner in biased:
     if owner.logit_bias.params.bidirectional == body.stack.params.mask_self_atten:
       yield _Line(owner.logit_bias, 'bidirectional', 'must be true in an encoder only')
@@ -115,8 +131,8 @@ def _OfTrunk(body: trunk.TransformerTrunk) -> Iterator[str]:
   if 'position' in body.children and (biased or ('rope' in own.children and not pre_norm)):
     other = 'a relative bias' if biased else 'rope_tpl in a post-norm stack'
     yield _Line(body, 'position_tpl', f'cannot be combined with {other}')
-  if 'cross_atten' in first.children:
-    cross = first.cross_atten.atten
+  if 'cross_atten' in each.children:
+    cross = each.cross_atten.atten
     for name in ('rope_tpl', 'logit_bias_tpl'):
       if cross.params.Get(name) is not None:
         yield _Line(cross, name, 'attention to a source can have none')

@@ -51,8 +51,6 @@ def RequireGenerating(task: base_model.BaseTask, option: str) -> codec_task.Gene
 def Digest(task: codec_task.GeneratingTask, quantization: str) -> str:
   """Of all that `Write` would write. The search has no part in it."""
   network = task.Network()
-  sides = [side for side in (network.encoder, network.decoder) if side]
-  parts = [network.softmax, *(part for side in sides for part in (side.trunk, side.embedding))]
   return files.Digest(
     quantization,
     code_digest.Of(task.params),
@@ -60,7 +58,7 @@ def Digest(task: codec_task.GeneratingTask, quantization: str) -> str:
     weights.Digest(task.vars.Flatten()),
     str(network.max_positions),
     str(task.params.lora),
-    *(part.path + part.params.ToText() for part in parts),
+    *(part.path + part.params.ToText() for part in network.Layers()),
   )
 
 

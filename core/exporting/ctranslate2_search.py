@@ -32,8 +32,9 @@ def Plan(task: codec_task.GeneratingTask) -> ctranslate2_engine.Plan:
   decode, network = task.params.decode, task.Network()
   methods = (getattr(type(task), name, None) for name in _DECODING_METHODS)
   unfollowed = [each.__qualname__ for each in methods if each and not _IsOurs(each)]
-  if not _IsOurs(decode.search.cls):
-    unfollowed.append(f'task.decode.search, a {decode.search.cls.__name__}')
+  for name in ('search', 'rules'):
+    if not _IsOurs(cls := decode.Get(name).cls):
+      unfollowed.append(f'task.decode.{name}, a {cls.__name__}')
   if network.encoder is None and decode.rules.forced_prefix:
     unfollowed.append('task.decode.rules.forced_prefix')
   if unfollowed:

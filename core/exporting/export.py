@@ -3,10 +3,11 @@
 import os
 import pathlib
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import tensorflow as tf
 
-from zoo.core import base_layer, base_model, codec_task, data, errors
+from zoo.core import base_layer, base_model, codec_task, data, errors, hyperparams
 from zoo.core.config import tree
 from zoo.core.data import lines
 from zoo.core.exporting import checking, folder
@@ -14,6 +15,7 @@ from zoo.core.graph import weights
 from zoo.core.nn import lora
 from zoo.core.system import progress
 
+_Task = TypeVar('_Task', bound=base_model.BaseTask)
 # Fills a folder with a task, and compares that with the task on some records.
 Writer = Callable[
   [base_model.BaseTask, pathlib.Path, Sequence[data.Record]], list[checking.Finding]
@@ -56,9 +58,14 @@ def Plain(task: base_model.BaseTask) -> base_model.BaseTask:
   if not base_layer.DescendantsOfType(task, lora.Lora) and not dtypes & {tf.bfloat16, tf.float16}:
     return task
   task.MergeLora()
-  variables = weights.ByName(task.vars)
   plain = tree.SetEverywhere(tree.SetEverywhere(p.Copy(), 'lora', None), 'fprop_dtype', None)
-  twin = plain.Instantiate(variable_factory=lambda spec: variables[spec.name])
+  return Rebuilt(task, plain)
+
+
+def Rebuilt(task: _Task, params: hyperparams.Params) -> _Task:
+  """A task with other params, which shares the variables and the step of `task`."""
+  variables = weights.ByName(task.vars)
+  twin = params.Instantiate(variable_factory=lambda spec: variables[spec.name])
   twin.clock = task.clock
   return twin
 

@@ -30,7 +30,7 @@ _Value = hyperparams.Params | Json
 # Params that change how a model trains, or its rounding, but not what it computes.
 _INCIDENTAL = re.compile(
   r'.*(dropout|_init|dtype|low_precision).*|name|random_seed|is_inference|init_as_matrix|recompute|'
-  r'label_smoothing|skip_lp_regularization|balance_loss_weight'
+  r'label_smoothing|skip_lp_regularization|balance_loss_weight|query_block_size'
 )
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from zoo.core import base_model, codec_task, data, errors, search
 from zoo.core.codec_task.engine import Engine
-from zoo.core.exporting import checking, litert_converter
+from zoo.core.exporting import checking, export, litert_converter
 from zoo.core.graph import forms, step_context, weights
 from zoo.core.serving import example_script
 from zoo.core.serving.litert_form import LiteRtForm
@@ -46,16 +46,14 @@ def _WithFixedShapes(task: codec_task.CodecTask) -> codec_task.CodecTask:
   """The task over the same variables, with any search in the form that LiteRT can run."""
   if not isinstance(task, codec_task.GeneratingTask):
     return task
-  p, variables = task.params.Copy(), weights.ByName(task.vars)
   if not isinstance(task.search, search.BeamSearch):
     raise errors.NotSupportedError(
       f'task.decode.search is {type(task.search).__name__}, but a LiteRT export holds only greedy '
       'search or beam search. Give --beam_size, in place of any flags for sampling.'
     )
+  p = task.params.Copy()
   p.decode.search.loop = search.FixedShapes.Params()
-  twin = p.Instantiate(variable_factory=lambda spec: variables[spec.name])
-  twin.clock = task.clock
-  return twin
+  return export.Rebuilt(task, p)
 
 
 def _Convert(task: codec_task.CodecTask, form: LiteRtForm, quantization: str) -> bytes:

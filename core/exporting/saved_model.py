@@ -14,7 +14,7 @@ from zoo.core import base_model, codec_task, data, errors
 from zoo.core.codec_task.engine import Engine
 from zoo.core.data import uncached
 from zoo.core.exporting import checking, folder
-from zoo.core.graph import step_context
+from zoo.core.graph import step_context, stored
 from zoo.core.serving import signatures
 from zoo.core.system import files
 
@@ -36,7 +36,7 @@ def Export(
   served = served if isinstance(served, signatures.Signatures) else signatures.Signatures(served)
   _Save(task, [*served.resources, *_Tables(task)], traced, path)
   ops = _DropGradients(path)
-  if ops & {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}:
+  if ops & stored.PYTHON_OPS:
     raise errors.NotSupportedError(
       f'{type(task).__name__}.Inference calls into Python, which a SavedModel cannot hold. Use '
       "TensorFlow's ops in place of tf.py_function and tf.numpy_function."

@@ -13,14 +13,14 @@ _ALIASING_WIDTH = 512
 _UNCOPIED_THRESHOLD = 0.0038  # oneDNN's own, on 1 / rows + 1 / columns.
 
 
-def _HasGpu() -> bool:
+def HasGpu() -> bool:
   return bool(tf.config.get_visible_devices('GPU'))
 
 
 def IsEmulated(dtype: tf.DType) -> bool:
   """Whether this machine cannot multiply matrices of that type itself."""
   is_native = dtype.size > 2 or (dtype == tf.bfloat16 and process.HasNativeBfloat16())
-  return not (is_native or _HasGpu())
+  return not (is_native or HasGpu())
 
 
 def Natively(
@@ -74,7 +74,7 @@ def _TurnedBeforeSearch(w: tf.Tensor) -> tf.Tensor | None:
   For the few rows of a search's step, oneDNN reads down a weight's columns: see `_MatrixProduct`.
   """
   graph = step_context.Current().before_search
-  if graph is None or not isinstance(w, tf.Variable) or _HasGpu():
+  if graph is None or not isinstance(w, tf.Variable) or HasGpu():
     return None
   rows, columns = w.shape[0], math.prod(w.shape[1:])
   is_small = min(rows, columns) <= _ALIASING_WIDTH and max(rows, columns) <= 4 * _ALIASING_WIDTH
@@ -93,7 +93,7 @@ def _MatrixProduct(x: tf.Tensor, w: tf.Tensor, transpose_w: bool) -> tf.Tensor:
   sizes = list(filter(None, w.shape))
   is_small = sum(1 / size for size in sizes) >= _UNCOPIED_THRESHOLD
   aliases = any(size % _ALIASING_WIDTH == 0 for size in sizes)
-  if not (is_small and aliases) or _HasGpu():
+  if not (is_small and aliases) or HasGpu():
     return MatMul(x, w, transpose_b=transpose_w)
 
   @tf.custom_gradient

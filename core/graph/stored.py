@@ -19,13 +19,14 @@ from tensorflow.core.framework import function_pb2
 from tensorflow.python.eager import context, execute
 
 from zoo.core.config import symbols
+from zoo.core.graph import products
 from zoo.core.nested_map import NestedMap
 from zoo.core.system import cache, files, process, progress
 from zoo.core.system.json_value import Json
 
 _Result = TypeVar('_Result')
 _SWITCH = 'ZOO_STORE_GRAPHS'
-_CALLS_PYTHON = {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}
+PYTHON_OPS = {'PyFunc', 'PyFuncStateless', 'EagerPyFunc'}
 _CONTAINERS = {kind.__name__: kind for kind in (dict, NestedMap, list, tuple)}
 
 
@@ -152,15 +153,11 @@ def _Environment() -> str:
   return repr([tf.__version__, devices, seed, process.HasNativeBfloat16()])
 
 
-def _HasGpu() -> bool:
-  return bool(tf.config.get_visible_devices('GPU'))
-
-
 def _Config() -> bytes:
   config = tf.compat.v1.ConfigProto.FromString(
     context.context().function_call_options.config_proto_serialized
   )
-  if not _HasGpu():
+  if not products.HasGpu():
     config.graph_options.rewrite_options.disable_meta_optimizer = True
   return config.SerializeToString()
 
@@ -195,7 +192,7 @@ def _FunctionsOf(node: tf.compat.v1.NodeDef) -> Iterator[tf.compat.v1.NameAttrLi
 
 def _SwapTokens(library: function_pb2.FunctionDefLibrary, tokens: Mapping[bytes, bytes]) -> None:
   for node in (node for function in library.function for node in function.node_def):
-    if node.op in _CALLS_PYTHON:
+    if node.op in PYTHON_OPS:
       if node.attr['token'].s not in tokens:
         raise _NotStorableError
       node.attr['token'].s = tokens[node.attr['token'].s]

@@ -36,3 +36,10 @@ class Network(NamedTuple):
   softmax: layers.SoftmaxLayer
   max_positions: int
   source_bos: int | None = None
+
+  def Sides(self) -> list[Side]:
+    return [self.decoder] if self.encoder is None else [self.encoder, self.decoder]
+
+  def Layers(self) -> list[base_layer.BaseLayer]:
+    """The softmax, and the trunk and the embeddings of each side."""
+    return [self.softmax, *(x for side in self.Sides() for x in (side.trunk, side.embedding))]

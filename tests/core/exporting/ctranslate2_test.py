@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from tests.core.exporting import tiny
-from zoo.core import data, errors, layers
+from zoo.core import data, errors, layers, search
 from zoo.core.codec_task.engine import Engine
-from zoo.core.exporting import ctranslate2_model, export
+from zoo.core.exporting import ctranslate2_limits, ctranslate2_model, ctranslate2_search, export
 from zoo.tasks.bert import classification
 from zoo.tasks.lm import rotary
 from zoo.tasks.mt import recipes, round_trip
@@ -101,6 +101,7 @@ def test_int8_loads_as_int8(tmp_path):
     {f'encoder.{LAYER}.tr_fflayer_tpl.activation': 'SQUARED_RELU'},
     {f'decoder.{LAYER}.tr_atten_tpl.primer_hybrid_norm': True, 'softmax.logits_soft_max': 9.0},
     {'encoder.stack.layernorm_tpl.epsilon': 1e-3},
+    {f'encoder.{LAYER}.tr_fflayer_tpl.ln_tpl': None},
     {f'encoder.{LAYER}.tr_atten_tpl.pre_layer_norm': False},
     {
       f'decoder.{LAYER}.tr_atten_tpl.atten_tpl.rope_tpl': (
@@ -129,3 +130,24 @@ def test_a_refusal_names_each_param(tmp_path, changes):
 def test_other_designs_are_refused(tmp_path, p, fields, message):
   with pytest.raises(errors.NotSupportedError, match=message):
     export.Export(tiny.Build(p, tmp_path, fields), ctranslate2_model.Export, tmp_path / 'out')
+
+
+@pytest.mark.parametrize('change', [{'activation': 'GELU'}, {'pre_layer_norm': False}], ids=str)
+def test_a_later_layer_must_be_like_the_first(tmp_path, change):
+  p = tiny.Translation(num_layers=2)
+  first = p.Get(f'encoder.{LAYER}')
+  second = first.Copy()
+  second.tr_fflayer_tpl.Set(**change)
+  task = tiny.Build(Changed(p, {f'encoder.{LAYER}': [first, second]}), tmp_path)
+  (line,) = ctranslate2_limits.Obstacles(task.Network())
+  assert line.startswith(f'task.encoder.{LAYER}[1].tr_fflayer_tpl.{min(change)} is')
+
+
+class OwnRules(search.Rules):
+  pass
+
+
+def test_the_engine_refuses_a_users_own_rules(tmp_path):
+  task = tiny.Build(Changed(tiny.Translation(), {'decode.rules': OwnRules.Params()}), tmp_path)
+  with pytest.raises(errors.NotSupportedError, match=r'follow task\.decode\.rules, a OwnRules'):
+    ctranslate2_search.Plan(task)

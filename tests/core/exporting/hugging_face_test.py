@@ -12,6 +12,7 @@ from tests.core.exporting import tiny
 from zoo import pretrained
 from zoo.core import errors
 from zoo.core.codec_task.engine import Engine
+from zoo.core.config import tree
 from zoo.core.exporting import export, hugging_face, peft
 from zoo.core.nn import lora
 from zoo.tasks.bert import classification, embedding, masked_lm, question_answering, tagging
@@ -109,3 +110,8 @@ def test_t5s_tokenizer_is_also_written_for_the_tokenizers_library(tmp_path):
   converted = tokenizers.Tokenizer.from_buffer(pretrained.Describe(task).files['tokenizer.json'])
   expected = [[*ids, 1] for ids in task.codec.source_tokenizer.Encode(texts)]
   assert [each.ids for each in converted.encode_batch(texts)] == expected
+
+
+def test_attending_in_blocks_is_no_difference_of_design():
+  in_blocks = tree.SetEverywhere(tiny.Gpt2(), 'query_block_size', 4)
+  hugging_face.RequireLike(in_blocks, tiny.Gpt2(), ['decoder'], 'GPT-2')
