@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from zoo.core import errors, hyperparams, search
 from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Source
+from zoo.core.system.json_value import Json
 
 FILE = 'generation_config.json'
 Settings = dict[str, float | list[list[int]] | list[int]]
@@ -25,10 +26,19 @@ _DEFAULTS = {
   'repetition_penalty': 1.0,
   'renormalize_logits': False,
 }
-_OPTIONAL = """bad_words_ids decoder_start_token_id eos_token_id force_bos_token_to_be_generated
-forced_bos_token_id forced_eos_token_id max_length max_new_tokens min_new_tokens suppress_tokens"""
+# Settings that are followed if they are there, with the values at which they change nothing.
+_OPTIONAL: Mapping[str, Sequence[Json]] = {
+  'bad_words_ids': [[]],
+  'suppress_tokens': [[]],
+  'force_bos_token_to_be_generated': [False],
+  'forced_bos_token_id': [],
+  'forced_eos_token_id': [],
+  'max_length': [20],
+  'max_new_tokens': [],
+  'min_new_tokens': [0],
+}
 # Methods that are not implemented, with the values that turn them off.
-_OFF: Mapping[str, Sequence[float | list[int]]] = {
+_OFF: Mapping[str, Sequence[Json]] = {
   'num_beam_groups': [1],
   'diversity_penalty': [0],
   'penalty_alpha': [0],
@@ -37,6 +47,7 @@ _OFF: Mapping[str, Sequence[float | list[int]]] = {
   'guidance_scale': [1],
   'token_healing': [False],
   'begin_suppress_tokens': [[]],
+  'exponential_decay_length_penalty': [],
 }
 _OFF_IF_SAMPLING = {
   'num_beams': [1],
@@ -45,13 +56,37 @@ _OFF_IF_SAMPLING = {
   'epsilon_cutoff': [0],
   'eta_cutoff': [0],
 }
+_TOKEN_IDS = ('bos_token_id', 'decoder_start_token_id', 'eos_token_id', 'pad_token_id')
 # These say how outputs are computed or handed back, but not which is the best.
-_HARMLESS = """_commit_hash _from_model_config assistant_confidence_threshold assistant_lookbehind
-bos_token_id cache_implementation disable_compile is_assistant low_memory num_assistant_tokens
-num_assistant_tokens_schedule num_return_sequences output_attentions output_hidden_states
-output_logits output_scores pad_token_id remove_invalid_values return_dict_in_generate
-target_lookbehind transformers_version use_cache"""
-KEYS = frozenset([*_DEFAULTS, *_OPTIONAL.split(), *_OFF, *_OFF_IF_SAMPLING, *_HARMLESS.split()])
+_HARMLESS = """_commit_hash _from_model_config _original_object_hash assistant_confidence_threshold
+assistant_early_exit assistant_ensemble_weight assistant_lookbehind cache_config
+cache_implementation compile_config continuous_batching_config disable_compile is_assistant
+low_memory max_cache_len max_matching_ngram_size num_assistant_tokens num_assistant_tokens_schedule
+num_return_sequences output_attentions output_hidden_states output_logits output_scores
+prefill_chunk_size prompt_lookup_num_tokens remove_invalid_values return_dict_in_generate
+return_legacy_cache speculation_type target_lookbehind transformers_version use_cache use_mtp"""
+# Each setting that can change an output, with the values at which it does not.
+_NEUTRAL: Mapping[str, Sequence[Json]] = {
+  **{key: [value] for key, value in _DEFAULTS.items()},
+  **_OPTIONAL,
+  **_OFF,
+  **_OFF_IF_SAMPLING,
+}
+KEYS = frozenset([*_NEUTRAL, *_TOKEN_IDS, *_HARMLESS.split()])
+
+
+def Given(source: Source) -> tuple[str, dict[str, Json]]:
+  """The name of the file with a source's settings, and those. Older models use `config.json`."""
+  if source.Find(FILE):
+    return FILE, source.Json(FILE)
+  return 'config.json', {key: x for key, x in source.Json('config.json').items() if key in KEYS}
+
+
+def ChangesOutputs(key: str, value: Json) -> bool:
+  """Whether a setting may give other outputs than Transformers' defaults. An unknown one may."""
+  if value is None:
+    return False
+  return value not in _NEUTRAL[key] if key in _NEUTRAL else key not in KEYS
 
 
 def Configure(
@@ -66,8 +101,7 @@ def Configure(
     decode: The params to set.
     own: The keys that the family reads for itself.
   """
-  name = FILE if source.Find(FILE) else 'config.json'
-  given = {key: x for key, x in source.Json(name).items() if name == FILE or key in KEYS}
+  name, given = Given(source)
   given = {key: x for key, x in given.items() if key not in own}
   config = Config(given, f'The {name} of {source.name}', _DEFAULTS)
   config.RefuseOthers(KEYS)
@@ -155,6 +189,8 @@ def Describe(decode: hyperparams.Params, eos: int) -> tuple[Settings, list[str]]
     settings |= {'top_k': method.top_k, 'top_p': float(method.top_p)}
   elif method.cls not in (search.BeamSearch, search.Sampling):
     left_out.append('search')
+  if rules.cls is not search.Rules:
+    left_out.append('rules.cls')
   if len(rules.forced_prefix) == 1:
     settings['forced_bos_token_id'] = rules.forced_prefix[0]
   elif rules.forced_prefix:

@@ -7,13 +7,12 @@ import os
 import pathlib
 import re
 import types
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from zoo.core import errors
+from zoo.core.system import json_value
 
-Json = bool | int | float | str | Sequence['Json'] | Mapping[str, 'Json'] | None
-
+Json: TypeAlias = json_value.Json
 ADAPTER_CONFIG = 'adapter_config.json'
 _HUB_NAME = re.compile(r'\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?')
 _WEIGHTS = ('model.safetensors', 'model.safetensors.index.json')

@@ -10,7 +10,9 @@ import tensorflow as tf
 from tests.core.exporting import tiny
 from zoo.core import errors, search
 from zoo.core.codec_task.engine import Engine
+from zoo.core.importing import generation
 from zoo.core.nested_map import NestedMap
+from zoo.core.seq2seq import Seq2SeqTask
 
 CLASSES, EOS_IDS, STATES = 6, [0, 5], 97
 TABLE = np.random.default_rng(1).normal(0, 1.5, (STATES, CLASSES)).astype(np.float32)
@@ -215,3 +217,12 @@ def test_rules_hold_under_xla(method):
   compiled = method.Copy().Set(loop=search.FixedShapes.Params().Set(xla=True))
   found, wanted = (_Run(each, PROMPTS, LIMITS, RULES['all']) for each in (compiled, method))
   assert [[ids for _, ids in row] for row in found] == [[ids for _, ids in row] for row in wanted]
+
+
+def test_an_export_says_that_it_leaves_out_a_users_own_rules():
+  class Own(search.Rules):
+    pass
+
+  decode = Seq2SeqTask.Params().decode.Set(rules=Own.Params())
+  (note,) = generation.Describe(decode, eos=2)[1]
+  assert 'cannot hold task.decode.rules.cls' in note

@@ -63,6 +63,11 @@ def test_the_config_sets_the_search_only_if_there_is_no_generation_config(bart):
   assert (decode.rules, decode.max_new_tokens) == (search.Rules.Params(), 256)
 
 
+def test_settings_for_speed_alone_are_passed_over(bart):
+  sources.Change(bart, GENERATION, num_beams=3, max_cache_len=64, compile_config={'mode': 'x'})
+  assert pretrained.TaskParams(bart).decode.search.beam_size == 3
+
+
 def test_the_users_options_win_and_leave_the_rest(bart):
   sources.Change(bart, GENERATION, num_beams=4, length_penalty=2.0, max_length=9, min_length=4)
   decode = zoo.Predictor(bart, beam_size=2, max_new_tokens=30).task.params.decode
