@@ -1,6 +1,5 @@
 """Encoding a corpus a part at a time, so that memory is bounded in bytes."""
 
-import logging
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -44,16 +43,11 @@ def Encoded(
 def _BytesPerRecord(chunk: Sequence[Record], codec: Codec, purpose: Purpose) -> float:
   if len(chunk) <= _FEW_RECORDS:
     return 0
-  logger = logging.getLogger('zoo')
-  level = logger.level
-  logger.setLevel(logging.ERROR)  # The codec will warn of these records when their turn comes.
   try:
-    with notes.Collecting({}):
+    with notes.Collecting({}):  # These records are noted when their turn comes.
       results = codec.Encode([chunk[len(chunk) * i // _SAMPLED] for i in range(_SAMPLED)], purpose)
   except errors.UserError:  # Small parts will find the first faulty record, and report that one.
     return MAX_BYTES / _FEW_RECORDS
-  finally:
-    logger.setLevel(level)
   examples = [example for each in results if not isinstance(each, Dropped) for example in each]
   return sum(_Bytes(value) for example in examples for value in example.values()) / _SAMPLED
 

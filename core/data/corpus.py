@@ -15,7 +15,7 @@ import numpy.typing as npt
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.data import globs, legacy, lines, notes
+from zoo.core.data import globs, legacy, lines, messages, notes
 from zoo.core.system import cache, files
 
 FilePattern = str | Sequence[str]
@@ -152,7 +152,9 @@ class Corpus(hyperparams.Configurable):
       if record.is_blank:
         notes.Note(BLANK_ROWS, record.place)
       elif tag and record.fields[0].strip():
-        yield record._replace(fields=(f'{tag} {record.fields[0]}', *record.fields[1:]))
+        first, *others = record.fields
+        tagged, role = f'{tag} {first}', messages.Role(first)
+        yield record._replace(fields=(messages.New(role, tagged) if role else tagged, *others))
       else:
         yield record
 

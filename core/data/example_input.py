@@ -293,14 +293,18 @@ class ExampleInput(BaseInputGenerator):
     return self._PartOfFirstCorpus(held_out=True) if self.params.holdout == 'exclude' else iter(())
 
   def _PartOfFirstCorpus(self, held_out: bool) -> Iterator[Record]:
-    p, read = self.params, functools.partial(self.corpora[0].Records, self.location)
+    p, corpus = self.params, self.corpora[0]
+    read = functools.partial(corpus.Records, self.location)
+    portable = functools.partial(corpus._WithoutPlace, location=self.location)
     if p.holdout_by_class:
       with notes.Collecting({}):
-        is_held = holdout.Stratified(read(), self.codec._Classes, p.holdout_fraction, p.holdout_max)
+        is_held = holdout.Stratified(
+          map(portable, read()), self.codec._Classes, p.holdout_fraction, p.holdout_max
+        )
     else:
       is_held = holdout.ByHash(p.holdout_fraction, p.holdout_max)
     for record in read():
-      if is_held(self.corpora[0]._WithoutPlace(record, self.location)) == held_out:
+      if is_held(portable(record)) == held_out:
         yield record
       elif not held_out:
         notes.Note('Records held out for Dev')

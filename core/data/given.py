@@ -2,19 +2,16 @@
 
 import math
 import numbers
-import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 import numpy.typing as npt
 
 from zoo.core import errors
-from zoo.core.data import messages
+from zoo.core.data import lines, messages
 from zoo.core.data.codec import Codec
 from zoo.core.data.corpus import Record
 from zoo.core.system import deferred
-
-_SURROGATE = re.compile('[\ud800-\udfff]')
 
 
 def Records(inputs: Iterable[npt.ArrayLike | messages.Chat], codec: Codec) -> list[Record]:
@@ -29,29 +26,28 @@ def Records(inputs: Iterable[npt.ArrayLike | messages.Chat], codec: Codec) -> li
     raise errors.BadValueError('Expected a list of inputs, not a set, which has no order.')
   sample = codec.SampleInputs()[0].fields
   texts = len(sample) if all(isinstance(field, str) for field in sample) else 0
-  records = []
-  for number, item in enumerate(inputs, 1):
-    item = np.asarray(item)[()] if deferred.IsTensor(item) else item
-    place = f'The input, line {number}'
-    if codec._is_chat and messages.IsChat(item):
-      records.append(Record(messages.Parse(item, f'{place},'), 'The input', number))
-      continue
-    if codec._is_chat and isinstance(item, Mapping):
-      raise errors.BadValueError(f'{place}, is one message. Put each chat in a list: [messages].')
-    if (
-      texts
-      and not codec._is_chat
-      and isinstance(item, list)
-      and any(isinstance(x, Mapping) for x in item)
-    ):
-      raise errors.BadValueError(
-        f'{place}, is a chat, but this model has no chat template. Give it a text.'
-      )
-    is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
-    fields = item if is_row or isinstance(item, list | tuple) else [item]
-    checked = (_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]
-    records.append(Record(tuple(checked), 'The input', number))
-  return records
+  return [
+    Record(_Fields(item, codec._is_chat, texts, f'The input, line {number}'), 'The input', number)
+    for number, item in enumerate(inputs, 1)
+  ]
+
+
+def _Fields(
+  item: npt.ArrayLike | messages.Chat, takes_chats: bool, texts: int, place: str
+) -> tuple[npt.ArrayLike, ...]:
+  """The fields of one input, of which the first `texts` must be text."""
+  item = np.asarray(item)[()] if deferred.IsTensor(item) else item
+  if takes_chats and isinstance(item, Mapping):
+    raise errors.BadValueError(f'{place}, is one message. Put each chat in a list: [messages].')
+  if takes_chats and messages.IsChat(item):
+    return messages.Parse(item, f'{place},')
+  if texts and messages.IsChat(item):
+    raise errors.BadValueError(
+      f'{place}, is a chat, but this model has no chat template. Give it a text.'
+    )
+  is_row = isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype.kind in 'OSU'
+  fields = item if is_row or isinstance(item, list | tuple) else [item]
+  return tuple(_Field(field, i < texts, place) for i, field in enumerate(fields))  # type: ignore[arg-type]
 
 
 def _Field(value: npt.ArrayLike | None, is_text: bool, place: str) -> npt.ArrayLike:
@@ -61,7 +57,7 @@ def _Field(value: npt.ArrayLike | None, is_text: bool, place: str) -> npt.ArrayL
     raise errors.BadValueError(f"{place}, is {value}. Remove it, or put '' in its place.")
   if is_text and isinstance(value, numbers.Number | list | tuple | dict):
     raise errors.BadValueError(f'{place}, holds {value!r:.60} where text is expected.')
-  if isinstance(value, str) and _SURROGATE.search(value):
+  if isinstance(value, str) and lines.HasSurrogate(value):
     raise errors.BadValueError(f'{place}, holds half of a surrogate pair, which is not text.')
   if is_text and isinstance(value, bytes):
     try:

@@ -14,7 +14,13 @@ from zoo.core.data import notes
 
 MAX_LINE_LENGTH = 1 << 20
 _UTF8_BOM_AS_LATIN = 'ï»¿'
+_SURROGATE = re.compile('[\ud800-\udfff]')
 _UNREADABLE = re.compile('[\0\udc80-\udcff]')  # NUL, and how Python keeps bytes that do not decode.
+
+
+def HasSurrogate(text: str) -> bool:
+  """Whether it holds half of a surrogate pair, which JSON can spell but UTF-8 cannot."""
+  return bool(_SURROGATE.search(text))
 
 
 def IsEncoding(name: str) -> bool:

@@ -1,15 +1,14 @@
 """The messages of a chat, as the fields of a record."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import TypeGuard
 
 from zoo.core import errors
+from zoo.core.data import lines
 from zoo.core.system.json_value import Json
 
 SYSTEM, USER, ASSISTANT = ROLES = 'system', 'user', 'assistant'
 Chat = Sequence[Mapping[str, str]]
-_SURROGATE = re.compile('[\ud800-\udfff]')
 
 
 class Message(str):
@@ -59,6 +58,6 @@ def _One(value: Json, place: str) -> Message:
     raise errors.NotSupportedError(
       f'{place} has the role {role!r:.60}, but only {", ".join(ROLES)} are implemented.'
     )
-  if not isinstance(content, str) or _SURROGATE.search(content):
+  if not isinstance(content, str) or lines.HasSurrogate(content):
     raise errors.BadValueError(f'{place} has the content {content!r:.60}, which is not text.')
   return New(role, content)

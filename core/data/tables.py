@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks, tree
-from zoo.core.data import notes, rows
+from zoo.core.data import lines, notes, rows
 from zoo.core.data.corpus import BLANK_ROWS, Corpus, FilePattern, Location, Record
 from zoo.core.system.json_value import Json
 
@@ -144,7 +144,7 @@ class Table(_Columns):
     p = self.params
     has_header = not all(isinstance(column, int) for column in p.columns)
     names = set(map(rows.Fold, p.columns)) if has_header else set()
-    if '.xlsx' in path.name.lower():
+    if Format(path) == 'xlsx':
       sheet = rows.OfWorkbook(path, p.sheet, names, self._Param('sheet'))
     else:
       text = rows.Text(path, lambda: self.ReadLines(path), self._Param('quotes'))
@@ -236,7 +236,7 @@ def _Cells(row: dict[str, Json], prefix: str = '') -> Iterator[tuple[str, Json]]
 
 
 def _Text(value: Json, place: str) -> str:
-  if isinstance(value, list) or (isinstance(value, str) and re.search('[\ud800-\udfff]', value)):
+  if isinstance(value, list) or (isinstance(value, str) and lines.HasSurrogate(value)):
     hint = (
       ' For several labels, use bert.finetune.MultiLabelClassifier.'
       if isinstance(value, list)

@@ -71,13 +71,13 @@ class _TokenList(Tokenizer):
     if not first_line:
       raise errors.BadValueError(f'{self.description} holds no tokens.')
     return [
-      *(token for token in dict.fromkeys(self._Marks()) if token not in first_line),
+      *(token for token in dict.fromkeys(self._SpecialTokens()) if token not in first_line),
       *first_line,
     ]
 
   @functools.cached_property
   def special(self) -> SpecialIds:
-    return SpecialIds(*(self._ids[token] for token in self._Marks()))
+    return SpecialIds(*(self._ids[token] for token in self._SpecialTokens()))
 
   @functools.cached_property
   def _ids(self) -> dict[str, int]:
@@ -85,9 +85,9 @@ class _TokenList(Tokenizer):
 
   def Encode(self, texts: Sequence[str]) -> list[list[int]]:
     # A special token that a user's text spells out is only an unknown word.
-    unk, marks, ids = self.special.unk, set(self._Marks()), self._ids
+    unk, special, ids = self.special.unk, set(self._SpecialTokens()), self._ids
     return [
-      [unk if token in marks else ids.get(token, unk) for token in self._Split(text)]
+      [unk if token in special else ids.get(token, unk) for token in self._Split(text)]
       for text in texts
     ]
 
@@ -95,7 +95,7 @@ class _TokenList(Tokenizer):
     silent = set(self.special[:3]) - {self.special.unk}
     return self._Join([self.pieces[i] for i in ids if i < len(self.pieces) and i not in silent])
 
-  def _Marks(self) -> list[str]:
+  def _SpecialTokens(self) -> list[str]:
     p = self.params
     return [p.pad_token, p.bos_token, p.eos_token, p.unk_token]
 
@@ -108,8 +108,10 @@ class _TokenList(Tokenizer):
 
   def _MostCommon(self, texts: Iterable[str]) -> list[str]:
     counts = collections.Counter(token for text in texts for token in self._Split(text))
-    ranked = sorted(counts.keys() - set(self._Marks()), key=lambda token: (-counts[token], token))
-    return ranked[: self.params.vocab_size - len(set(self._Marks()))]
+    ranked = sorted(
+      counts.keys() - set(self._SpecialTokens()), key=lambda token: (-counts[token], token)
+    )
+    return ranked[: self.params.vocab_size - len(set(self._SpecialTokens()))]
 
 
 class VocabularyFile(_TokenList):
@@ -149,7 +151,7 @@ class VocabularyFile(_TokenList):
         yield number, line[0]  # Such as a no-break space, before its count.
         continue
       match _Cells(line, delimiter):
-        case [token] if delimiter == ' ' or token in self._Marks():
+        case [token] if delimiter == ' ' or token in self._SpecialTokens():
           yield number, token
         case [token, count] | [token, count, '#fairseq:overwrite'] if token and _COUNT.fullmatch(
           count
@@ -164,7 +166,7 @@ class VocabularyFile(_TokenList):
           )
 
   def _Delimiter(self, rows: list[str]) -> str:
-    rows = [row for row in rows if row not in self._Marks()]
+    rows = [row for row in rows if row not in self._SpecialTokens()]
     for delimiter in ';,\t':
       # Tabs part cells as spaces do, unless the cells are quoted.
       pattern = r'".+"\t"' if delimiter == '\t' else rf'\S+{delimiter} ?"?-?\d|\d+{delimiter}\S'

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests import toy
-from zoo.core import data
-from zoo.core.data import chunks, order, store
+from zoo.core import data, errors
+from zoo.core.data import chunks, given, messages, order, store
 from zoo.core.seq2seq.codec import Seq2SeqCodec
 
 
@@ -148,3 +148,34 @@ def test_preparation_goes_on_after_a_crash(tmp_path, monkeypatch):
   ]
   assert texts == (tmp_path / 'train.src').read_text().split()
   assert next(calls) == 8 + 2 * 3
+
+
+class _Placed(data.Corpus):
+  """Records whose first field starts with the data folder, as the path of a recording does."""
+
+  def _Read(self, location):
+    return (data.Record((f'{location.data_dir}/{i}', 'x'), 'list', i + 1) for i in range(40))
+
+  def _WithoutPlace(self, record, location):
+    return record._replace(fields=(record.fields[0].removeprefix(location.data_dir), 'x'))
+
+
+def test_a_stratified_holdout_is_the_same_in_any_folder(tmp_path):
+  options = {'holdout': 'only', 'holdout_by_class': True, 'holdout_fraction': 0.25}
+  inputs = (_Input(tmp_path / name, corpus=_Placed.Params(), **options) for name in 'ab')
+  first, second = ([each.line for each in source.Records()] for source in inputs)
+  assert len(first) == 10 and first == second
+
+
+def test_a_tagged_message_keeps_its_role():
+  class Chat(data.Corpus):
+    def _Read(self, location):
+      yield data.Record((messages.New('user', 'Hi'), messages.New('assistant', 'Hello')))
+
+  (record,) = Chat.Params().Set(tag='<BT>').Instantiate().Records(data.Location('train'))
+  assert [(x.role, x) for x in record.fields] == [('user', '<BT> Hi'), ('assistant', 'Hello')]
+
+
+def test_a_chat_is_refused_by_a_codec_of_texts():
+  with pytest.raises(errors.BadValueError, match='line 2, is a chat'):
+    given.Records(['Hi', [{'role': 'user', 'content': 'Hi'}]], Seq2SeqCodec.Params().Instantiate())

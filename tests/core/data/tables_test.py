@@ -179,3 +179,8 @@ def test_a_file_that_is_marked_as_utf8_is_not_read_in_another_encoding(tmp_path)
   assert _Read(tmp_path, separator=r'\t', quotes=True)[0] == ROWS
   with pytest.raises(errors.BadValueError, match='marked as UTF-8, but encoding is cp1252'):
     _Read(tmp_path, encoding='cp1252')
+
+
+def test_the_last_suffix_tells_a_workbook(tmp_path):
+  _Save(tmp_path / 'sheet.xlsx.csv', ROWS)
+  assert _Read(tmp_path, files='sheet.xlsx.csv')[0] == ROWS
