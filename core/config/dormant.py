@@ -34,10 +34,12 @@ class Group:
 
 
 def _Off(names: str, value: _Value) -> dict[str, _Value]:
+  """Params that must keep this value, since their features are left out."""
   return dict.fromkeys(names.split(), value)
 
 
 def _Free(names: str, default: _Value) -> dict[str, _Any]:
+  """Params with this default that take any value."""
   return dict.fromkeys(names.split(), _Any(default))
 
 
@@ -296,6 +298,7 @@ def Given(params: tree.Tree, name: str) -> tree.Entry | None:
 
 
 def _Kinds(params: tree.Tree) -> Iterator[str]:
+  """The keys of `_BY_CLASS` that apply. A task's `train` has no class, so a param tells it."""
   if 'cls' in params:
     bases = getattr(params.cls, '__mro__', ())
     yield from (each.__name__ for each in bases if each.__module__.startswith('zoo.'))

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any, Generic, Self, TypeVar
 
 from zoo.core import errors
-from zoo.core.config import display, dormant, text, tree
+from zoo.core.config import display, dormant, tree
+from zoo.core.config import text as text_form  # Lingvo's methods have an argument named text.
 from zoo.core.system import html_tree
 
 _T = TypeVar('_T')
@@ -25,9 +26,9 @@ class Params(tree.Tree):
     Returns:
       The text or, with `include_types`, a pair of the text and a dict from keys to type names.
     """
-    lines = text.Write(self, separator)
+    lines = text_form.Write(self, separator)
     if include_types:
-      return lines, {key: type(value).__name__ for key, value in text.Leaves(self)}
+      return lines, {key: type(value).__name__ for key, value in text_form.Leaves(self)}
     return lines
 
   def FromText(self, text: str, type_overrides: dict[str, str] | None = None) -> Self:
@@ -40,7 +41,7 @@ class Params(tree.Tree):
     Raises:
       errors.UserError: A key is not a param, or a value cannot be parsed.
     """
-    _Read(self, text, type_overrides)
+    text_form.Read(self, text, type_overrides)
     return self
 
   def ToTextWithTypes(self) -> str:
@@ -51,11 +52,17 @@ class Params(tree.Tree):
   def FromTextWithTypes(self, text: str) -> Self:
     """Sets params from a text that `ToTextWithTypes` wrote, and returns `self`."""
     values, _, types = text.rpartition('\n\n')
-    return self.FromText(values, dict(_Split(types)))
+    return self.FromText(values, dict(text_form.Split(types)))
 
   def FromLingvoText(self, text: str) -> list[str]:
     """Sets what it can from a `params.txt` that Lingvo wrote, and returns the other keys."""
-    return _ReadKnown(self, text)
+    left_out = []
+    for key, value in text_form.ClassesFirst(text_form.Split(text)):
+      try:
+        text_form.SetFromText(self, key, value, tree.Origin("Lingvo's params.txt"))
+      except errors.UserError:
+        left_out.append(key)
+    return sorted(left_out)
 
   def TextDiff(self, other: 'Params') -> str:
     """Returns the differences, marking this side `>` and the other `<`; empty if there are none."""
@@ -171,17 +178,3 @@ def CopyFieldsSubsetTo(from_p: Params, to_p: _P, fields_to_set: Iterable[str]) -
       value = from_p.Get(name)
       to_p.Set(**{name: value.Copy() if isinstance(value, Params) else value})
   return to_p
-
-
-# Lingvo names the argument of the methods above `text`, which hides the module inside them.
-_Read, _Split = text.Read, text.Split
-
-
-def _ReadKnown(params: Params, lines: str) -> list[str]:
-  left_out = []
-  for key, value in text.ClassesFirst(text.Split(lines)):
-    try:
-      text.SetFromText(params, key, value, tree.Origin("Lingvo's params.txt"))
-    except errors.UserError:
-      left_out.append(key)
-  return sorted(left_out)
