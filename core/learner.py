@@ -10,6 +10,7 @@ import tensorflow as tf
 from zoo.core import base_layer, errors, hyperparams, optimizer, schedule
 from zoo.core.config import checks, dormant
 from zoo.core.graph import forms, structures, weights
+from zoo.core.metrics import Metrics
 from zoo.core.nested_map import NestedMap
 
 
@@ -132,6 +133,19 @@ class Learner(base_layer.BaseLayer):
     Returns:
       A map of the scalars `grad_norm` (before clipping), `learning_rate` and `applied`.
     """
+    return self._ApplyIf(True, var_grads)
+
+  def _TakeStep(self, var_grads: NestedMap, loss_weight: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
+    """Does this learner's part of a training step, in which its loss had `loss_weight`.
+
+    Returns:
+      A scalar bool that is false if the step must count as skipped, and the metrics to log.
+    """
+    outcome = self.ApplyGradients(var_grads)
+    return outcome.pop('applied'), {name: (value, 1.0) for name, value in outcome.items()}
+
+  def _ApplyIf(self, is_wanted: tf.Tensor | bool, var_grads: NestedMap) -> NestedMap:
+    """`ApplyGradients`, which changes no weight and no slot unless the scalar bool is true."""
     var_grads = var_grads.Filter(lambda pair: pair.grad is not None and self._Learns(pair.var))
     var_grads = self._adjust_gradients(var_grads.Transform(self._Regularized))
     variables = [var for var, _ in var_grads.Flatten()]
@@ -141,25 +155,26 @@ class Learner(base_layer.BaseLayer):
     if self.params.clip_gradient_single_norm_to_value:
       limit = self.params.clip_gradient_single_norm_to_value
       bases, factor = [tf.clip_by_norm(grad, limit) for grad in grads], 1.0
-    scale = factor * self._ClippingScale(norm)
+    applied = tf.math.is_finite(norm) & is_wanted
+    scale = factor * self._ClippingScale(norm, applied)
     pairs = (structures.VarGrad(*x) for x in zip(variables, _Times(bases, scale), strict=True))
     clipped = var_grads.Pack(pairs)
     self.optimizer.CreateSlots(variables)
-    finite = tf.math.is_finite(norm)
-    tf.cond(finite, lambda: self.optimizer.Apply(rate, clipped), lambda: None)
-    return NestedMap(grad_norm=norm, learning_rate=rate, applied=finite)
+    tf.cond(applied, lambda: self.optimizer.Apply(rate, clipped), lambda: None)
+    return NestedMap(grad_norm=norm, learning_rate=rate, applied=applied)
 
   def _IsElementwise(self, var: tf.Variable) -> bool:
     """Whether some rows of the variable can be updated without the others."""
     return self.optimizer._IsElementwise(var) and not self.params.clip_gradient_single_norm_to_value
 
   def _ForPieces(self, norm: Callable[[list[tf.Tensor]], tf.Tensor]) -> Self:
-    """A twin with slots of its own, for a part of the gradients. `norm` gives that of all."""
+    """A copy with slots of its own, for one replica's pieces of sharded variables.
+
+    `norm` maps the gradients of those pieces to the norm of the whole gradient.
+    """
     twin = copy.copy(self)
-    twin._norm, twin._children = (
-      norm,
-      self._children | {'optimizer': self.optimizer._WithoutState()},
-    )
+    twin._norm = norm
+    twin._children = self._children | {'optimizer': self.optimizer._WithoutState()}
     return twin
 
   def _Regularized(self, pair: structures.VarGrad) -> structures.VarGrad:
@@ -170,19 +185,22 @@ class Learner(base_layer.BaseLayer):
       grad += p.l1_regularizer_weight * tf.sign(var)
     return structures.VarGrad(var, grad)
 
-  def _ClippingScale(self, norm: tf.Tensor) -> tf.Tensor | float:
+  def _ClippingScale(self, norm: tf.Tensor, applied: tf.Tensor) -> tf.Tensor | float:
     p, scale = self.params, 1.0
     if p.clip_gradient_norm_to_value:
       scale = tf.minimum(scale, p.clip_gradient_norm_to_value / norm)
     if p.grad_norm_to_clip_to_zero:
       scale *= tf.cast(norm < p.grad_norm_to_clip_to_zero, tf.float32)
     if self._tracker is not None:
-      scale *= self._tracker.FPropDefaultTheta(norm, ~tf.math.is_finite(norm))
+      scale *= self._tracker.FPropDefaultTheta(norm, ~applied)
     return scale
 
 
 def _WithoutCommonFactor(grads: list[tf.Tensor]) -> tuple[list[tf.Tensor], tf.Tensor | float]:
-  """Lets averaging and clipping share one pass over the gradients."""
+  """Splits off the factor by which the step has averaged all the gradients, or else 1.
+
+  Averaging and clipping then take one multiplication of each gradient, and not two.
+  """
   scaled = [form for grad in grads if (form := forms.Of(grad, forms.Scaled))]
   if len(scaled) == len(grads) and len({id(each.factor) for each in scaled}) == 1:
     return [each.base for each in scaled], scaled[0].factor

@@ -232,7 +232,7 @@ class MultiTaskModel(codec_task.CodecTask):
     return any(started)
 
   def _BatchSchema(self) -> schema.Schema:
-    return self.input.BatchSchema()
+    return {} if self.params.input is None else self.input.BatchSchema()
 
   def _LossName(self, task_name: str) -> str:
     return f'{task_name}/{self.by_name[task_name].learners[0].loss_name}'

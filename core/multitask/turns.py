@@ -1,13 +1,13 @@
 """How one graph trains several tasks in turn: an idle task computes nothing and learns nothing."""
 
-import math
 from collections.abc import Callable
 from typing import Self, TypeVar
 
 import tensorflow as tf
 
 from zoo.core import hyperparams, learner
-from zoo.core.graph import step_context, structures
+from zoo.core.graph import step_context
+from zoo.core.metrics import Metrics
 from zoo.core.nested_map import NestedMap
 
 _Tensors = TypeVar('_Tensors')
@@ -39,7 +39,10 @@ def IfActive(is_active: tf.Tensor, compute: Callable[[], _Tensors]) -> _Tensors:
 
 
 class TaskLearner(learner.Learner):
-  """A learner of one task of several. While that is idle, it changes no weight and no slot."""
+  """A learner of one task of several.
+
+  At the steps of other tasks its loss has a weight of 0, and it then changes no weight and no slot.
+  """
 
   @classmethod
   def Params(cls) -> hyperparams.InstantiableParams[Self]:
@@ -54,15 +57,8 @@ class TaskLearner(learner.Learner):
   def GetTrainableVariables(self, vmap: NestedMap) -> NestedMap:
     return super().GetTrainableVariables(vmap.by_name[self.params.task_name])
 
-  def ApplyGradients(self, var_grads: NestedMap) -> NestedMap:
-    # An idle task's gradients are all zero. As NaN, they make the base class leave out the update.
-    is_idle = tf.linalg.global_norm([grad for _, grad in var_grads.Flatten()]) == 0
-    factor = tf.where(is_idle, math.nan, 1.0)
-    outcome = super().ApplyGradients(
-      var_grads.Transform(
-        lambda x: structures.VarGrad(x.var, x.grad * tf.cast(factor, x.grad.dtype))
-      )
-    )
-    outcome.applied |= is_idle
-    outcome.grad_norm = tf.where(is_idle, 0.0, outcome.grad_norm)
-    return outcome
+  def _TakeStep(self, var_grads: NestedMap, loss_weight: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
+    is_active = loss_weight > 0
+    outcome = self._ApplyIf(is_active, var_grads)
+    went_well, weight = outcome.pop('applied') | ~is_active, tf.cast(is_active, tf.float32)
+    return went_well, {name: (value, weight) for name, value in outcome.items()}

@@ -13,7 +13,7 @@ from zoo.core.system.json_value import Json
 
 # Beside these, a float may change, as a rate does, unless its `Define` says that it is fixed.
 _MAY_CHANGE = re.compile(
-  r'(?!task\b)|task\.(train|eval|decode|pretrained)\b'
+  r'(?!task\b)|task\.(task_params\.\w+\.)?(train|eval|decode|pretrained)\b'
   r'|.*\.(fprop_dtype|recompute|query_block_size|low_precision\w*|\w*dropout_prob|path|legacy_reading)$'
 )
 

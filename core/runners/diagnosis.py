@@ -52,7 +52,9 @@ def _FirstFault(task: base_model.BaseTask, features: NestedMap, clock: step_cont
     tf.GradientTape() as tape,
   ):
     reported, _ = task.FProp(task.theta, features)
-    loss = tf.convert_to_tensor(reported[task.learners[0].loss_name][0])
+    # A multi-task model reports no loss for its idle tasks.
+    losses = [reported[each.loss_name][0] for each in task.learners if each.loss_name in reported]
+    loss = sum(tf.cast(each, tf.float32) for each in losses)
   if failed:
     return f'The first layer whose output is not finite is {failed[0].path}.'
   if not _IsFinite(loss):

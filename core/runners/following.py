@@ -16,7 +16,9 @@ from zoo.core.system import files
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
-_DECIDES_DEV_SCORES = re.compile(r'Dev\b|task\.(decode\b|eval\..*samples_per_summary)')
+_DECIDES_DEV_SCORES = re.compile(
+  r'Dev\b|task\.(task_params\.\w+\.)?decode\b|task\.eval\..*samples_per_summary'
+)
 _POLL_SECONDS = 1.0
 # How long a trainer may be gone, as while it is restarted, before its followers end too.
 _PATIENCE_SECONDS = 15.0

@@ -23,14 +23,15 @@ def ListVariables(task: base_layer.BaseLayer) -> str:
   ]
   width = max((len(row[0]) for row in rows), default=0)
   lines = [f'{path:{width}} {shape:20} {size:10} {name}' for path, shape, size, name in rows]
-  return '\n'.join([*lines, '=' * 100, f'total #params: {sum(row[2] for row in rows):,}', ''])
+  total = sum({name: size for _, _, size, name in rows}.values())  # A shared one counts once.
+  return '\n'.join([*lines, '=' * 100, f'total #params: {total:,}', ''])
 
 
 def CostsByLayer(task: base_layer.BaseLayer) -> str:
   """Parameters, forward FLOPs for each token, and the memory of the weights."""
   lines = [f'{"layer":48} {"params":>15} {"FLOPs a token":>15} {"weights, MB":>12}']
   for layer in base_layer.Descendants(task):
-    variables = layer.vars.Flatten()
+    variables = weights.ByName(layer.vars).values()
     if variables and layer.path.count('.') <= _DEPTH:
       count = sum(math.prod(var.shape) for var in variables)
       size = sum(math.prod(var.shape) * var.dtype.size for var in variables)

@@ -11,6 +11,7 @@ import tqdm
 from zoo.core import data, hyperparams
 from zoo.core.base_input_generator import BaseInputGenerator
 from zoo.core.base_model import BaseTask
+from zoo.core.graph import weights
 from zoo.core.runners import journal
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
@@ -27,7 +28,7 @@ _INPUT_BOUND_SHARE = 0.25
 def Opening(run: Run, task: BaseTask, source: BaseInputGenerator) -> str:
   """What a run says before its first step: the model, its rate, its batches and its length."""
   train = run.experiment.task.train
-  count = sum(math.prod(var.shape) for var in task.vars.Flatten())
+  count = sum(math.prod(var.shape) for var in weights.ByName(task.vars).values())
   rates = ' and '.join(f'{each.params.learning_rate:g}' for each in task.learners)
   parts = [f'Learning rate {rates}']
   if isinstance(source, data.ExampleInput):
@@ -104,8 +105,9 @@ class Reporter:
     self._status.Show('  '.join(parts), share, always=first is now or share >= 1)
 
   def Log(self, state: RunState) -> None:
-    """Writes the means of the metrics since the last call."""
-    values = sums.Means(state.unlogged) | {'skipped_steps': state.skipped_steps}
+    """Writes the means of the metrics since the last call. An idle task's have none."""
+    weighted = {name: pair for name, pair in state.unlogged.items() if pair[1]}
+    values = sums.Means(weighted) | {'skipped_steps': state.skipped_steps}
     seconds = round(time.monotonic() - self._origin, 3)
     self.rows.Write(
       {'step': state.step, 'seconds': seconds, 'tokens': state.tokens, 'epoch': state.epoch}

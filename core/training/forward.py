@@ -43,7 +43,8 @@ class Sums(NamedTuple):
   @property
   def couples_rows(self) -> bool:
     """Whether layers computed something of the batch as a whole, which splitting would change."""
-    return bool(self.deltas) or 'aux_loss' in self.metrics
+    # A multi-task model reports each task's as `<task>/aux_loss`.
+    return bool(self.deltas) or any(name.split('/')[-1] == 'aux_loss' for name in self.metrics)
 
 
 # From the weights, a shard, the clock and the loss scale; and the same once it has its weights.
@@ -52,11 +53,9 @@ BoundPassFn = Callable[[Shard, Clock, tf.Tensor], Sums]
 
 
 def Evaluate(task: Trainable, values: Weights, shard: Shard, clock: Clock) -> Sums:
-  figures = outputs_lib.Figures()
-  reported, _ = _Forward(task, values, shard, clock, figures)
-  if figures.are_asked_for:
-    reported[HAS_FIGURES] = _Scalar(1), _Scalar(1)
-  return Sums(_Weighted(reported, shard.live), [], {}, shard.live)
+  """The sums in eval mode."""
+  reported, _ = _Forward(task, values, shard, clock, do_eval=True)
+  return Sums(Weighted(reported, shard.live), [], {}, shard.live)
 
 
 def Draw(task: Trainable, features: NestedMap, clock: Clock) -> list[metrics.Summary]:
@@ -78,7 +77,7 @@ def Gradients(
   """The sums in training mode. `learned` names the variables of each learner."""
   with tf.GradientTape(persistent=len(learned) > 1, watch_accessed_variables=False) as tape:
     tape.watch([values[name] for names in learned for name in names])
-    reported, deltas = _Forward(task, values, shard, clock, figures=None)
+    reported, deltas = _Forward(task, values, shard, clock, do_eval=False)
   grads = []
   for learner, names in zip(task.learners, learned, strict=True):
     if learner.loss_name not in reported:
@@ -91,26 +90,25 @@ def Gradients(
     found = tape.gradient(loss, sources, output_gradients=weight * shard.live * loss_scale)
     grads.append({name: tf.convert_to_tensor(x) for name, x in found.items() if x is not None})
   deltas = {name: delta * tf.cast(shard.live, delta.dtype) for name, delta in deltas.items()}
-  return Sums(_Weighted(reported, shard.live), grads, deltas, shard.live)
+  return Sums(Weighted(reported, shard.live), grads, deltas, shard.live)
 
 
 def _Forward(
-  task: Trainable, values: Weights, shard: Shard, clock: Clock, figures: outputs_lib.Figures | None
+  task: Trainable, values: Weights, shard: Shard, clock: Clock, do_eval: bool
 ) -> tuple[metrics.Metrics, dict[str, tf.Tensor]]:
-  """The float32 metrics, the layers' reports among them, and the changes to variables.
-
-  Only a pass in eval mode has `figures`.
-  """
-  outputs = outputs_lib.Outputs()
+  """The float32 metrics, the layers' reports among them, and the changes to variables."""
+  outputs, figures = outputs_lib.Outputs(), outputs_lib.Figures() if do_eval else None
   updates: list[tuple[tf.Variable, tf.Tensor]] = []
   with (
-    step_context.Pass(clock, shard.seed, do_eval=figures is not None),
+    step_context.Pass(clock, shard.seed, do_eval),
     step_context.Open(weights=values, outputs=outputs, figures=figures, updates=updates),
   ):
     reported, _ = task.FProp(task.theta, shard.features.DeepCopy())
   reported = trainable.WithAuxLosses(task, dict(reported), outputs)
   reported = _Logged(outputs, reported.keys()) | reported
   reported.pop('num_samples_in_batch', None)
+  if figures is not None and figures.are_asked_for:
+    reported[HAS_FIGURES] = 1.0, 1.0
   deltas: dict[str, tf.Tensor] = {}
   for variable, delta in updates:
     name = weights.Name(variable)
@@ -140,9 +138,12 @@ def _Scalar(x: tf.Tensor | float) -> tf.Tensor:
   return tf.reshape(tf.cast(x, tf.float32), [])
 
 
-def _Weighted(reported: metrics.Metrics, live: tf.Tensor) -> dict[str, tf.Tensor]:
-  """A value of no weight counts for nothing, even if it is NaN."""
+def Weighted(reported: metrics.Metrics, live: tf.Tensor | float = 1.0) -> dict[str, tf.Tensor]:
+  """Turns each (value, weight) into [value * weight, weight], to be summed over shards and steps.
+
+  A value of no weight counts for nothing, even if it is NaN.
+  """
   return {
-    name: tf.stack([tf.math.multiply_no_nan(value, weight * live), weight * live])
+    name: tf.stack([tf.math.multiply_no_nan(_Scalar(value), weight * live), weight * live])
     for name, (value, weight) in reported.items()
   }

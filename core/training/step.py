@@ -201,6 +201,7 @@ class TrainStep:
   def _Learn(
     self, share: Share, sums: Sums, clock: Clock, loss_scale: tf.Tensor
   ) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    """Gives each learner the gradients of its mean loss. Returns what `_Apply` does."""
     learners = share.learners
     losses, totals = zip(*(tf.unstack(sums.metrics[x.loss_name]) for x in learners), strict=True)
     factors = [tf.math.divide_no_nan(1 / loss_scale, total) for total in totals]
@@ -209,17 +210,16 @@ class TrainStep:
       for grads, factor in zip(sums.grads, factors, strict=True):
         checked.append(share.norm([tf.cast(x, tf.float32) * factor for x in grads.values()]))
     applied = tf.reduce_all(tf.math.is_finite(checked))
+    # An override of ApplyGradients gets only gradients, so only NaN ones can tell it to skip.
     factors = [tf.where(applied, factor, math.nan) for factor in factors]
     metrics = dict(sums.metrics)
     for i, (learner, grads, factor) in enumerate(zip(learners, sums.grads, factors, strict=True)):
       var_grads = _Paired(share.variables, {name: _Scaled(x, factor) for name, x in grads.items()})
       with step_context.Open(step=clock.step, progress=clock.progress):
-        outcome = learner.ApplyGradients(var_grads)
-      applied &= outcome.pop('applied')
+        went_well, reported = learner._TakeStep(var_grads, totals[i])
+      applied &= went_well
       suffix = f'/{learner.params.name}_{i}' if i else ''
-      metrics |= {
-        name + suffix: tf.stack([tf.cast(x, tf.float32), 1]) for name, x in outcome.items()
-      }
+      metrics |= {name + suffix: x for name, x in forward.Weighted(reported).items()}
     return metrics, applied
 
   def _RunPostUpdate(self, clock: Clock) -> None:
@@ -227,6 +227,7 @@ class TrainStep:
       self._task.PostTrainingStepUpdate()
 
   def _UpdateAverages(self, share: Share, sums: Sums, clock: Clock) -> None:
+    """Moves the layers' own statistics, such as batch norm's, and the weights' moving averages."""
     for name, delta in sums.deltas.items():
       self._variables[name].assign_add(delta / tf.cast(sums.live, delta.dtype))
     updates = tf.cast(clock.step, tf.float32)

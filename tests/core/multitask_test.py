@@ -4,12 +4,28 @@ import collections
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import zoo
 from tests import toy
 from zoo import model_registry
-from zoo.core import base_layer, base_model, base_model_params, errors, hyperparams, multitask_model
+from zoo.core import (
+  base_input_generator,
+  base_layer,
+  base_model,
+  base_model_params,
+  errors,
+  hyperparams,
+  multitask_model,
+  optimizer,
+  py_utils,
+)
 from zoo.core import task_scheduler as schedulers
+from zoo.core.config import overrides as overrides_lib
+from zoo.core.nested_map import NestedMap
+from zoo.core.nn import reports
+from zoo.core.runners import config_changes, diagnosis, inspection
+from zoo.core.runners.experiment import Experiment
 
 
 def _Named(**values):
@@ -73,14 +89,96 @@ def test_an_idle_task_keeps_all_but_its_shared_weights(corpus, tmp_path):
     "task.task_schedule:SequentialScheduler;task.task_schedule.task_steps:[('down',4),('up',4)]"
   )
   more = 'task.task_params.down.hidden.batch_norm:True;train.max_steps:8'
+  more += ';train.summary_interval_steps:4'
   zoo.Train(TwoWays, tmp_path, data_dir=corpus, overrides=f'{in_turn};{more}')
   before, after = toy.Tensors(tmp_path, 4), toy.Tensors(tmp_path, 8)
   moved = {name for name in before if not np.array_equal(before[name], after[name])}
   assert {'multitask/emb/wm/var', 'multitask/up/softmax/weight_0/var'} <= moved
   assert not any('multitask/down/' in name for name in moved)
   assert 'multitask/emb/wm/var/Adam' in before.keys() - moved
+  idle, active = (row.keys() for row in toy.Rows(tmp_path))
+  assert {'up/loss', 'grad_norm/up_loss_1'} <= active - idle
   [mean] = (value for name, value in before.items() if name.endswith('moving_mean/var'))
   assert mean.any()
+
+
+class _Dot(base_model.BaseTask):
+  """Its loss is w times the mean of x, so that is the gradient."""
+
+  def _CreateLayerVariables(self):
+    self.CreateVariable('w', py_utils.WeightParams([], py_utils.WeightInit.Constant(1.0)))
+
+  def FPropTower(self, theta, batch):
+    return {'loss': (theta.w * tf.reduce_mean(batch.x), tf.size(batch.x))}, {}
+
+
+def _Dots(second=_Dot, **settings):
+  tasks = {'a': _Dot.Params(), 'b': second.Params()}
+  for each in tasks.values():
+    each.train.Set(optimizer=optimizer.SGD.Params(), learning_rate=1.0, l2_regularizer_weight=0.25)
+  return base_model.MultiTaskModel.Params().Set(task_params=_Named(**tasks), **settings)
+
+
+def _ForB(*x):
+  features = NestedMap(x=np.float32(x))
+  flags = NestedMap(a=np.full(len(x), False), b=np.full(len(x), True))
+  return NestedMap(features=NestedMap(a=features, b=features), is_for=flags)
+
+
+def test_a_task_whose_gradient_is_zero_is_not_idle():
+  model = _Dots().Instantiate()
+  means = model.TrainStep(_ForB(0, 0))
+  assert [float(task.vars.w) for task in model.tasks] == [1, 0.75]
+  assert means['grad_norm/b_loss_1'] == 0.25
+
+
+def test_a_step_that_is_not_finite_is_explained_for_any_task():
+  class Root(_Dot):
+    def FPropTower(self, theta, batch):
+      return {'loss': (tf.sqrt(theta.w - 1), 1.0)}, {}
+
+  model = _Dots(Root).Instantiate()
+  told = diagnosis.Explain(model, base_input_generator.Batch(_ForB(1)), model.clock)
+  assert 'gradient is not finite' in told and 'multitask/b/w/var' in told
+
+
+def test_a_batch_is_not_split_across_cores_if_a_task_has_an_auxiliary_loss():
+  class Spread(_Dot):
+    def FPropTower(self, theta, batch):
+      reports.AddAuxLoss(tf.math.reduce_variance(batch.x))
+      return super().FPropTower(theta, batch)
+
+  p = _Dots(Spread)
+  p.train.Set(split_across_cores=True, num_lanes=2)
+  assert p.Instantiate().TrainStep(_ForB(0, 0, 2, 2))['b/aux_loss'] == 1
+
+
+def test_a_shared_variable_is_counted_once():
+  model = base_layer.Outline(_Dots(variable_renaming_rules=[(r'\w+/(.*)', '%s')]))
+  assert inspection.ListVariables(model).endswith('total #params: 1\n')
+  assert inspection.CostsByLayer(model).splitlines()[1].split()[:2] == ['multitask', '1']
+
+
+def test_a_tasks_options_of_training_and_decoding_may_change_on_a_resume():
+  def Refused(override):
+    before = Experiment.FromModel('two', TwoWays())
+    after = before.With(overrides_lib.Parse(f'task.task_params.up.{override}'))
+    return [each.key for each in config_changes.Refused(before.ToJson(), after)]
+
+  assert Refused('train.lr_schedule:WarmupHoldDecay') == []
+  assert Refused('decode.batching.batch_size:9') == []
+  assert Refused('dim:4') == ['task.task_params.up.dim']
+
+
+@pytest.mark.slow
+def test_sharded_state_gives_the_same_weights(corpus, tmp_path):
+  both = "cluster.devices:['CPU:0', 'CPU:1'];train.max_steps:4"
+  for name, more in (('plain', ''), ('sharded', 'train.shard_weights:True')):
+    zoo.Train(TwoWays, tmp_path / name, data_dir=corpus, overrides=f'{both};{more}')
+  plain, sharded = toy.Tensors(tmp_path / 'plain'), toy.Tensors(tmp_path / 'sharded')
+  assert sharded.keys() == plain.keys()
+  for name in plain.keys() - {'paramzoo/state'}:
+    np.testing.assert_allclose(sharded[name], plain[name], atol=1e-5, rtol=1e-4, err_msg=name)
 
 
 def test_translation_models_share_an_encoder():
