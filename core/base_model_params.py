@@ -3,14 +3,8 @@
 import contextlib
 import inspect
 from collections.abc import Collection
-from typing import TypeVar
 
 from zoo.core import base_layer, base_model, errors, hyperparams, multitask_model
-
-# It rises with each release in which a built-in recipe trains differently. A class of ours lists
-# in `_UNTIL_VERSION` the values that its constants had up to each earlier version.
-_RECIPE_VERSION = 2
-_Recipe = TypeVar('_Recipe', bound='SingleTaskModelParams')
 
 
 class DatasetError(errors.NotFoundError):
@@ -99,26 +93,6 @@ class MultiTaskModelParams(SingleTaskModelParams):
 
   def _TrainedModel(self) -> hyperparams.Params:
     return base_model.SingleTaskModel.Params(self.Task())
-
-
-def _AsOfVersion(cls: type[_Recipe], version: int) -> _Recipe:
-  """An instance with the constants that it inherited when a stored run began."""
-  recipe = cls()
-  for owner in cls.__mro__:
-    for until, values in sorted(vars(owner).get('_UNTIL_VERSION', {}).items(), reverse=True):
-      for name, value in values.items():
-        if version <= until and _Owner(cls, name) is owner:
-          setattr(recipe, name, value)
-  return recipe
-
-
-def _IsUsersChoice(recipe: SingleTaskModelParams, name: str) -> bool:
-  """Whether a class outside paramzoo sets that constant, which must then hold exactly."""
-  return not _Owner(type(recipe), name).__module__.startswith('zoo.')
-
-
-def _Owner(cls: type, name: str) -> type:
-  return next(each for each in cls.__mro__ if name in vars(each))
 
 
 def DatasetNames(cls: type) -> list[str]:

@@ -101,7 +101,8 @@ class Learner(base_layer.BaseLayer):
     if dormant.Given(p, 'grad_norm_tracker') and p.grad_norm_tracker is not None:
       self.CreateChild('grad_norm_tracker', p.grad_norm_tracker)
     self._tracker = self.children.get('grad_norm_tracker')
-    self._adjust_gradients: Callable[[NestedMap], NestedMap] = lambda var_grads: var_grads
+    # The task sets this if it overrides AdjustGradients.
+    self._adjust_gradients: Callable[[NestedMap], NestedMap] | None = None
 
   @property
   def loss_name(self) -> str:
@@ -147,7 +148,9 @@ class Learner(base_layer.BaseLayer):
   def _ApplyIf(self, is_wanted: tf.Tensor | bool, var_grads: NestedMap) -> NestedMap:
     """`ApplyGradients`, which changes no weight and no slot unless the scalar bool is true."""
     var_grads = var_grads.Filter(lambda pair: pair.grad is not None and self._Learns(pair.var))
-    var_grads = self._adjust_gradients(var_grads.Transform(self._Regularized))
+    var_grads = var_grads.Transform(self._Regularized)
+    if self._adjust_gradients is not None:
+      var_grads = self._adjust_gradients(var_grads)
     variables = [var for var, _ in var_grads.Flatten()]
     grads = [grad for _, grad in var_grads.Flatten()]
     bases, factor = _WithoutCommonFactor(grads)

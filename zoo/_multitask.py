@@ -89,7 +89,7 @@ def _ExperimentOf(whole: Run, model: multitask_model.MultiTaskModel, task_name: 
   p.name = model.params.task_params.Get(task_name).name or 'task'
   p.train.Set(max_steps=int(model.clock.step), max_epochs=None, max_tokens=None, ema_decay=0.0)
   p.eval.weights = 'newest'
-  bound = {name: whole._Bound(name) for name in whole.experiment.datasets}
+  bound = {name: whole.InputParams(name) for name in whole.experiment.datasets}
   datasets = {
     name: batches.InputOf(each, task_name)
     for name, each in bound.items()

@@ -10,7 +10,7 @@ import attrs
 from zoo import model_registry
 from zoo.core import base_model_params, errors
 from zoo.core.config.overrides import Override
-from zoo.core.runners import config_changes, experiment, sources
+from zoo.core.runners import config_changes, experiment, recipe_constants, sources
 from zoo.core.runners.experiment import Experiment
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
@@ -102,7 +102,7 @@ def _Registered(
   """With the `saved` config of a run, the built-in recipes are as they were when it began."""
   cls = model_registry.GetClass(model) if isinstance(model, str) else model
   key = model if isinstance(model, str) else model_registry.Key(cls)
-  version = experiment.RecipeVersion(saved) if saved else base_model_params._RECIPE_VERSION
-  found = Experiment.FromModel(key, base_model_params._AsOfVersion(cls, version), overrides)
+  version = experiment.RecipeVersion(saved) if saved else recipe_constants.VERSION
+  found = Experiment.FromModel(key, recipe_constants.AsOfVersion(cls, version), overrides)
   sources.FollowWarmStart(found.task)
   return attrs.evolve(found, recipe_version=version)

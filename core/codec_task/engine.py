@@ -119,9 +119,10 @@ class Engine:
     def RunBatch(members: np.ndarray) -> Iterable[tuple[int, _Result]]:
       features = codec.Collate([examples[i] for i in members], None)
       features.example_id = np.array([records[owners[i]].line - 1 for i in members], np.int64)
-      name = purpose.value + '_streamed' * self.task._is_streaming
+      name = f'{purpose.value}_streamed' if self.task._is_streaming else purpose.value
       if seed is not None:
-        name, features.sampling_seed = f'{name}_seeded', np.full(len(members), seed, np.int64)
+        name += '_seeded'
+        features.sampling_seed = np.full(len(members), seed, np.int64)
       with self._lock:
         if name not in self._traced:
           self._traced[name] = inference.EvalFunction(

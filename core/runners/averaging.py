@@ -35,10 +35,12 @@ def Average(logdir: Logdir, count: int, best: bool = False) -> pathlib.Path:
 def AverageSteps(logdir: Logdir, steps: Sequence[int], newest: bundle.Reader) -> pathlib.Path:
   """Writes the mean of these checkpoints under the number of the `newest`."""
   readers = [logdir.checkpoints.Open(each) for each in steps]
+  # A moving average may have been turned on or off between two of them.
   names = [
     name
-    for name in newest.shapes
-    if restore.IsWeight(name.removesuffix(optimizer_state.AverageName('')))
+    for name in readers[0].shapes
+    if restore.IsWeight(name)
+    or (optimizer_state.IsAverage(name) and all(name in each.shapes for each in readers))
   ]
   means = {name: _Mean(each.Get(name) for each in readers) for name in names}
   kept = {

@@ -60,6 +60,11 @@ class Job(abc.ABC):
     lanes: int | None = None,
     state: OptimizerState | None = None,
   ) -> None:
+    """Binds the job to a task and to the input of the data set that is named `dataset`.
+
+    `owner` names the job's event files. A trainer also gives the number of parts into which it cuts
+    a batch, `lanes`, and the `state` that holds its weights.
+    """
     self._lanes, self._state, self._title = lanes, state, dataset
     self.dataset = dataset.lower()
     self.name = f'{self.KIND}_{self.dataset}'
@@ -246,6 +251,11 @@ class Decoder(Job):
       return f'example {example_id + 1}'
     place, folder = self._source._Place(example_id), self._run.data_dir
     return place.removeprefix(f'{folder}/') if folder else place
+
+
+def KindsFor(task: base_model.BaseTask) -> list[type[Job]]:
+  """The jobs that can score a task."""
+  return [Evaler, Decoder] if task.can_decode else [Evaler]
 
 
 def _PairsAsText(pairs: Sequence[_Pair]) -> str:

@@ -10,6 +10,7 @@ from zoo.core import base_layer, base_model, base_model_params, codec_task, erro
 from zoo.core.config import finding, json_form, tree
 from zoo.core.config import overrides as overrides_lib
 from zoo.core.config.overrides import Override
+from zoo.core.runners import recipe_constants
 from zoo.core.system.json_value import Json
 from zoo.core.training import options
 
@@ -45,7 +46,7 @@ class Experiment:
   model: hyperparams.Params
   datasets: dict[str, hyperparams.Params]
   overrides: list[Override] = attrs.Factory(list)
-  recipe_version: int = base_model_params._RECIPE_VERSION
+  recipe_version: int = recipe_constants.VERSION
 
   @classmethod
   def FromModel(

@@ -10,6 +10,7 @@ import attrs
 
 from zoo.core import data, errors, hyperparams
 from zoo.core.config import tree
+from zoo.core.config.overrides import Override
 from zoo.core.data import tables
 from zoo.core.runners import error_summary, evaluation, experiment
 from zoo.core.runners.run import Run
@@ -38,13 +39,13 @@ def Evaluate(run: Run, paths: Sequence[pathlib.Path], columns: Sequence[str] = (
   for path in paths:
     if not path.exists():
       raise errors.NotFoundError(f'There is no file {path}.')
-  params = _InputParams(run, paths, columns)
-  run = Run(_Unlimited(run.experiment, any(map(tables.Format, paths))), run.logdir, run.data_dir)
+  params = _InputOfFiles(run, paths, columns)
+  run = Run(_Unlimited(run, any(map(tables.Format, paths))), run.logdir, run.data_dir)
   task = run.LoadTask()
   source = task.CreateInput(params)
   name = _Name(run, paths, source.Check(training=False))
   scores: dict[str, float] = {}
-  for kind in [evaluation.Evaler, *([evaluation.Decoder] if task.can_decode else [])]:
+  for kind in evaluation.KindsFor(task):
     job = kind(task, source, name, run, Cluster(), 'follower')
     with files.Writing(run.logdir.path), contextlib.closing(job.events):
       scores |= job()
@@ -66,7 +67,7 @@ def TableCorpus(run: Run) -> hyperparams.Params | None:
 def _Template(run: Run) -> hyperparams.Params:
   for name in ('Dev', 'Test', 'Train', *run.experiment.datasets):
     if name in run.experiment.datasets:
-      return run._Bound(name)
+      return run.InputParams(name)
   return data.ExampleInput.Params().Set(corpus=None)
 
 
@@ -88,7 +89,7 @@ def _CorpusFor(run: Run, is_table: bool) -> hyperparams.Params | None:
   return usual
 
 
-def _InputParams(
+def _InputOfFiles(
   run: Run, paths: Sequence[pathlib.Path], columns: Sequence[str]
 ) -> hyperparams.Params:
   p, names = _Template(run), [str(path.absolute()) for path in paths]
@@ -111,20 +112,29 @@ def _InputParams(
   return p.Set(corpus=corpus.Set(exclude=[], download=None), holdout=None, data_dir='')
 
 
-def _Unlimited(given: experiment.Experiment, has_answers: bool) -> experiment.Experiment:
-  """Scores every example. From running text, a model still decodes only its few samples."""
-  whole = given.With([])
-  if not given.HasOverride(r'.*samples_per_summary'):
+def _Unlimited(run: Run, has_answers: bool) -> experiment.Experiment:
+  """Scores every example, unless this command sets a limit. Those of training were for Dev.
+
+  From running text, a model still decodes only its few samples.
+  """
+  whole = run.experiment.With([])
+  given = {re.split(r'[.*]', each.key)[-1] for each in _NewOverrides(run)}
+  if 'samples_per_summary' not in given:
     whole.task.eval.samples_per_summary = 0
-    if has_answers:
-      whole.task.eval.decoder_samples_per_summary = None
+  if has_answers and 'decoder_samples_per_summary' not in given:
+    whole.task.eval.decoder_samples_per_summary = None
   return whole
+
+
+def _NewOverrides(run: Run) -> list[Override]:
+  """Those that the run was not trained with."""
+  saved = run.logdir.ReadConfig()
+  earlier = set(map(str, experiment.SavedOverrides(saved, ''))) if saved else set()
+  return [each for each in run.experiment.overrides if str(each) not in earlier]
 
 
 def _Name(run: Run, paths: Sequence[pathlib.Path], data_digest: str) -> str:
   """The first file's name, and a digest of the examples and of what the command has changed."""
-  saved = run.logdir.ReadConfig()
-  earlier = set(map(str, experiment.SavedOverrides(saved, ''))) if saved else set()
-  changes = [text for text in map(str, run.experiment.overrides) if text not in earlier]
+  changes = map(str, _NewOverrides(run))
   stem = re.sub(r'\W+', '_', paths[0].absolute().name.partition('.')[0].lower())
   return f'{stem[:_LONGEST_NAME]}_{files.Digest(data_digest, *changes)[:8]}'

@@ -31,10 +31,9 @@ from zoo.core.runners import (
 )
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.run_state import IsDue, RunState
-from zoo.core.system import files, process, progress
-from zoo.core.training import devices, step, sums
+from zoo.core.system import files, progress
+from zoo.core.training import devices, shards, step, sums
 from zoo.core.training.cluster import Cluster
-from zoo.core.training.optimizer_state import OptimizerState
 
 _log = logging.getLogger(__name__)
 _PROFILED_STEPS = range(3, 8)
@@ -116,13 +115,12 @@ class _Loop:
       with cluster.OnFirstDevice():
         startup.StartFromData(self._task, self._optimizer, self._source)
     self._stopper = self._p.early_stop.Instantiate()
-    kinds = [evaluation.Evaler, *([evaluation.Decoder] if self._task.can_decode else [])]
+    kinds = evaluation.KindsFor(self._task) if 'Dev' in inputs else []
     self._jobs = [
       kind(
         self._task, inputs['Dev'], 'Dev', run, cluster, 'trainer', self.state.lanes, self._optimizer
       )
       for kind in kinds
-      if 'Dev' in inputs
     ]
     if self._p.early_stop != early_stop.EarlyStop.Params():
       self._Minimizes(self._RankingMetric()[1])
@@ -199,7 +197,6 @@ class _Loop:
     state, replicas = self.state, self._cluster.num_replicas
     layout = step.BatchLayout(self._source.Signature(first.features), self._source.BatchSchema())
     train_step = step.TrainStep(self._task, self._cluster, layout, self._optimizer, state.lanes)
-    is_split = self._p.split_across_cores and replicas == 1
     if state.replicas not in (None, replicas):
       _log.warning(
         'The run began on %d replicas and goes on with %d, so its dropout and rounding will differ '
@@ -207,16 +204,16 @@ class _Loop:
         state.replicas,
         replicas,
       )
-    elif (
-      is_split and not self._p.num_lanes and train_step.lanes == state.lanes != process.NumLanes()
-    ):
+    elif train_step.lanes == state.lanes != (usual := shards.NumLanes(self._p, replicas)):
       _log.info(
         'Each batch is cut into %d parts, as when the run began, so that the weights are the '
         'same. For speed on this machine, set train.num_lanes:%d.',
         state.lanes,
-        process.NumLanes(),
+        usual,
       )
-    state.lanes, state.replicas = train_step.lanes if is_split else None, replicas
+    is_split = self._p.split_across_cores and replicas == 1
+    state.lanes = shards.NumLanes(self._p, replicas, state.lanes) if is_split else None
+    state.replicas = replicas
     return train_step
 
   def _Advance(self, train_step: step.TrainStep, batch: Batch, waited: float) -> None:
@@ -288,7 +285,7 @@ class _Loop:
         scores = {job.name: job(self._LeaveIfAsked) for job in jobs}
     except Exception:
       # A worker that has failed cannot count on the others for their pieces of sharded state.
-      if self._cluster.num_workers == 1 or type(self._optimizer) is OptimizerState:
+      if self._cluster.num_workers == 1 or not self._optimizer.IS_SHARDED:
         self._Save()
       raise
     state.owes_evaluation, state.evaluated_step = False, state.step

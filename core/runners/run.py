@@ -22,7 +22,13 @@ _log = logging.getLogger(__name__)
 
 
 class Run:
-  """Binds an experiment's params to a logdir and a data folder."""
+  """Binds an experiment's params to a logdir and a data folder.
+
+  Attributes:
+    has_codec: Whether the task is a `CodecTask`, whose vocabularies the logdir keeps.
+    pretrained: The params of the task's importer, if it has one.
+    is_legacy: Whether the run began under the older rules for reading data, which it keeps.
+  """
 
   def __init__(self, experiment: Experiment, logdir: Logdir, data_dir: str = '') -> None:
     self.experiment, self.logdir, self.data_dir = experiment, logdir, data_dir
@@ -39,9 +45,20 @@ class Run:
     if self.has_codec:
       tree.SetEverywhere(p, 'assets_dir', str(self.logdir.assets))
     elif 'Train' in self.experiment.datasets:
-      p.input = self._Bound('Train')
+      p.input = self.InputParams('Train')
     for name, frozen_model in sources.FrozenModels(p).items():
       tree.SetEverywhere(frozen_model, 'assets_dir', str(self.logdir.assets / name))
+    return p
+
+  def InputParams(self, name: str) -> hyperparams.Params:
+    """A copy of a data set's params, with the run's data folder."""
+    p = self._ReadingAsAtFirst(self.experiment.datasets[name])
+    if (
+      self.data_dir
+      and 'data_dir' in p
+      and not self.experiment.HasOverride(rf'({name}|input)\.data_dir')
+    ):
+      p.data_dir = self.data_dir
     return p
 
   def Outline(self) -> BaseTask:
@@ -52,9 +69,9 @@ class Run:
     name = self.experiment.DatasetName(dataset)
     if name in ('Train', 'Dev'):
       return task.CreateInput(self._train_and_dev[name])
-    source = task.CreateInput(self._Bound(name))
+    source = task.CreateInput(self.InputParams(name))
     if name == 'Test' and 'Train' in self.experiment.datasets:
-      train = task.CreateInput(self._Bound('Train'))
+      train = task.CreateInput(self.InputParams('Train'))
       if (
         isinstance(source, data.ExampleInput)
         and isinstance(train, data.ExampleInput)
@@ -65,7 +82,7 @@ class Run:
 
   def DataFiles(self) -> list[pathlib.Path] | None:
     """What the data sets read in the data folder; None if that is not known."""
-    bound = list(map(self._Bound, self.experiment.datasets))
+    bound = list(map(self.InputParams, self.experiment.datasets))
     if not all(issubclass(p.cls, data.ExampleInput) and p.data_dir for p in bound):
       return None
     inputs = [p.Instantiate() for p in bound]
@@ -83,7 +100,7 @@ class Run:
   @functools.cached_property
   def _train_and_dev(self) -> dict[str, hyperparams.Params]:
     bound: dict[str, hyperparams.Params] = {
-      name: self._Bound(name) for name in ('Train', 'Dev') if name in self.experiment.datasets
+      name: self.InputParams(name) for name in ('Train', 'Dev') if name in self.experiment.datasets
     }
     is_named = self.experiment.HasOverride(r'Dev\.(split|corpus|data_dir)')
     if len(bound) == 2 and example_input.HoldOutIfNeeded(
@@ -97,16 +114,6 @@ class Run:
         ', class by class' if p.holdout_by_class else '',
       )
     return bound
-
-  def _Bound(self, name: str) -> hyperparams.Params:
-    p = self._ReadingAsAtFirst(self.experiment.datasets[name])
-    if (
-      self.data_dir
-      and 'data_dir' in p
-      and not self.experiment.HasOverride(rf'({name}|input)\.data_dir')
-    ):
-      p.data_dir = self.data_dir
-    return p
 
   def _ReadingAsAtFirst(self, params: hyperparams.Params) -> hyperparams.Params:
     """A copy that reads data by the rules with which the run began."""

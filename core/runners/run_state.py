@@ -23,7 +23,7 @@ class RunState:
     averaged_steps: The last `average_last` steps at which a save was due, signals apart.
     examples_digest: Of the training examples.
     frozen_digest: Of the frozen weights, which checkpoints leave out.
-    lanes: Into how many parts a batch was cut for a CPU's cores; None if it was not.
+    lanes: Into how many parts `split_across_cores` may cut a batch; None if that is off.
     replicas: Among how many replicas it was split; None before the first step.
   """
 

@@ -3,6 +3,7 @@
 import attrs
 
 from zoo.core import base_model_params, hyperparams
+from zoo.core.runners import recipe_constants
 
 _RANDOM_BATCHES_BELOW = 4096
 
@@ -25,9 +26,9 @@ class Settings:
     self, p: hyperparams.Params, recipe: base_model_params.SingleTaskModelParams, limit: str
   ) -> hyperparams.Params:
     """A user's own `WARMUP_STEPS`, or constant named `limit`, is left to hold exactly."""
-    if p.train.max_epochs and not base_model_params._IsUsersChoice(recipe, limit):
+    if p.train.max_epochs and not recipe_constants.IsUsersChoice(recipe, limit):
       p.train.min_steps = self.min_steps
-    if not base_model_params._IsUsersChoice(recipe, 'WARMUP_STEPS'):
+    if not recipe_constants.IsUsersChoice(recipe, 'WARMUP_STEPS'):
       p.train.lr_schedule.max_warmup_fraction = self.warmup_fraction
     return p
 

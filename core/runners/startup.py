@@ -21,7 +21,7 @@ from zoo.core.runners.run_state import RunState
 from zoo.core.system import files, progress
 from zoo.core.training import sharded_state, step
 from zoo.core.training.cluster import Cluster
-from zoo.core.training.optimizer_state import AverageName, OptimizerState
+from zoo.core.training.optimizer_state import IsAverage, OptimizerState
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def HasNewData(run: run_lib.Run, reader: bundle.Reader, digest: str) -> bool:
   p = run.experiment.datasets['Train']
   if not (issubclass(p.cls, data.ExampleInput) and run.has_codec):
     return False
-  source = run._Bound('Train').Instantiate()
+  source = run.InputParams('Train').Instantiate()
   local = [each for each in source.corpora if each.params.download is None or run.data_dir]
   paths = account.Present((each, source.location) for each in local) or []
   if all(path.stat().st_mtime <= saved_at for path in paths):
@@ -120,13 +120,8 @@ def BuildTask(
     )
   sources.CheckFrozen(task, reader)
   # A moving average may be turned on or off in the middle of a run.
-  average = AverageName('')
-  slots = {
-    name: slot
-    for name, slot in slots.items()
-    if name in reader.shapes or not name.endswith(average)
-  }
-  restore.Restore(reader, freezing.Unfrozen(task) | slots, lambda name: not name.endswith(average))
+  slots = {name: x for name, x in slots.items() if name in reader.shapes or not IsAverage(name)}
+  restore.Restore(reader, freezing.Unfrozen(task) | slots, lambda name: not IsAverage(name))
   optimizer_state.RestartAverages(kept=slots)
   return task, optimizer_state, RunState.FromJson(reader.step, reader.state)
 

@@ -1,7 +1,6 @@
 """Trying tiny models on a machine's devices, against its CPU."""
 
 import functools
-import json
 import logging
 import math
 import pathlib
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from zoo.core import errors
-from zoo.core.runners import loop
+from zoo.core.runners import journal, loop
 from zoo.core.runners.run import Run
 from zoo.core.system import process
 from zoo.core.testing import models
@@ -126,7 +125,7 @@ class _Checker:
     logdir = tempfile.mkdtemp(dir=self._folder)
     run = models.SampleRun(model, f'{_BRIEFLY};{override}', logdir, copies=4)
     result = loop.Train(run, cluster)
-    rows = list(map(json.loads, run.logdir.metrics.read_text().splitlines()))
+    rows = journal.MetricsFile(run.logdir.metrics).Rows()
     figures = [row.get(name, math.nan) for row in rows for name in ('loss', 'grad_norm')]
     # The first step builds the kernels.
     seconds, tokens = (rows[-1][name] - rows[0][name] for name in ('seconds', 'tokens'))

@@ -43,7 +43,7 @@ class Cluster:
 
   @property
   def devices(self) -> Sequence[str]:
-    """Those of this worker's replicas."""
+    """The devices of this worker's replicas."""
     if not self.has_strategy:
       return devices_lib.Choose()[:1]
     return self.strategy.extended.worker_devices

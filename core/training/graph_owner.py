@@ -27,7 +27,10 @@ _SAME_FOR_ANY_GRAPH = (tf.Variable, logging.Logger, base_layer.BaseLayer)
 
 
 def Of(model: base_layer.BaseLayer, more: Mapping[str, tf.Variable] | None = None) -> stored.Owner:
-  """`more` has any variables besides the model's own, such as an optimizer's."""
+  """The model's variables, and a digest of the code, params and attributes that its graphs use.
+
+  `more` has any variables besides the model's own, such as an optimizer's.
+  """
   variables = {'global_step': step_context.GetOrCreateGlobalStepVar()}
   variables |= {**weights.ByName(model.vars), **(more or {})}
   layers = list(base_layer.Descendants(model))

@@ -1,4 +1,4 @@
-"""How much memory the busiest replica needs for a model's state, from its outline."""
+"""How much memory the busiest replica needs for a model's state, from shapes alone."""
 
 import math
 from typing import NamedTuple

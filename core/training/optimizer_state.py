@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import tensorflow as tf
 
@@ -24,10 +24,10 @@ class Share(NamedTuple):
   """What one replica updates.
 
   Attributes:
-    variables: The weights or its pieces of them, in the structure of the task's `vars`.
-    learners: Those that update them.
-    averaged: Each of those variables that has a moving average, with that.
-    norm: Maps its gradients to the norm of every replica's.
+    variables: The weights, or this replica's pieces of them, in the structure of the task's `vars`.
+    learners: The learners that update those variables, with the slots for them.
+    averaged: Pairs of such a variable and its moving average.
+    norm: Maps the gradients of those variables to the norm of the whole model's gradient.
   """
 
   variables: NestedMap
@@ -40,9 +40,12 @@ class OptimizerState:
   """The optimizers' slots and the moving averages. The classes of `sharded_state` divide them.
 
   Attributes:
+    IS_SHARDED: Whether a checkpoint needs pieces from every worker.
     variables: For each learner, those that it trains.
     averages: The moving averages, by the names of their weights.
   """
+
+  IS_SHARDED: ClassVar[bool] = False
 
   def __init__(self, task: Trainable, cluster: Cluster) -> None:
     trainable = task.TrainableVariables()
@@ -136,4 +139,9 @@ def AllReduce(sums: Sums) -> Sums:
 
 
 def AverageName(variable_name: str) -> str:
+  """The name in a checkpoint of a variable's moving average."""
   return f'{variable_name}/{_EMA}'
+
+
+def IsAverage(name: str) -> bool:
+  return name.endswith(f'/{_EMA}')

@@ -37,7 +37,7 @@ def IsSharded(shape: Sequence[int], trainable: bool) -> bool:
 
 
 def Plan(task: Trainable, num_replicas: int) -> dict[str, Place]:
-  """The place of each sharded variable, by name. The task may be an outline."""
+  """The place of each sharded variable, by name. It needs only shapes."""
   variables = weights.ByName(task.vars)
   whole = {
     weights.Name(var)

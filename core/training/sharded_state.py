@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -62,6 +61,7 @@ class ShardedSlots(OptimizerState):
   The variables of those pieces are empty between steps.
   """
 
+  IS_SHARDED = True
   _PARAM = 'train.shard_optimizer'
 
   def _Create(self, averaged: Collection[str]) -> None:
@@ -168,7 +168,7 @@ class ShardedSlots(OptimizerState):
       self._RefuseOverride(each.optimizer, optimizer.Base, 'Apply')
       owner = optimizer.Muon if isinstance(each.optimizer, optimizer.Muon) else optimizer.Base
       self._RefuseOverride(each.optimizer, owner, '_UpdateAll')
-      if inspect.ismethod(each._adjust_gradients):  # The task has an override.
+      if each._adjust_gradients is not None:
         self._Refuse(self._task, 'AdjustGradients')
 
   def _RefuseOverride(self, layer: base_layer.BaseLayer, owner: type, method: str) -> None:
@@ -262,14 +262,12 @@ class ShardedWeights(ShardedSlots):
 
 
 def _Norm(grads: Sequence[tf.Tensor]) -> tf.Tensor:
-  """The norm of a whole gradient, from a replica's pieces. Every replica has each vector."""
+  """The norm of a whole gradient, from each replica's pieces of it."""
   context = tf.distribute.get_replica_context()
-  squares = [
-    2
-    * tf.nn.l2_loss(tf.cast(x, tf.float32))
-    / (1 if x.shape.rank > 1 else context.num_replicas_in_sync)
-    for x in grads
-  ]
+  squares = []
+  for grad in grads:
+    copies = 1 if placement.IsSharded(grad.shape, trainable=True) else context.num_replicas_in_sync
+    squares.append(2 * tf.nn.l2_loss(tf.cast(grad, tf.float32)) / copies)
   return tf.sqrt(context.all_reduce('sum', tf.add_n([tf.zeros([]), *squares])))
 
 
@@ -282,4 +280,5 @@ def _Set(variable: tf.Variable, value: tf.Tensor | np.ndarray) -> None:
 
 def _Empty(variable: tf.Variable) -> None:
   """Frees a variable's memory."""
+  # The placeholder hides the value's shape, which a graph would check against the variable's.
   _Set(variable, tf.compat.v1.placeholder_with_default(tf.zeros([0], variable.dtype), None))

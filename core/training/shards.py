@@ -71,6 +71,8 @@ class Splitter:
 
 
 def WithAnyRows(batch_schema: schema.Schema, signature: NestedMap) -> NestedMap:
+  """The signature, with the batch size left open in each field that has one."""
+
   def Open(path: str, spec: tf.TensorSpec) -> tf.TensorSpec:
     if not spec.shape.rank or (path in batch_schema and not batch_schema[path].batched):
       return spec
@@ -80,7 +82,10 @@ def WithAnyRows(batch_schema: schema.Schema, signature: NestedMap) -> NestedMap:
 
 
 def NumLanes(train: hyperparams.Params, num_replicas: int, began_with: int | None = None) -> int:
-  """Into how many parts a batch is cut for a CPU's cores. A resumed run keeps its number."""
+  """Into how many parts, or lanes, a batch is cut to run side by side on a CPU's cores.
+
+  The number decides dropout's masks and the rounding, so a resumed run keeps what it `began_with`.
+  """
   if not train.split_across_cores or num_replicas > 1 or devices.HasGpu():
     return 1
   return train.num_lanes or began_with or process.NumLanes()

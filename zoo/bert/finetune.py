@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from zoo import model_registry
 from zoo.core import base_model_params, hyperparams
-from zoo.core.runners import small_data
+from zoo.core.runners import recipe_constants, small_data
 from zoo.tasks.bert import (
   classification,
   corpora,
@@ -54,7 +54,7 @@ class FineTuning(base_model_params.SingleTaskModelParams):
       return p
     if 'start_at_class_means' in p:
       p.Set(mean_pooling=True, start_at_class_means=True)
-    if not base_model_params._IsUsersChoice(self, 'LEARNING_RATE'):
+    if not recipe_constants.IsUsersChoice(self, 'LEARNING_RATE'):
       p.pretrained.scaled_learning_rate = self.LEARNING_RATE
     return self._SMALL_DATA.ForTask(p, self, 'EPOCHS')
 

@@ -13,7 +13,7 @@ import zoo
 from tests import toy
 from zoo.core import errors
 from zoo.core.checkpoints import bundle
-from zoo.core.runners import interrupts, loop
+from zoo.core.runners import averaging, interrupts, loop
 from zoo.core.runners.logdir import Logdir
 
 EVERYTHING = (
@@ -282,6 +282,14 @@ def test_training_that_cannot_be_done_as_asked_is_refused(corpus, tmp_path, over
     zoo.Train(toy.Toy, tmp_path, overrides=overrides, data_dir=corpus)
 
 
+def test_a_limit_on_dev_does_not_limit_the_scoring_of_a_file(corpus, tmp_path):
+  limit = 'task.eval.samples_per_summary'
+  zoo.Train(toy.Toy, tmp_path, overrides=f'train.max_steps:0;{limit}:7', data_dir=corpus)
+  paths = [corpus / 'train.src', corpus / 'train.tgt']
+  assert zoo.Evaluate(tmp_path, paths).scores['num_samples'] == 60
+  assert zoo.Evaluate(tmp_path, paths, overrides=f'{limit}:14').scores['num_samples'] == 14
+
+
 def test_a_resume_without_the_vocabulary_is_refused(copy):
   shutil.rmtree(Logdir(copy).assets)
   with pytest.raises(errors.UserError, match='has lost its tokenizer'):
@@ -302,6 +310,9 @@ def test_a_moving_average_that_is_turned_on_later_starts_from_the_weights(corpus
   second, third = toy.Tensors(tmp_path, 2), toy.Tensors(tmp_path, 3)
   expected = 0.2 * second[name] + 0.8 * third[name]
   np.testing.assert_allclose(third[f'{name}/ExponentialMovingAverage'], expected, atol=1e-6)
+  averaging.Average(Logdir(tmp_path), 2)
+  mean = toy.Tensors(tmp_path, folder='average')[name]
+  np.testing.assert_allclose(mean, (second[name] + third[name]) / 2, atol=1e-6)
 
 
 def test_the_moving_average_follows_its_formula_and_predicts(corpus, tmp_path):

@@ -344,6 +344,16 @@ def test_an_auxiliary_loss_does_not_depend_on_the_cores(cores, count):
   assert _Task(Loss, split_across_cores=True).TrainStep(NestedMap(x=X))['aux_loss'] == X.var()
 
 
+@pytest.mark.slow
+def test_a_resume_gives_no_advice_on_lanes_if_batches_cannot_be_cut(corpus, tmp_path, cores, capfd):
+  cores(2)
+  first = 'task.hidden.batch_norm:True;train.max_steps:1'
+  zoo.Train(toy.Toy, tmp_path, data_dir=corpus, overrides=first)
+  zoo.Train(logdir=tmp_path, overrides='train.max_steps:2')
+  told = capfd.readouterr().err
+  assert 'Resuming' in told and 'num_lanes' not in told
+
+
 def test_a_run_from_two_cores_resumes_on_one_to_the_same_bits(corpus, tmp_path, cores, capfd):
   cores(2)
   zoo.Train(toy.Toy, tmp_path / 'whole', data_dir=corpus)
