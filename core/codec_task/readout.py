@@ -58,6 +58,10 @@ class Readout:
     best = predictions[0]
     return best.text if best.score is None else f'{best.text}\t{best.score:.4f}'
 
+  def _NumListed(self) -> int:
+    """How many of an input's predictions get columns in a table."""
+    return 1
+
   def _FileFormat(self, suffix: str) -> Callable[[Prediction], str] | None:
     """What writes one answer as a whole file with that suffix, such as `.srt`; None for lines."""
     return None
@@ -159,3 +163,6 @@ class TextReadout(Readout):
   def FormatLine(self, predictions: list[Prediction]) -> str:
     best = predictions[: self.n_best]
     return '\t'.join(f'{each.text}\t{each.score:.4f}' for each in best) or predictions[0].text
+
+  def _NumListed(self) -> int:
+    return max(self.n_best, 1)

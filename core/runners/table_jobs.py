@@ -199,7 +199,7 @@ class _Answers:
     self, engine: Answerer, header: Sequence[str], probabilities: bool, is_typed: bool
   ) -> None:
     self._readout, self._probabilities, self._is_typed = engine.readout, probabilities, is_typed
-    self._count = max(getattr(self._readout, 'n_best', 1), 1)
+    self._count = self._readout._NumListed()
     ranks = ['', *(f'_{i}' for i in range(2, self._count + 1))]
     names = [name + rank for rank in ranks for name in ('prediction', 'score')]
     if probabilities:

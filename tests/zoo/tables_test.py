@@ -17,7 +17,7 @@ import zoo
 from tests.tasks.bert import sources
 from zoo import pretrained, trainer
 from zoo.core import errors
-from zoo.core.runners.studies import bootstrap
+from zoo.core.runners.studies import bootstrap, predictions
 from zoo.core.system import spreadsheet
 
 STORED = pathlib.Path(__file__).parents[1] / 'released/format_1'
@@ -262,6 +262,7 @@ def test_the_bootstraps_bleu_is_sacrebleus():
     ['', 'Hello there, you.', 'Hello.'],
   ]
   wanted = sacrebleu.corpus_bleu([x[2] for x in rows], [[x[1] for x in rows]]).score
+  rows = [predictions.Row(*row[:3], '', '', '', '') for row in rows]
   assert bootstrap._Bleu(bootstrap._BleuCounts(rows, '13a').sum(axis=0)) == pytest.approx(wanted)
 
 

@@ -9,9 +9,8 @@ import sacrebleu
 
 from zoo.core.runners import config_changes
 from zoo.core.runners.logdir import Logdir
-from zoo.core.runners.studies import comparison
+from zoo.core.runners.studies import comparison, predictions
 from zoo.core.seq2seq import scoring
-from zoo.core.system import spreadsheet
 
 _RESAMPLES = 1000
 
@@ -82,24 +81,26 @@ def Describe(compared: comparison.Comparison, width: int) -> str:
 
 
 def _Read(logdir: Logdir, dataset: str, step: int) -> Scored | None:
-  table = spreadsheet.Read(logdir.TablePath(dataset, 'predictions', step))
-  rows = [row for row in table[1:] if row[4]]
+  table = predictions.Read(logdir, dataset, step)
+  rows = [row for row in table[1:] if row.measure]
   if not rows:
     return None
-  examples = [row[:2] for row in rows]
+  examples = [(row.text, row.reference) for row in rows]
   if 'bleu' in logdir.ReadScores(dataset, step):
     name = config_changes.Leaves(logdir.Config()).get('task.decode.bleu_tokenizer', '13a')
     return Scored('bleu', examples, _BleuCounts(rows, str(name)), _Bleu)
-  values, weights = np.array([row[4:6] for row in rows], float).T
+  values, weights = np.array([(row.measure, row.weight) for row in rows], float).T
   counts = np.stack([values * weights, weights], axis=1)
-  return Scored(table[0][4], examples, counts, lambda sums: sums[0] / sums[1] if sums[1] else 0.0)
+  return Scored(
+    table[0].measure, examples, counts, lambda sums: sums[0] / sums[1] if sums[1] else 0.0
+  )
 
 
-def _BleuCounts(rows: Sequence[Sequence[str]], tokenizer: str) -> np.ndarray:
+def _BleuCounts(rows: Sequence[predictions.Row], tokenizer: str) -> np.ndarray:
   if tokenizer == 'auto':
-    tokenizer = scoring.BleuTokenizer([row[1] for row in rows])
+    tokenizer = scoring.BleuTokenizer([row.reference for row in rows])
   scorer = sacrebleu.BLEU(tokenize=tokenizer, force=True, effective_order=True)
-  scores = (scorer.sentence_score(row[2], [row[1]]) for row in rows)
+  scores = (scorer.sentence_score(row.prediction, [row.reference]) for row in rows)
   return np.array([[x.sys_len, x.ref_len, *x.counts, *x.totals] for x in scores])
 
 

@@ -9,7 +9,7 @@ from zoo.core import errors
 from zoo.core.runners import error_summary, loop
 from zoo.core.runners.error_summary import NO_CLASS
 from zoo.core.runners.logdir import Logdir
-from zoo.core.runners.studies import curves, markup
+from zoo.core.runners.studies import curves, markup, predictions
 from zoo.core.runners.studies.comparison import COUNTS
 from zoo.core.system import html_tree, spreadsheet
 
@@ -82,11 +82,12 @@ def _Charts(logdir: Logdir, metrics: Iterable[str]) -> list[str]:
 
 
 def _Errors(logdir: Logdir, dataset: str, step: int) -> Iterator[str]:
-  predictions, classes, confusions, attention = (
+  examples = predictions.Read(logdir, dataset, step)
+  classes, confusions, attention = (
     spreadsheet.Read(logdir.TablePath(dataset, name, step))
-    for name in ('predictions', 'classes', 'confusions', 'attention')
+    for name in ('classes', 'confusions', 'attention')
   )
-  if not (predictions or classes or attention):
+  if not (examples or classes or attention):
     return
   yield markup.Tag('h2', f'{dataset}, at step {step:,}')
   record = logdir.TablePath(dataset, 'score', step).with_suffix('.json')
@@ -95,8 +96,8 @@ def _Errors(logdir: Logdir, dataset: str, step: int) -> Iterator[str]:
   if classes:
     yield from _Classes(classes, confusions)
     yield from _ConfusionMatrix(classes[1:], confusions[1:])
-  if predictions:
-    yield from _WorstExamples(predictions[0], predictions[1:])
+  if examples:
+    yield from _WorstExamples(examples[0], examples[1:])
   if attention:
     yield from _Attention(attention)
 
@@ -135,12 +136,12 @@ def _ConfusionMatrix(classes: _Rows, confusions: _Rows) -> Iterator[str]:
   yield markup.Matrix(rows, columns, [[counts[a, b] for b in columns] for a in rows])
 
 
-def _WorstExamples(header: list[str], rows: _Rows) -> Iterator[str]:
+def _WorstExamples(header: predictions.Row, rows: list[predictions.Row]) -> Iterator[str]:
   """Of equally bad answers, the most confident come first."""
-  sign = -1 if header[4].endswith('error') else 1
-  judged = [row for row in rows if row[4] and row[1] != row[2]]
-  judged.sort(key=lambda row: (sign * float(row[4]), -float(row[3] or 0)))
-  has_references = any(row[4] for row in rows)
+  sign = -1 if header.measure.endswith('error') else 1
+  judged = [row for row in rows if row.measure and row.reference != row.prediction]
+  judged.sort(key=lambda row: (sign * float(row.measure), -float(row.score or 0)))
+  has_references = any(row.measure for row in rows)
   shown = (judged if has_references else rows)[:_EXAMPLES]
   yield markup.Tag('h3', 'Worst examples' if has_references else 'Examples')
   if not shown:
@@ -148,13 +149,13 @@ def _WorstExamples(header: list[str], rows: _Rows) -> Iterator[str]:
     return
   cells: list[list[str | float]] = [
     [
-      *(x[:_LONGEST_TEXT] for x in row[:3]),
-      *(float(x) if x else '' for x in row[3:5]),
-      os.path.basename(row[6]),
+      *(x[:_LONGEST_TEXT] for x in (row.text, row.reference, row.prediction)),
+      *(float(x) if x else '' for x in (row.score, row.measure)),
+      os.path.basename(row.place),
     ]
     for row in shown
   ]
-  yield markup.Table([*header[:5], header[6]], cells)
+  yield markup.Table([*header[:5], header.place], cells)
 
 
 def _Attention(table: _Rows) -> Iterator[str]:
