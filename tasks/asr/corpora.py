@@ -2,20 +2,23 @@
 
 import contextlib
 import hashlib
+import json
 import math
 import os
 import pathlib
 import re
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 from zoo.core import data, errors, hyperparams
-from zoo.core.config import checks, tree
+from zoo.core.config import checks, code_digest, tree
 from zoo.core.data import notes, rows, tables
 from zoo.core.data.corpus import BLANK_ROWS, FilePattern
+from zoo.core.system import cache, files
 from zoo.tasks.asr import audio
 
 _COMMON_VOICE = ('path', 'sentence')
+_CLIPS = 'clips'  # Common Voice's folder of recordings.
 # Those of NeMo, Common Voice, Hugging Face's AudioFolder and DeepSpeech.
 _KNOWN_COLUMNS = (
   ('audio_filepath', 'text'),
@@ -26,25 +29,41 @@ _KNOWN_COLUMNS = (
 _AN4_LINE = re.compile(r'(?:<s>)?(.*?)(?:</s>)?\s*\((\S+)\)')
 
 
+class _Listing(NamedTuple):
+  """What one pass over a corpus finds: a digest of its records, and their recordings' names."""
+
+  digest: str
+  names: list[str]
+
+
 class _Recordings(data.Corpus):
   """Records that name files, and so change when those files do."""
 
   def _Stamps(self, location: data.Location) -> Iterable[str]:
-    digest = hashlib.sha256()
-    with notes.Collecting({}) as noted:  # What is passed over is kept with the examples.
-      for record in self._Read(location):
-        digest.update(repr(record).encode())
-        with contextlib.suppress(OSError):  # The codec reports a file that is missing.
-          stat = os.stat(audio.FileOf(record.fields[0]))
-          digest.update(repr((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
-    return [digest.hexdigest(), *(f'{what}: {tally.count}' for what, tally in noted.items())]
+    listing, of_files = self._List(location), hashlib.sha256()
+    for name in listing.names:
+      with contextlib.suppress(OSError):  # The codec reports a file that is missing.
+        stat = os.stat(audio.FileOf(name))
+        of_files.update(repr((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode())
+    return [listing.digest, of_files.hexdigest()]
 
   def _Present(self, location: data.Location) -> list[pathlib.Path] | None:
-    """The lists, and the folders of the recordings that they name."""
-    folders = set[pathlib.Path]()
-    with notes.Collecting({}), contextlib.suppress(errors.UserError):  # Reading reports those.
-      folders.update(pathlib.Path(x.fields[0]).parent for x in self._Read(location))
-    return [*(super()._Present(location) or []), *sorted(folders)]
+    """The lists, and the folders of the recordings that they name, as far as they exist."""
+    folders = set[str]()
+    with contextlib.suppress(errors.UserError):  # Reading the records reports it.
+      folders.update(map(os.path.dirname, self._List(location).names))
+    present = map(pathlib.Path, sorted(filter(os.path.isdir, folders)))
+    return [*(super()._Present(location) or []), *present]
+
+  def _List(self, location: data.Location) -> _Listing:
+    digest, names = hashlib.sha256(), []
+    with notes.Collecting({}) as noted:
+      for record in self._Read(location):
+        digest.update(repr(record).encode())
+        names.append(record.fields[0])
+    # The counts of skipped rows are cached with the examples, so they must be in the digest too.
+    digest.update(repr({what: tally.count for what, tally in noted.items()}).encode())
+    return _Listing(digest.hexdigest(), names)
 
   def _WithoutPlace(self, record: data.Record, location: data.Location) -> data.Record:
     folder = f'{pathlib.Path(location.data_dir).absolute()}{os.sep}'
@@ -91,12 +110,28 @@ class Manifest(_Recordings, data.Table):
         candidates += super()._Candidates(name.removesuffix('jsonl') + suffix)
     return candidates
 
+  def _List(self, location: data.Location) -> _Listing:
+    """Each start asks several times, and a large manifest is slow to parse, so this is cached."""
+    read = super()._List
+    with notes.Collecting({}):
+      paths = self.Find(self.params.files, location)
+    key = files.Digest(
+      self.params.ToText(),
+      code_digest.Of(self.params),
+      cache.ContentDigest(paths),
+      # What else decides the folder that the recordings' names start from.
+      repr([(path.absolute(), (path.parent / _CLIPS).is_dir()) for path in paths]),
+      os.path.expanduser('~'),
+    )
+    stored = cache.Remembered('digests', key, lambda: json.dumps(read(location)).encode())
+    return _Listing(*json.loads(stored))
+
   def _ReadFile(self, path: pathlib.Path) -> Iterator[data.Record]:
     reader = self._WithColumnsOf(path)
     folder = path.absolute().parent / self.params.audio_dir
     is_common_voice = tuple(reader.params.columns) == _COMMON_VOICE and not self.params.audio_dir
-    if is_common_voice and (folder / 'clips').is_dir():
-      folder /= 'clips'
+    if is_common_voice and (folder / _CLIPS).is_dir():
+      folder /= _CLIPS
     for row in reader._Rows(path):
       record = row.record
       if record.is_blank:
@@ -267,14 +302,14 @@ class An4(_Recordings):
   def _Read(self, location: data.Location) -> Iterator[data.Record]:
     [ids], [transcripts], [folder] = (self.Find(x, location) for x in self._Patterns(location))
     names = (pathlib.PurePosixPath(entry.fields[0]) for entry in self._Entries(ids))
-    files = {name.name: name for name in names}
-    speakers = sorted({name.parent.name for name in files.values()})
+    by_id = {name.name: name for name in names}
+    speakers = sorted({name.parent.name for name in by_id.values()})
     every = self.params.speakers_per_dev_speaker
     held_out = speakers[every - 1 :: every] if location.split in ('train', 'dev') else []
     for entry in self._Entries(transcripts):
       match = _AN4_LINE.fullmatch(' '.join(entry.fields))
-      if match is None or match[2] not in files:
+      if match is None or match[2] not in by_id:
         raise errors.BadValueError(f'{entry.place}, must end in (an id that {ids} lists).')
-      name = files[match[2]]
+      name = by_id[match[2]]
       if (name.parent.name in held_out) == (location.split == 'dev'):
         yield entry._replace(fields=(str(folder.absolute() / f'{name}.wav'), match[1].strip()))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pathlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import attrs
@@ -125,12 +125,12 @@ class Request:
         raise errors.NotFoundError(f'There is no file {path}. Check --input.')
     return paths
 
-  def FilesRead(self, run: Run) -> list[pathlib.Path]:
-    """The files and folders that the model comes from, its data included."""
+  def FilesRead(self, run: Run) -> Iterator[pathlib.Path]:
+    """The files and folders that the model comes from. Its data, slow to list, comes last."""
     names = [self.model_params_file_override, run.pretrained.source if run.pretrained else None]
-    named = [pathlib.Path(name).expanduser() for name in names if name]
-    data_files = [path for path in run.DataFiles() or () if path.is_file()]
-    return [*run.logdir.model_folders, *named, *data_files]
+    yield from run.logdir.model_folders
+    yield from (pathlib.Path(name).expanduser() for name in names if name)
+    yield from (path for path in run.DataFiles() or () if path.is_file())
 
   def FindConfig(self) -> Run:
     """For the modes that describe a model: `--model` means the class as it is now."""

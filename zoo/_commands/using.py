@@ -32,7 +32,8 @@ def AnswerLines(request: Request) -> None:
     _log.warning('--quantization has no effect without --engine=ctranslate2.')
   run = request.FindRun()
   path, output = request.InputPath(), Output(request.output)
-  output.Spare([path or 0, *request.FilesRead(run)])
+  output.Spare([path or 0])
+  output.Spare(request.FilesRead(run))
   jobs.UseOneDevice(request, run, in_lanes=False)
   answerer = engine.Engine(run.LoadTask())
   if request.mode == 'predict':

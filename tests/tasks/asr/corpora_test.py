@@ -8,6 +8,7 @@ import soundfile
 
 from tests.tasks.asr import tones
 from zoo.core import data, errors
+from zoo.core.data import account
 from zoo.tasks.asr import batching, corpora
 
 
@@ -129,3 +130,31 @@ def test_check_data_names_and_counts_each_faulty_recording(tmp_path, run_trainer
     line = next(x for x in lines if f'Recordings that are {fault}' in x)
     assert f': {count}' in line and f'{name}.wav' in line
   assert 'Train: 8 pairs' in printed.out and 'in seconds:\n    up to 1 ' in printed.out
+
+
+def test_a_manifest_is_parsed_again_only_if_it_may_name_other_recordings(tmp_path, monkeypatch):
+  _Records(corpora.Manifest, tmp_path, {'train.tsv': 'path\tsentence\na.mp3\tno\n'})
+  parsed, read = [], corpora.Manifest._ReadFile
+  monkeypatch.setattr(corpora.Manifest, '_ReadFile', lambda *x: parsed.append(1) or read(*x))
+
+  def Fingerprint():
+    return corpora.Manifest.Params().Instantiate().Fingerprint(data.Location('train', tmp_path))
+
+  seen = {Fingerprint(), Fingerprint()}
+  assert (len(seen), len(parsed)) == (1, 1)
+  (tmp_path / 'a.mp3').write_text('new')
+  seen.add(Fingerprint())
+  assert (len(seen), len(parsed)) == (2, 1)
+  (tmp_path / 'clips').mkdir()
+  seen.add(Fingerprint())
+  (tmp_path / 'train.tsv').write_text('path\tsentence\na.mp3\toh\n')
+  seen.add(Fingerprint())
+  assert (len(seen), len(parsed)) == (4, 3)
+
+
+def test_a_missing_folder_of_recordings_is_not_among_those_present(tmp_path):
+  rows = 'audio_filepath,text\nclips/a.wav,no\ngone/b.wav,no\n'
+  _Records(corpora.Manifest, tmp_path, {'train.csv': rows, 'clips/a.wav': ''})
+  corpus = corpora.Manifest.Params().Instantiate()
+  present = account.Present([(corpus, data.Location('train', str(tmp_path)))])
+  assert present == [tmp_path / 'train.csv', tmp_path / 'clips']
