@@ -26,7 +26,10 @@ _ENGLISH_ONLY_ROWS = 51864
 
 
 def ConfigurePrompt(source: Source, model: Config, p: hyperparams.Params) -> None:
-  """Sets what a task's prompt holds. `model` is the source's `config.json`."""
+  """Sets what a task's prompt holds. `model` is the source's `config.json`.
+
+  If the task's params already name a language or ask to translate, that stays.
+  """
   config, tokenizer = _Read(source), p.codec.tokenizer.Instantiate()
   special, ids = tokenizer.special, _Ids(tokenizer)
   model.RequireAmong({'eos_token_id': [special.eos], 'decoder_start_token_id': [special.bos]})
@@ -37,14 +40,11 @@ def ConfigurePrompt(source: Source, model: Config, p: hyperparams.Params) -> Non
   has_languages = 'lang_to_id' in config or p.vocab_size > _ENGLISH_ONLY_ROWS
   p.multilingual = config.Flag('is_multilingual') if 'is_multilingual' in config else has_languages
   if 'language' in config or 'task' in config:
-    names = {x: code for code in tokenizer.languages for x in (code, f'<|{code}|>')}
-    language = str(config.values.get('language', '')).lower().replace('english', 'en')
-    if language and language not in names:
-      config.Refuse(f'language = {config.values["language"]!r:.100} must be a code, such as de')
-    config.RequireAmong({'task': ['transcribe', 'translate']})
-    p.Set(language=names.get(language, ''), translate=config.values.get('task') == 'translate')
+    language, translate = _NamedPrompt(config, tokenizer)
   else:
-    _FollowForcedIds(config if 'forced_decoder_ids' in config else model, tokenizer, p)
+    holder = config if 'forced_decoder_ids' in config else model
+    language, translate = _ForcedPrompt(holder, tokenizer, p.multilingual)
+  p.Set(language=p.language or language, translate=p.translate or translate)
   p.alignment_heads = config.values.get('alignment_heads', [])
   config.Check()
   model.Check()
@@ -60,7 +60,7 @@ def ConfigureSearch(source: Source, model: Config, p: hyperparams.Params) -> Non
     config.Refuse(f'begin_suppress_tokens = {banned!r:.100} must hold only ids')
   key = 'max_initial_timestamp_index'
   latest = config.Size(key, 0) if key in config else None
-  timestamps = config.Flag('return_timestamps')
+  timestamps = config.Flag('return_timestamps') or p.decode.timestamps
   config.Check()
   p.decode.Set(banned_first_ids=banned, max_initial_timestamp=latest, timestamps=timestamps)
 
@@ -106,17 +106,29 @@ def _Ids(tokenizer: WhisperTokenizer) -> dict[str, Json]:
   }
 
 
-def _FollowForcedIds(config: Config, tokenizer: WhisperTokenizer, p: hyperparams.Params) -> None:
-  """The older way to give a prompt: its ids, by their positions after the start."""
+def _NamedPrompt(config: Config, tokenizer: WhisperTokenizer) -> tuple[str, bool]:
+  """The code of the language, empty to detect it, and whether to translate."""
+  names = {x: code for code in tokenizer.languages for x in (code, f'<|{code}|>')}
+  language = str(config.values.get('language', '')).lower().replace('english', 'en')
+  if language and language not in names:
+    config.Refuse(f'language = {config.values["language"]!r:.100} must be a code, such as de')
+  config.RequireAmong({'task': ['transcribe', 'translate']})
+  return names.get(language, ''), config.values.get('task') == 'translate'
+
+
+def _ForcedPrompt(
+  config: Config, tokenizer: WhisperTokenizer, multilingual: bool
+) -> tuple[str, bool]:
+  """The same from the older `forced_decoder_ids`: pairs of a position in the prompt and an id."""
   forced = config.values.get('forced_decoder_ids', [])
   codes = {i: code for code, i in tokenizer.languages.items()}
   transcribe, translate, plain = map(tokenizer.TokenId, (TRANSCRIBE, TRANSLATE, NO_TIMESTAMPS))
   choices: list[list[int | None]] = [[plain]]
-  if p.multilingual:
+  if multilingual:
     choices = [[None, *codes], [transcribe, translate], [plain]]
   allowed = [[place, i] for place, ids in enumerate(choices, 1) for i in ids]
   if not (isinstance(forced, list) and all(pair in allowed for pair in forced)):
     config.Refuse(f'forced_decoder_ids = {forced!r:.100} holds more than a language and a task')
-    return
+    return '', False
   ids = dict(forced)
-  p.Set(language=codes.get(ids.get(1, -1), ''), translate=ids.get(2) == translate)
+  return codes.get(ids.get(1, -1), ''), ids.get(2) == translate

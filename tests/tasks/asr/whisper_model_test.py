@@ -94,6 +94,13 @@ def test_the_source_may_choose_the_language_and_the_task(source, settings, langu
   assert (p.language, p.translate) == (language, translate)
 
 
+def test_what_a_recipe_chooses_is_not_undone_by_the_source(source):
+  p = pretrained.TaskParams(source).Set(language='de', translate=True)
+  p.decode.timestamps = True
+  p.pretrained.Instantiate().Configure(p)
+  assert (p.language, p.translate, p.decode.timestamps) == ('de', True, True)
+
+
 @pytest.mark.parametrize(
   'name, key, value',
   [
