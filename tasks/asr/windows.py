@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.tasks.asr import audio
 
-_FRAMES_A_SECOND = 50
+_FRAMES_A_SECOND = 50  # Roughly, since a frame has a whole number of samples.
 _PAUSE_FRAMES = 15  # Longer than the silence within a word.
 # As shares of the longest window: the least that a window has, and the least that the last has.
 _SHORTEST, _SHORTEST_LAST = 2 / 3, 1 / 6
@@ -27,22 +27,25 @@ def Cut(recording: audio.Recording, rate: int, max_seconds: float, place: str) -
 
   A file is never in memory as a whole. An empty recording has no windows.
   """
-  energies, seconds = _Energies(recording, rate, place)
+  frame_size = rate // _FRAMES_A_SECOND
+  energies, seconds = _Energies(recording, rate, frame_size, place)
   if seconds <= max_seconds:
     return [Window(recording, place, 0.0, seconds)] if seconds else []
   if isinstance(recording, bytes):
     recording = audio.Samples(audio.Read(recording, rate, place), rate)
-  cuts = [frame / _FRAMES_A_SECOND for frame in _Pauses(energies, max_seconds)]
+  frame_rate = rate / frame_size
+  cuts = [frame / frame_rate for frame in _Pauses(energies, int(max_seconds * frame_rate))]
   return [
     Window(audio.PartOf(recording, start, end), place, start, end)
     for start, end in itertools.pairwise([0.0, *cuts, seconds])
   ]
 
 
-def _Energies(recording: audio.Recording, rate: int, place: str) -> tuple[np.ndarray, float]:
-  """The variance of each frame, the last of which may be short, and the length in seconds."""
-  size, count = rate // _FRAMES_A_SECOND, 0
-  energies, rest = [np.zeros(0)], np.zeros(0, np.int16)
+def _Energies(
+  recording: audio.Recording, rate: int, size: int, place: str
+) -> tuple[np.ndarray, float]:
+  """The variance of each frame of up to `size` samples, and the recording's length in seconds."""
+  energies, rest, count = [np.zeros(0)], np.zeros(0, np.int16), 0
   for block in audio.Blocks(recording, rate, place):
     count += len(block)
     joined = np.concatenate([rest, audio.AsInt16(block, place)])
@@ -53,9 +56,8 @@ def _Energies(recording: audio.Recording, rate: int, place: str) -> tuple[np.nda
   return np.concatenate(energies), count / rate
 
 
-def _Pauses(energies: np.ndarray, max_seconds: float) -> list[int]:
-  """The frames before which to cut."""
-  most = int(max_seconds * _FRAMES_A_SECOND)
+def _Pauses(energies: np.ndarray, most: int) -> list[int]:
+  """The frames before which to cut, so that no window has more than `most`."""
   cuts: list[int] = []
   if len(energies) <= most:
     return cuts

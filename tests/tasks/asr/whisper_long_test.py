@@ -46,6 +46,12 @@ def test_windows_end_at_pauses_and_cover_the_recording(tmp_path, kind):
   np.testing.assert_allclose(joined, audio.Read(recording, RATE), atol=1e-4)
 
 
+def test_cuts_do_not_drift_at_a_rate_that_frames_do_not_divide():
+  rate, pauses = 1025, list(range(8, 80, 8))
+  cut = windows.Cut(audio.Samples(_Talk(80, pauses, rate), rate), rate, 10, '')
+  assert [each.end for each in cut] == pytest.approx([*pauses, 80], abs=0.1)
+
+
 def test_without_a_pause_no_window_is_too_long_or_a_scrap():
   cut = windows.Cut(audio.Samples(np.zeros(round(20.01 * RATE), np.int16), RATE), RATE, 10, '')
   assert all(1.5 < each.end - each.start <= 10 for each in cut)
