@@ -17,7 +17,7 @@ class Importer(engine.Importer):
 
   @classmethod
   def TaskFor(cls, source: Source) -> hyperparams.Params | None:
-    if source.Json('config.json').get('model_type') not in configs.TYPES:
+    if source.Json('config.json').get('model_type') not in cls.MODEL_TYPES:
       return None
     return recipes.Gpt2(num_layers=12, model_dim=768, num_heads=12)
 
@@ -51,7 +51,7 @@ class Importer(engine.Importer):
   def _Config(self) -> Config:
     self.source.Require('config.json')
     config = self.source.Json('config.json')
-    if config.get('model_type') not in configs.TYPES:
+    if config.get('model_type') not in self.MODEL_TYPES:
       raise errors.NotSupportedError(
         f'{self.source.name} is a {config.get("model_type")} model, but this task loads '
         f'{", ".join(configs.TYPES)}. Check task.pretrained.source.'

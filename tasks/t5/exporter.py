@@ -23,7 +23,7 @@ def Describe(task: base_model.BaseTask) -> engine.HubModel | None:
   if not isinstance(task, Seq2SeqTask):
     return None
   p = task.params
-  if p.encoder.stack.logit_bias_tpl is None:
+  if 'stack' not in p.encoder or p.encoder.stack.logit_bias_tpl is None:
     raise errors.NotSupportedError(
       'The one encoder-decoder that is exported to Transformers is T5, which needs a relative bias '
       'in task.encoder.stack.logit_bias_tpl. Use --format=ctranslate2, or a SavedModel.'

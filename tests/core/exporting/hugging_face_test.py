@@ -17,6 +17,7 @@ from zoo.core.exporting import export, hugging_face, peft
 from zoo.core.nn import lora
 from zoo.tasks.bert import classification, embedding, masked_lm, question_answering, tagging
 from zoo.tasks.lm import rotary
+from zoo.tasks.mt import recipes as mt
 
 WRITE = functools.partial(hugging_face.Export, describe=pretrained.Describe, load=pretrained.Load)
 DESIGNS = {
@@ -79,6 +80,7 @@ def test_adapters_of_other_families_go_out_and_come_back(tmp_path, name):
   ('p', 'message'),
   [
     (tiny.Translation(), r'task\.encoder\.stack\.logit_bias_tpl'),
+    (mt.Rnmt(vocab_size=60, num_layers=1, model_dim=4, num_heads=2), 'encoder-decoder .* is T5'),
     (tiny.T5(shared_bias=False), r'task\.encoder\.stack\.logit_bias_tpl'),
     (tiny.T5(tied=False, scale_output=True), r'task\.softmax\.input_scale is 0.25'),
     (
@@ -88,7 +90,7 @@ def test_adapters_of_other_families_go_out_and_come_back(tmp_path, name):
     (tiny.Gpt2(activation='TANH'), r"tr_fflayer_tpl\.activation is 'TANH'"),
     (tiny.Bert(tagging.Tagger, activation='TANH'), r"tr_fflayer_tpl\.activation is 'TANH'"),
   ],
-  ids=range(6),
+  ids=range(7),
 )
 def test_a_refusal_names_the_param(tmp_path, p, message):
   with pytest.raises(errors.NotSupportedError, match=message):
