@@ -305,3 +305,11 @@ def test_mistakes_are_named(trained, run_trainer, tmp_path):
     assert cause in run_trainer(*flags, status=1).err
   with pytest.raises(errors.NotSupportedError, match='Arrays are for'):
     zoo.Predictor(source).Array(['all [MASK]'])
+
+
+def test_one_input_file_serves_a_model_that_reads_one_field(tmp_path, run_trainer):
+  (tmp_path / 'book.txt').write_text('all work\n')
+  flags = '--mode=find_params', f'--input={tmp_path}/book.txt', 'files'
+  assert 'book.txt' in run_trainer('--model=t5.span_corruption.T5Tiny', *flags).out
+  refusal = run_trainer('--model=mt.parallel.TransformerTiny', *flags, status=1).err
+  assert 'a file for each field' in refusal

@@ -35,6 +35,8 @@ def OfData(
   paths: Sequence[pathlib.Path],
 ) -> Iterator[Override]:
   """Their keys depend on the kind of input that the model has. `paths` are files to train on."""
+  from zoo.core import data  # It loads NumPy, which `--help` does without.
+
   train = datasets.get('Train') or next(iter(datasets.values()), None)
   if batch_size:
     key = 'input.batching.batch_size' if train and 'batching' in train else 'input.batch_size'
@@ -50,7 +52,8 @@ def OfData(
     yield Override('input.corpus.columns', literals.Format(list(columns)), flag)
   if paths:
     name = 'folder' if 'folder' in corpus and not columns else 'files'
-    if corpus.cls.__name__ == 'AlignedText' and len(paths) == 1 and not columns:
+    is_aligned = issubclass(corpus.cls, data.AlignedText) and not columns
+    if is_aligned and len(paths) == 1 < len(corpus.files):
       raise errors.BadValueError(
         'Give --input a file for each field, such as a.src,a.tgt, or a table with --columns.'
       )
