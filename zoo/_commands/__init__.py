@@ -1,12 +1,16 @@
 """What each mode of the trainer does."""
 
 import importlib
+import logging
 from typing import NamedTuple
 
 from zoo import _built_in
 from zoo._commands.request import Request
 from zoo.core import errors
+from zoo.core.runners import interrupts
 from zoo.core.system import loading
+
+_log = logging.getLogger(__name__)
 
 
 class Mode(NamedTuple):
@@ -78,6 +82,7 @@ _MODES_WITH_ARGUMENTS = ('compare', 'find_params')
 
 
 def Execute(request: Request) -> int:
+  """Runs the mode that is asked for, and returns the exit status."""
   if request.arguments and request.mode not in _MODES_WITH_ARGUMENTS:
     raise errors.BadValueError(
       f'{request.arguments[0]!r} is not a flag. Write flags as --name=value, and quote values with '
@@ -94,4 +99,8 @@ def Execute(request: Request) -> int:
     _built_in.Print(_built_in.Docstrings())
     return 0
   module, _, function = MODES[request.mode].function.partition('.')
-  return getattr(loading.Import(f'{__name__}.{module}'), function)(request) or 0
+  try:
+    return getattr(loading.Import(f'{__name__}.{module}'), function)(request) or 0
+  except interrupts.Interrupted as stop:  # In a mode that trains several runs.
+    _log.info('%s To go on, run the same command.', stop)
+    return 128 + stop.signal_number

@@ -17,7 +17,9 @@ from zoo.core.system import process, progress
 from zoo.core.training import cluster, devices
 
 _log = logging.getLogger(__name__)
-_SCORING_JOB = re.compile(r'(evaler|decoder)_(?:(once)_(\w+?)(?:@(\d+))?|(\w+))')
+_SCORING_JOB = re.compile(
+  r'(?P<kind>evaler|decoder)_(?:once_(?P<once>\w+?)(?:@(?P<step>\d+))?|(?P<followed>\w+))'
+)
 _TRAINING_JOBS = ('trainer', 'trainer_client')
 _SCORERS: dict[str, type[evaluation.Job]] = {
   'evaler': evaluation.Evaler,
@@ -40,7 +42,7 @@ def RunJobs(request: Request) -> int | None:
   run = request.FindRun(to_train=trains or request.job == ['controller'])
   scoring = [match for job in request.job if (match := _SCORING_JOB.fullmatch(job))]
   for match in scoring:
-    run.experiment.DatasetName(match[3] or match[5])
+    run.experiment.DatasetName(match['once'] or match['followed'])
   if trains:
     if status := _TrainAndReport(request, run):
       return status
@@ -48,11 +50,12 @@ def RunJobs(request: Request) -> int | None:
     UseOneDevice(request, run)
     if 'controller' in request.job:
       startup.RunController(run)
-  for kind, once, dataset, step, followed in (match.groups() for match in scoring):
-    if once:
-      PrintScores(following.ScoreOnce(run, _SCORERS[kind], dataset, int(step) if step else None))
+  for match in scoring:
+    scorer, step = _SCORERS[match['kind']], int(match['step']) if match['step'] else None
+    if match['once']:
+      PrintScores(following.ScoreOnce(run, scorer, match['once'], step))
       continue
-    for number, scores in following.Follow(run, _SCORERS[kind], followed):
+    for number, scores in following.Follow(run, scorer, match['followed']):
       progress.Print(f'step {number}: {evaluation.Describe(scores)}')
   return None
 

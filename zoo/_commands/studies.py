@@ -10,7 +10,6 @@ from zoo import _built_in
 from zoo._commands import jobs
 from zoo._commands.request import Request
 from zoo.core import errors
-from zoo.core.runners import interrupts
 from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.studies import bootstrap, comparison, curves, report, sweep
 from zoo.core.system import progress
@@ -32,11 +31,7 @@ def Sweep(request: Request) -> int:
     own = attrs.evolve(request, logdir=str(root / trial.name))
     jobs.Train(own, own.FindRun(to_train=True, more=trial.overrides))
 
-  try:
-    failed = sweep.Run(trials, Train)
-  except interrupts.Interrupted as stop:
-    _log.info('%s To go on, run the same command.', stop)
-    return 128 + stop.signal_number
+  failed = sweep.Run(trials, Train)
   if done := [str(root / trial.name) for trial in trials if trial not in failed]:
     _Compare(request, done)
   if failed:

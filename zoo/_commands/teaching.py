@@ -20,7 +20,7 @@ from zoo.core.config import literals
 from zoo.core.config.overrides import Override
 from zoo.core.data import lines
 from zoo.core.graph import weights
-from zoo.core.runners import interrupts, loop
+from zoo.core.runners import loop
 from zoo.core.runners.run import Run
 from zoo.core.system import cache, files, progress
 from zoo.core.system.output import Output
@@ -32,33 +32,29 @@ _ANSWERS = 'answers.jsonl'
 _Changes = dict[str, str]  # Overrides, with their values as text.
 
 
-def BackTranslate(request: Request) -> int | None:
+def BackTranslate(request: Request) -> None:
   """Trains `backward_1`, `forward_1`, `backward_2` and so on, each on the answers of the last."""
   root, plain = _Begin(request)
   _RequirePairs(plain)
   rounds = request.rounds or 1
   unpaired = _UnpairedFiles(request, plain, rounds)
   teacher = None
-  try:
-    for number, way in itertools.product(range(1, rounds + 1), ('backward', 'forward')):
-      logdir = root / f'{way}_{number}'
-      _log.info('Round %d of %d: the %s model, in %s.', number, rounds, way, logdir)
-      changes = {'task.codec.swap_sides': 'True'} if way == 'backward' else {}
-      if number > 1:
-        changes['train.init_from'] = literals.Format(str(root / f'{way}_{number - 1}'))
-      if teacher is not None:
-        _WriteAnswers(_Teacher(request, str(teacher)), unpaired[way], logdir / _ANSWERS)
-        # The backward model's codec swaps the sides, so for both the source's column comes first.
-        columns = ['answer', 'input_0'] if way == 'forward' else ['input_0', 'answer']
-        changes |= _FurtherCorpus(plain, logdir / _ANSWERS, columns)
-      result, teacher = _Train(request, plain, logdir, changes), logdir
-  except interrupts.Interrupted as stop:
-    return _Stopped(stop)
+  for number, way in itertools.product(range(1, rounds + 1), ('backward', 'forward')):
+    logdir = root / f'{way}_{number}'
+    _log.info('Round %d of %d: the %s model, in %s.', number, rounds, way, logdir)
+    changes = {'task.codec.swap_sides': 'True'} if way == 'backward' else {}
+    if number > 1:
+      changes['train.init_from'] = literals.Format(str(root / f'{way}_{number - 1}'))
+    if teacher is not None:
+      _WriteAnswers(_Teacher(request, str(teacher)), unpaired[way], logdir / _ANSWERS)
+      # The backward model's codec swaps the sides, so for both the source's column comes first.
+      columns = ['answer', 'input_0'] if way == 'forward' else ['input_0', 'answer']
+      changes |= _FurtherCorpus(plain, logdir / _ANSWERS, columns)
+    result, teacher = _Train(request, plain, logdir, changes), logdir
   jobs.Report(result)
-  return None
 
 
-def Distill(request: Request) -> int | None:
+def Distill(request: Request) -> None:
   """Trains a student on its own data, and on the teacher's answers to `--unlabeled`."""
   if not request.teacher or len(request.unlabeled) != 1:
     raise errors.BadValueError(
@@ -70,12 +66,7 @@ def Distill(request: Request) -> int | None:
   columns = _WriteAnswers(teacher, path, logdir / _ANSWERS)
   del teacher  # Its weights may be large.
   changes |= _FurtherCorpus(plain, logdir / _ANSWERS, columns)
-  try:
-    result = _Train(request, plain, logdir, changes)
-  except interrupts.Interrupted as stop:
-    return _Stopped(stop)
-  jobs.Report(result)
-  return None
+  jobs.Report(_Train(request, plain, logdir, changes))
 
 
 def _Begin(request: Request) -> tuple[pathlib.Path, Run]:
@@ -109,11 +100,6 @@ def _Train(request: Request, plain: Run, logdir: pathlib.Path, changes: _Changes
   return jobs.Train(
     request, _api.FindRun(request.model, str(logdir), every, request.data_dir, True)
   )
-
-
-def _Stopped(stop: interrupts.Interrupted) -> int:
-  _log.info('%s To go on, run the same command.', stop)
-  return 128 + stop.signal_number
 
 
 def _Corpora(run: Run) -> Sequence[hyperparams.Params]:
