@@ -19,7 +19,6 @@ from zoo.core.codec_task import engine
 from zoo.core.config import literals
 from zoo.core.config.overrides import Override
 from zoo.core.data import lines
-from zoo.core.graph import weights
 from zoo.core.runners import loop
 from zoo.core.runners.run import Run
 from zoo.core.system import cache, files, progress
@@ -169,12 +168,9 @@ def _WriteAnswers(teacher: engine.Engine, path: pathlib.Path, answers: pathlib.P
   Returns:
     The columns: `input_0`, any further inputs, and `answer`.
   """
-  task = teacher.task
-  key = files.Digest(
-    cache.ContentDigest([path]), weights.Digest(task.vars.Flatten()), task.params.decode.ToText()
-  )
+  key = files.Digest(cache.ContentDigest([path]), teacher.Identity())
   records = (
-    data.Record(task.codec.ParseLine(line, data.Purpose.PREDICT), str(path), number)
+    data.Record(teacher.codec.ParseLine(line, data.Purpose.PREDICT), str(path), number)
     for number, line in enumerate(lines.Read(path), 1)
     if line.strip()
   )

@@ -1,11 +1,15 @@
 """Whisper against values that Transformers gave, and what its importer refuses."""
 
+import json
+
 import numpy as np
 import pytest
 
 from tests.tasks.asr import hub_sources as sources
 from zoo import _options, pretrained
+from zoo._commands import teaching
 from zoo.core import data, errors
+from zoo.core.codec_task.engine import Engine
 from zoo.core.graph import step_context
 
 
@@ -141,3 +145,18 @@ def test_features_that_do_not_suit_the_model_are_refused(source, key, value):
 def test_an_option_that_the_model_lacks_is_refused(tmp_path, design, overrides, message):
   with pytest.raises(errors.UserError, match=message):
     pretrained.Load(sources.Write(design, tmp_path), overrides)
+
+
+@pytest.mark.slow
+def test_a_teacher_answers_anew_in_another_language(source, tmp_path):
+  paths = sources.WriteCorpus(tmp_path / 'data')
+  (tmp_path / 'list').write_text('\n'.join(paths))
+  seen = []
+  for language in ('de', 'fr'):
+    teacher = Engine(pretrained.Load(source, f'task.language:{language}'))
+    teaching._WriteAnswers(teacher, tmp_path / 'list', tmp_path / 'answers.jsonl')
+    rows = map(json.loads, (tmp_path / 'answers.jsonl').read_bytes().splitlines())
+    seen.append([row['answer'] for row in rows])
+  assert (
+    seen[0] != seen[1] == [x[0].text for x in teacher.Predict([data.Record((x,)) for x in paths])]
+  )
