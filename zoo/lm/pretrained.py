@@ -45,7 +45,7 @@ class SmolLm2(_Pretrained, text.LlamaSmall):
   VOCAB_SIZE = 49152
 
   def _Corpus(self, split: str) -> hyperparams.Params:
-    return self._Pairs()
+    return self._PAIRS.Copy()
 
 
 @model_registry.RegisterSingleTaskModel

@@ -21,8 +21,9 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
   LEARNING_RATE = 3e-3
   WARMUP_STEPS = 50
   LIMIT: dict[str, float] = {'max_epochs': 10}
-  _READS_CHATS = True
-  _UNTIL_VERSION = {1: {'_READS_CHATS': False}}
+  # The corpus of those subclasses that learn from prompts and their answers.
+  _PAIRS: hyperparams.Params = corpus.Chats.Params()
+  _UNTIL_VERSION = {1: {'_PAIRS': data.JsonLines.Params().Set(columns=['prompt', 'answer'])}}
 
   def Train(self) -> hyperparams.Params:
     return self._Input(packing.PackedInput.Params(), 'train')
@@ -62,11 +63,6 @@ class LlamaTiny(base_model_params.SingleTaskModelParams):
     p.batching.batch_size = self.BATCH_TOKENS
     return p.Set(corpus=self._Corpus(split), split=split, holdout_fraction=0.1)
 
-  def _Pairs(self) -> hyperparams.Params:
-    if self._READS_CHATS:
-      return corpus.Chats.Params()
-    return data.JsonLines.Params().Set(columns=['prompt', 'answer'])
-
 
 @model_registry.RegisterSingleTaskModel
 class CharSmall(LlamaTiny):
@@ -87,7 +83,7 @@ class PairsTiny(LlamaTiny):
     return p
 
   def _Corpus(self, split: str) -> hyperparams.Params:
-    return self._Pairs()
+    return self._PAIRS.Copy()
 
 
 @model_registry.RegisterSingleTaskModel
