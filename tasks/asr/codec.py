@@ -77,7 +77,7 @@ class SpeechCodec(data.Codec):
     self.tokenizer = self._CreateAsset('tokenizer', self.params.tokenizer)
 
   def ExampleSchema(self) -> schema.Schema:
-    # The labels come first to count as the tokens. The samples, being longer, choose the bucket.
+    # The first field's length counts as an example's tokens, and the longest one picks its bucket.
     return {
       'labels': data.Field(np.int32, [None]),
       'samples': data.Field(np.int16, [None], sample_rate=self.params.sample_rate),
@@ -167,7 +167,7 @@ class SpeechCodec(data.Codec):
     return [{'samples': samples, 'labels': labels, 'reference': str(record.fields[-1])}]
 
   def _Fault(self, samples: np.ndarray, labels: list[int], is_training: bool) -> str:
-    """Why a recording is of no use; empty if it is."""
+    """Why a recording cannot be used, or an empty string if it can."""
     p = self.params
     if not len(samples):
       return 'empty'

@@ -183,13 +183,8 @@ class CtcRecognizer(codec_task.CodecTask):
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> list[tuple[int, str]]:
-    out, measured = decode_out_dict, decode_metrics_dict
-    best = [predictions[0] for predictions in self.ReadOut(out)]
-    measured['num_samples_in_batch'].Update(len(best))
-    rows = list(zip(out['example_id'].tolist(), out['reference'], best, strict=True))
-    for example_id, reference, each in rows:
-      scoring.Update(measured, example_id, reference.decode(), each.text, each.score)
-    return [(example_id + 1, each.text) for example_id, _, each in rows]
+    best = [predictions[0] for predictions in self.ReadOut(decode_out_dict)]
+    return scoring.UpdateBatch(decode_metrics_dict, decode_out_dict, best)
 
   def Inference(self) -> dict[str, signatures.Function]:
     """`serving_default` maps `waveforms` and their `lengths` to `text` and its `score`."""
@@ -210,12 +205,8 @@ class CtcRecognizer(codec_task.CodecTask):
       tf.TensorSpec([None, None], tf.float32, 'waveforms'),
       tf.TensorSpec([None], tf.int32, 'lengths'),
     ]
-    made = signatures.Signatures({signatures.DEFAULT: tf.function(Serve, specs, autograph=False)})
+    made = serving.OnWaveforms(self.codec, tf.function(Serve, specs, autograph=False))
     made.resources.append(tokenizer)
-    made.notes.append(
-      f'{signatures.DEFAULT} takes mono waveforms from -1 to 1, at {p.sample_rate:,} samples a '
-      f'second and of up to {p.max_seconds:g} seconds, and their lengths.'
-    )
     return made
 
   def _LiteRtForm(self) -> litert_form.LiteRtForm:

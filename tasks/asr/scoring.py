@@ -6,7 +6,10 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from zoo.core import errors, hyperparams, metrics
+from zoo.core.codec_task import Prediction
 from zoo.core.config import checks
 from zoo.core.system import spreadsheet
 
@@ -141,6 +144,21 @@ def Metrics(normalization: str) -> dict[str, metrics.BaseMetric]:
     'samples': metrics.Samples(),
     'predictions': metrics.Predictions('word_error'),
   }
+
+
+def UpdateBatch(
+  measured: Mapping[str, metrics.BaseMetric],
+  decode_out: Mapping[str, np.ndarray],
+  best: Sequence[Prediction],
+) -> list[tuple[int, str]]:
+  """Does a recognizer's `PostProcessDecodeOut`, given the best transcript of each row."""
+  measured['num_samples_in_batch'].Update(len(best))
+  rows = zip(decode_out['example_id'].tolist(), decode_out['reference'], best, strict=True)
+  numbered = []
+  for example_id, reference, each in rows:
+    Update(measured, example_id, reference.decode(), each.text, each.score)
+    numbered.append((example_id + 1, each.text))
+  return numbered
 
 
 def Update(

@@ -1,4 +1,4 @@
-"""A CTC recognizer outside Python, as LiteRT runs it."""
+"""A recognizer outside Python: in a SavedModel and, with CTC, in LiteRT."""
 
 import pathlib
 from collections.abc import Callable
@@ -9,6 +9,16 @@ from zoo.core import data, errors
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import example_script, litert_form, signatures, standalone_tokenizers
 from zoo.tasks.asr.codec import SpeechCodec
+
+
+def OnWaveforms(codec: SpeechCodec, serve: signatures.Function) -> signatures.Signatures:
+  """Makes `serve` the default signature, with a note on the audio that it takes."""
+  p, made = codec.params, signatures.Signatures({signatures.DEFAULT: serve})
+  made.notes.append(
+    f'{signatures.DEFAULT} takes mono waveforms from -1 to 1, at {p.sample_rate:,} samples a '
+    f'second and of up to {p.max_seconds:g} seconds, and their lengths.'
+  )
+  return made
 
 
 def ForLiteRt(

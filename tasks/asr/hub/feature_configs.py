@@ -11,12 +11,12 @@ _PROCESSOR_FILE = 'processor_config.json'
 _FIXED: dict[str, list[Json]] = {'padding_side': ['right'], 'padding_value': [0]}
 # A mask only tells padding from sound, and here a row never depends on the rest of its batch.
 _HARMLESS = ('processor_class', 'return_attention_mask')
-# Those that a model's own reader need not look at.
+# The keys that are dealt with here, which a model's own reader must not refuse.
 KEYS = (*_FIXED, *_HARMLESS)
 
 
 def Read(source: Source, defaults: Mapping[str, Json]) -> Config:
-  """Transformers 5 keeps them within the processor's file, which then counts."""
+  """The feature extractor's settings. Transformers 5 saves them inside the processor's file."""
   name, values = _PROCESSOR_FILE, source.Json(_PROCESSOR_FILE).get('feature_extractor')
   if not isinstance(values, dict):
     if not source.Find(FILE):

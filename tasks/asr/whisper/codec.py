@@ -49,7 +49,11 @@ class WhisperCodec(SpeechCodec):
     return {**super().BatchSchema(), 'span': data.Field(np.float64, [2])}
 
   def Collate(self, examples: Sequence[data.Example], rng: np.random.Generator | None) -> NestedMap:
-    """Cuts to the window what is played slower, and to the decoder what evaluation cannot drop."""
+    """Also cuts what does not fit the model.
+
+    A recording may outgrow the window when it is slowed down, and evaluation keeps transcripts that
+    are longer than the decoder.
+    """
     p, batch = self.params, super().Collate(examples, rng)
     batch.span = np.array([self._Span(each) for each in examples], np.float64)
     most = round(p.max_seconds * p.sample_rate)

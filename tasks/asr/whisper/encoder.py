@@ -62,7 +62,7 @@ class WhisperEncoder(nn.Encoder):
     return nn.Encoded(hidden, tf.zeros([tf.shape(hidden)[0], self.num_frames]))
 
   def _RowByRow(self, theta: NestedMap, samples: tf.Tensor) -> tf.Tensor:
-    """One row already fills a matrix product. More would only take memory, and miss the cache."""
+    """Encodes one row at a time, which saves memory and is no slower, since a window is long."""
     empty = tf.zeros([self.num_frames, self.OutputDim()], structures.FPropDtype(self.params))
     rows, _ = loops.Scan(
       lambda _, row: NestedMap(hidden=self._Hidden(theta, row.samples[None])[0]),

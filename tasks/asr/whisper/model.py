@@ -14,7 +14,7 @@ from zoo.core.nested_map import NestedMap
 from zoo.core.nn import token_metrics
 from zoo.core.serving import signatures
 from zoo.core.transformer.trunk import TransformerTrunk
-from zoo.tasks.asr import scoring
+from zoo.tasks.asr import scoring, serving
 from zoo.tasks.asr.whisper import passes
 from zoo.tasks.asr.whisper.codec import WhisperCodec
 from zoo.tasks.asr.whisper.encoder import WhisperEncoder
@@ -171,15 +171,7 @@ class WhisperTask(codec_task.GeneratingTask):
 
   def Inference(self) -> dict[str, signatures.Function]:
     """`serving_default` maps `waveforms` and their `lengths` to what `Serve` gives."""
-    p, made = (
-      self.params.codec,
-      signatures.Signatures({signatures.DEFAULT: signatures.OnArrays(self)}),
-    )
-    made.notes.append(
-      f'{signatures.DEFAULT} takes mono waveforms from -1 to 1, at {p.sample_rate:,} samples a '
-      f'second and of up to {p.max_seconds:g} seconds, and their lengths.'
-    )
-    return made
+    return serving.OnWaveforms(self.codec, signatures.OnArrays(self))
 
   def Serve(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     """The [B] `text`, `language` and `score` of waveforms that fit in a window."""
@@ -196,12 +188,8 @@ class WhisperTask(codec_task.GeneratingTask):
   def PostProcessDecodeOut(
     self, decode_out_dict: dict[str, np.ndarray], decode_metrics_dict: dict[str, metrics.BaseMetric]
   ) -> list[tuple[int, str]]:
-    out, measured, best = decode_out_dict, decode_metrics_dict, self.ReadOut(decode_out_dict)
-    measured['num_samples_in_batch'].Update(len(best))
-    rows = list(zip(out['example_id'].tolist(), out['reference'], best, strict=True))
-    for example_id, reference, each in rows:
-      scoring.Update(measured, example_id, reference.decode(), each.text.strip(), each.score)
-    return [(example_id + 1, each.text.strip()) for example_id, _, each in rows]
+    best = [self.Combine([window])[0] for window in self.ReadOut(decode_out_dict)]
+    return scoring.UpdateBatch(decode_metrics_dict, decode_out_dict, best)
 
   def _CreateReadout(self) -> codec_task.Readout:
     seconds = self.encoder.samples_per_frame / self.params.codec.sample_rate
@@ -252,7 +240,7 @@ class WhisperTask(codec_task.GeneratingTask):
     return self.encoder.Encode(theta.encoder, batch.waveforms, paddings)
 
   def _Unprompted(self, theta: NestedMap, encoded: nn.Encoded) -> search.Problem:
-    """The search for the one token after the start."""
+    """A search from the start token alone. `SearchProblem` feeds it the rest of the prompt."""
     special = self.codec.tokenizer.special
     state, shared = self.decoder.StartDecoding(theta.decoder, [encoded])
 

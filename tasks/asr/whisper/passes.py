@@ -58,7 +58,7 @@ def Run(decode: Pass, frames: tf.Tensor, first_timestamp: int, eos: int) -> Nest
 def _WholeSegments(
   ids: tf.Tensor, lengths: tf.Tensor, first_timestamp: int, eos: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
-  """How many of each row's tokens stand, and the frame to go on from, which is 0 if it is done."""
+  """How many of each row's tokens to keep, and the frame of its next pass; 0 if it needs none."""
   positions = tf.range(tf.shape(ids)[1])
   is_real = (positions < lengths[:, None]) & (ids != eos)
   lengths = tf.reduce_sum(tf.cast(is_real, tf.int32), axis=1)
