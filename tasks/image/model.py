@@ -66,10 +66,13 @@ class ImageTask(codec_task.CodecTask):
     return signatures.Signatures({signatures.DEFAULT: signatures.OnArrays(self)})
 
   def _LiteRtForm(self) -> litert_form.LiteRtForm:
-    labels = self.label_names if isinstance(self, codec_task.ClassifyingTask) else []
     return serving.ForLiteRt(
-      self.codec, lambda batch: self.DecodeWithTheta(self.theta, batch), labels
+      self.codec, lambda batch: self.DecodeWithTheta(self.theta, batch), self._OutputLabels()
     )
+
+  def _OutputLabels(self) -> list[str]:
+    """The names of the classes, for the example of a LiteRT export."""
+    return []
 
 
 class ImageEmbedder(ImageTask):
@@ -143,6 +146,9 @@ class ImageClassifier(ImageTask, codec_task.ClassifyingTask):
     super().PostProcessDecodeOut(out, measured)
     lines = map(self.FormatLine, self.ReadOut(out))
     return list(zip((out['example_id'] + 1).tolist(), lines, strict=True))
+
+  def _OutputLabels(self) -> list[str]:
+    return self.label_names
 
   def _CreateReadout(self) -> codec_task.Readout:
     return readout.VectorReadout() if self.params.decode.embed else super()._CreateReadout()

@@ -27,6 +27,7 @@ def ForLiteRt(
     example_script.Call('zoo.tasks.image.standalone.PictureAnswerer', example_script.MODEL),
     {
       'shape': codec.shape,
+      'bit_depth': codec.params.bit_depth,
       'lay_on_white': codec.params.lay_on_white,
       'scaling': scaling,
       'labels': labels,

@@ -19,10 +19,13 @@ class PictureAnswerer:
   def __call__(self, path: str) -> str:
     height, width, channels = self._settings['shape']
     try:
-      image = ImageOps.exif_transpose(Image.open(path.strip()))
+      opened = Image.open(path.strip())
+      is_16_bit = opened.format == 'PNG' and ';16' in str(opened.tile)
+      image = ImageOps.exif_transpose(opened)
     except (OSError, Image.DecompressionBombError) as error:
       raise InputError(f'{path} cannot be read as a picture: {error}') from None
-    if image.mode.startswith(('I', 'F')):
+    # Pillow keeps the high byte of a 16-bit colour, which is right only if all 16 bits are in use.
+    if image.mode.startswith(('I', 'F')) or (is_16_bit and self._settings['bit_depth'] < 16):
       raise InputError(f'{path} has more than 8 bits a value. Convert it.')
     if image.has_transparency_data and self._settings['lay_on_white']:
       image = Image.alpha_composite(Image.new('RGBA', image.size, 'white'), image.convert('RGBA'))

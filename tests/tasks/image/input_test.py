@@ -1,6 +1,7 @@
 import gzip
 import io
 import struct
+import types
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image, ImageOps
 from zoo.core import data, errors
 from zoo.core.data import notes
 from zoo.core.graph import specs
-from zoo.tasks.image import codec, corpora, idx, pictures
+from zoo.tasks.image import codec, corpora, idx, pictures, serving, standalone
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 4, 6), dtype=np.uint8)
 
@@ -224,3 +225,20 @@ def test_augmentation_gives_every_shift_and_mirror_and_only_in_training():
   wanted = {x.tobytes() for each in shifted for x in (each, each[:, ::-1])}
   assert {x.tobytes() for x in made.Collate(examples, np.random.default_rng(0)).images} == wanted
   assert {x.tobytes() for x in made.Collate(examples, None).images} == {PIXELS[0].tobytes()}
+
+
+def test_the_litert_example_refuses_deep_colours_that_it_would_read_too_dark(tmp_path):
+  colours = tf.fill([2, 2, 3], tf.constant(0xF00, tf.uint16))
+  (tmp_path / 'a.png').write_bytes(tf.io.encode_png(colours).numpy())
+
+  def Answer(bit_depth):
+    p = codec.PictureCodec.Params().Set(height=1, width=1, channels=3, bit_depth=bit_depth)
+    model = types.SimpleNamespace(
+      settings=serving.ForLiteRt(p.Instantiate(), dict, []).settings,
+      Run=lambda images: {'embeddings': images.ravel()},
+    )
+    return standalone.PictureAnswerer(model)(str(tmp_path / 'a.png'))
+
+  assert Answer(16) == '15 15 15'
+  with pytest.raises(standalone.InputError, match='more than 8 bits'):
+    Answer(12)
