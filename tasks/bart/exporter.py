@@ -1,20 +1,18 @@
 """BART and Marian as Transformers would have them."""
 
-from collections.abc import Mapping
-
 from zoo.core import errors
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine, generation
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
 from zoo.core.importing.rules import Rule
 from zoo.core.seq2seq import Seq2SeqCodec
+from zoo.core.system.json_value import Json
 from zoo.tasks.bart import configs, recipes, rules, tokenizer_configs
 from zoo.tasks.bart.model import BartTask
 from zoo.tasks.bart.tokenizers import BOS, BartTokenizer, MarianTokenizer
 
 _PARTS = ('encoder', 'decoder', 'softmax', 'target_emb', 'source_emb', 'source_vocab_size')
-_Json = Mapping[str, str | float | list[str] | None]
-_Files = dict[str, bytes | _Json]
+_Files = dict[str, bytes | Json]
 
 
 def Describe(task: BartTask) -> engine.HubModel:
@@ -71,8 +69,8 @@ def _Shape(task: BartTask) -> recipes.Shape:
   )
 
 
-def _Config(shape: recipes.Shape) -> _Json:
-  config: dict[str, str | float | list[str]] = {
+def _Config(shape: recipes.Shape) -> dict[str, Json]:
+  config: dict[str, Json] = {
     'model_type': shape.model_type,
     'architectures': [configs.ARCHITECTURES[shape.model_type][0]],
     'd_model': shape.model_dim,

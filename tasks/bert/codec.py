@@ -130,7 +130,7 @@ class BertCodec(data.Codec):
 
   def _Room(self, num_texts: int) -> int:
     """How many tokens the texts of an example may have together."""
-    return self.params.max_length - self.tokenizer.NumMarks(num_texts)
+    return self.params.max_length - self.tokenizer.NumSpecialTokens(num_texts)
 
   def _Fitted(self, *texts: str) -> data.Example:
     """One or two texts as an example. While they are too long, the longer loses its last token."""

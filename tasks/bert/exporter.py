@@ -7,12 +7,13 @@ from zoo.core import errors
 from zoo.core.exporting import hugging_face
 from zoo.core.importing import engine, hub_labels
 from zoo.core.importing.hub_names import THEIR_ACTIVATIONS
+from zoo.core.system.json_value import Json
 from zoo.tasks.bert import mean_pooling, recipes, tensor_names
 from zoo.tasks.bert.classification import Classifier, Regressor
 from zoo.tasks.bert.codec import BertCodec
 from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats import sentence_transformers_export
-from zoo.tasks.bert.formats.base import SIZE_KEYS, Json
+from zoo.tasks.bert.formats.base import SIZE_KEYS
 from zoo.tasks.bert.formats.hugging_face import (
   DISTILBERT_SIZE_KEYS,
   MPNET_BUCKETS,

@@ -188,8 +188,8 @@ class MaskingCodec(codec.BertCodec):
 
   @functools.cached_property
   def _ordinary_ids(self) -> np.ndarray:
-    marks = [*self.tokenizer.special, self._mask_id]
-    return np.setdiff1d(np.arange(self.tokenizer.vocab_size), marks)
+    special_ids = [*self.tokenizer.special, self._mask_id]
+    return np.setdiff1d(np.arange(self.tokenizer.vocab_size), special_ids)
 
 
 def _Packed(lines: Iterable[list[int]], room: int) -> Iterator[list[list[int]]]:

@@ -27,7 +27,7 @@ def OnTexts(
   """Cuts and frames one or two texts as the codec does, and gives the batch to `answer`."""
   tokenizer = codec.tokenizer
   in_graph = graph_tokenizers.Of(tokenizer, decodes=False)
-  room = codec.params.max_length - tokenizer.NumMarks(num_texts)
+  room = codec.params.max_length - tokenizer.NumSpecialTokens(num_texts)
   frame = _Template(codec, num_texts)
 
   def Answer(*texts: tf.Tensor) -> signatures.Outputs:

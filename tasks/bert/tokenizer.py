@@ -54,15 +54,16 @@ class BertTokenizer(data.HuggingFaceTokenizer):
   def Frame(self, *texts: Sequence[int]) -> Framed:
     """Puts special tokens around the ids of one or two texts, as in `[CLS] a [SEP] b [SEP]`."""
     framed = Framed([], [], [])
-    for text, mark, segment in self._frames[len(texts)]:
+    for text, special_id, segment in self._frames[len(texts)]:
       if text is not None:
         framed.starts.append(len(framed.ids))
-      ids = [mark] if text is None else texts[text]
+      ids = [special_id] if text is None else texts[text]
       framed.ids.extend(ids)
       framed.segment_ids.extend([segment if self.params.use_segments else 0] * len(ids))
     return framed
 
-  def NumMarks(self, num_texts: int) -> int:
+  def NumSpecialTokens(self, num_texts: int) -> int:
+    """How many tokens `Frame` adds to that many texts."""
     return len(self._frames[num_texts]) - num_texts
 
   def _Load(self, library: types.ModuleType, content: bytes) -> 'tokenizers.Tokenizer':
@@ -127,7 +128,7 @@ class WordPiece(BertTokenizer):
           f"{self.description} has no line {token}, so it is not a vocabulary in BERT's format."
         )
     backend = self._Splitting(library, library.models.WordPiece(ids, unk_token=p.unk_token))
-    backend.add_special_tokens([token for token in self._Marks() if token in ids])
+    backend.add_special_tokens([token for token in self._SpecialTokens() if token in ids])
     backend.post_processor = library.processors.BertProcessing(
       (p.eos_token, ids[p.eos_token]), (p.bos_token, ids[p.bos_token])
     )
@@ -148,7 +149,7 @@ class WordPiece(BertTokenizer):
     ranks = learner.get_vocab()
     learned = sorted(ranks.keys() - {_WORD_START}, key=ranks.__getitem__)
     letters = [form + each for each in learned if len(each) == 1 for form in ('', _INSIDE)]
-    needed = [*self._Marks(), *letters]
+    needed = [*self._SpecialTokens(), *letters]
     if len(needed) > p.vocab_size:
       raise errors.BadValueError(
         f"The text's characters alone need {len(needed):,} ids. Raise {tree.PathOf(p)}.vocab_size."
@@ -157,7 +158,7 @@ class WordPiece(BertTokenizer):
     pieces = list(dict.fromkeys([*needed, *merged]))[: p.vocab_size]
     return ''.join(f'{piece}\n' for piece in pieces).encode()
 
-  def _Marks(self) -> list[str]:
+  def _SpecialTokens(self) -> list[str]:
     p = self.params
     return [p.pad_token, p.unk_token, p.bos_token, p.eos_token, p.mask_token]
 

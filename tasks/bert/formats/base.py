@@ -3,8 +3,6 @@
 import abc
 import pathlib
 import re
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 from zoo.core import hyperparams
 from zoo.core.data import lines
@@ -14,8 +12,6 @@ from zoo.core.importing.hub_names import ACTIVATIONS
 from zoo.core.importing.source import Source
 from zoo.tasks.bert.recipes import Shape
 from zoo.tasks.bert.task import BertTask
-
-Json: TypeAlias = str | float | Sequence['Json'] | Mapping[str, 'Json'] | None
 
 SIZE_KEYS = {
   'vocab_size': 'vocab_size',

@@ -14,6 +14,7 @@ from zoo.core.importing.engine import Layout
 from zoo.core.importing.rules import Rule
 from zoo.core.importing.source import Source
 from zoo.core.importing.stacks import LinearRules, NormRules
+from zoo.core.system.json_value import Json
 from zoo.tasks.bert import pooling
 from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats import base
@@ -51,7 +52,7 @@ _ON_THE_POOLED = {
   'module_input_name': ['sentence_embedding'],
   'module_output_name': ['sentence_embedding'],
 }
-_TEXT_TO_TOKEN_VECTORS: dict[str, list[base.Json]] = {
+_TEXT_TO_TOKEN_VECTORS: dict[str, list[Json]] = {
   'transformer_task': ['feature-extraction'],
   'modality_config': [{'text': {'method': 'forward', 'method_output_name': 'last_hidden_state'}}],
   'module_output_name': ['token_embeddings'],

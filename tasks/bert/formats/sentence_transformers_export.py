@@ -4,10 +4,10 @@ import numpy as np
 
 from zoo.core import base_layer, errors, layers
 from zoo.core.importing import rules
+from zoo.core.system.json_value import Json
 from zoo.tasks.bert import pooling
 from zoo.tasks.bert.embedding import Embedder
 from zoo.tasks.bert.formats import sentence_transformers
-from zoo.tasks.bert.formats.base import Json
 from zoo.tasks.bert.formats.sentence_transformers import ACTIVATIONS, MODES, NORM
 
 _THEIR_ACTIVATIONS = {ours: theirs for theirs, ours in ACTIVATIONS.items()}

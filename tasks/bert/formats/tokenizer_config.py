@@ -8,8 +8,10 @@ import logging
 from collections.abc import Collection, Mapping
 
 from zoo.core import errors, hyperparams
+from zoo.core.importing import hub_settings
 from zoo.core.importing.configs import Config
 from zoo.core.importing.source import Source
+from zoo.core.system.json_value import Json
 from zoo.tasks.bert import tokenizer
 from zoo.tasks.bert.formats import base
 
@@ -37,7 +39,6 @@ _USUAL_TOKENS = {
   'roberta': ('<pad>', '<s>', '</s>', '<unk>', '<mask>'),
   'mpnet': ('<pad>', '<s>', '</s>', '[UNK]', '<mask>'),
 }
-_TOKEN_LISTS = ('added_tokens_decoder', 'additional_special_tokens', 'extra_special_tokens')
 
 
 def TokenizerParams(source: Source, model_type: str, class_name: str | None) -> hyperparams.Params:
@@ -55,11 +56,12 @@ def TokenizerParams(source: Source, model_type: str, class_name: str | None) -> 
     kind = config.Choice('tokenizer_class', _CLASSES)
     config.Check()
   style = (kind or model_type).removeprefix('distil').removeprefix('xlm-')
-  marks = {
+  special = {
     ours: _Content(config.values.get(theirs)) or usual
     for (ours, theirs), usual in zip(_TOKEN_KEYS.items(), _USUAL_TOKENS[style], strict=True)
   }
-  added = _AddedTokens(source, config) - set(marks.values())
+  listed = {*source.Json('added_tokens.json'), *hub_settings.AddedTokens(config.values)}
+  added = listed - {'', *special.values()}
   if source.Find('tokenizer.json'):
     p = _FromJson(source, config, kind, added)
   elif style == 'bert' and source.Find('vocab.txt'):
@@ -71,7 +73,7 @@ def TokenizerParams(source: Source, model_type: str, class_name: str | None) -> 
   inputs = config.values.get('model_input_names')
   p.use_segments = not isinstance(inputs, list) or 'token_type_ids' in inputs
   config.Check()
-  return p.Set(**marks)
+  return p.Set(**special)
 
 
 def _FromJson(
@@ -81,7 +83,7 @@ def _FromJson(
   match spec:
     case {'added_tokens': list(tokens)}:
       _RequireNone(source, set(added) - set(map(_Content, tokens)), path.name)
-  wanted: dict[str, base.Json] = {}
+  wanted: dict[str, Json] = {}
   match kind, spec:
     case 'bert' | 'mpnet', {'pre_tokenizer': {'type': 'BertPreTokenizer'}}:
       lowercase, strip_accents, split_chinese = _BertOptions(config)
@@ -106,9 +108,9 @@ def _FromJson(
   )
 
 
-def _XlmRobertaParts(spec: Mapping[str, base.Json]) -> dict[str, base.Json]:
+def _XlmRobertaParts(spec: Mapping[str, Json]) -> dict[str, Json]:
   """That class splits text at white space, and normalizes it by SentencePiece's table alone."""
-  parts: dict[str, base.Json] = {}
+  parts: dict[str, Json] = {}
   match spec.get('pre_tokenizer'):
     case {'type': 'Metaspace'} as marking:
       steps = [{'type': 'WhitespaceSplit'}, marking]
@@ -146,16 +148,6 @@ def _BertOptions(config: Config) -> tuple[bool, bool | None, bool]:
   )
 
 
-def _AddedTokens(source: Source, config: Config) -> set[str]:
-  """Those that Transformers keeps whole, wherever they stand in a text."""
-  found = set(source.Json('added_tokens.json'))
-  for key in _TOKEN_LISTS:
-    listed = config.values.get(key)
-    if isinstance(listed, dict | list):
-      found.update(map(_Content, listed.values() if isinstance(listed, dict) else listed))
-  return found - {''}
-
-
 def _RequireNone(source: Source, added: Collection[str], file_name: str) -> None:
   if added:
     raise errors.NotSupportedError(
@@ -164,5 +156,5 @@ def _RequireNone(source: Source, added: Collection[str], file_name: str) -> None
     )
 
 
-def _Content(token: base.Json) -> str:
+def _Content(token: Json) -> str:
   return str((token.get('content') if isinstance(token, dict) else token) or '')
