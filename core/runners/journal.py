@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import mmap
 import os
 import pathlib
 import time
@@ -15,7 +16,6 @@ from zoo.core.system import files
 
 _RECORD_OVERHEAD = 16  # A TFRecord's length and two checksums.
 _EVENTS_A_FILE = 1000  # Bounds what a resume must read.
-_BLOCK = 1 << 16
 
 
 class Events:
@@ -108,18 +108,22 @@ class MetricsFile:
 
   def Rewind(self, step: int) -> dict[str, float]:
     """Removes the rows after `step`, reading from the end, and returns the last that stays."""
-    if not self._path.exists():
+    if not self._path.exists() or not self._path.stat().st_size:
       return {}
-    with self._path.open('rb+') as stream:
-      end = stream.seek(0, os.SEEK_END)
-      while end:
-        start = stream.seek(max(0, end - _BLOCK))
-        tail = stream.read(end - start)
-        line = tail[tail.rfind(b'\n', 0, -1) + 1 :]
-        with contextlib.suppress(ValueError, KeyError, TypeError):  # A crash may have torn it.
-          if line.endswith(b'\n') and (row := json.loads(line))['step'] <= step:
-            stream.truncate(end)
-            return row
-        end -= len(line)
-      stream.truncate(0)
-    return {}
+    with self._path.open('rb+') as stream, mmap.mmap(stream.fileno(), 0) as text:
+      end, row = _LastRowUpTo(text, step)
+    os.truncate(self._path, end)
+    return row
+
+
+def _LastRowUpTo(text: mmap.mmap, step: int) -> tuple[int, dict[str, float]]:
+  """Where the last whole row of at most that step ends, and the row."""
+  end = len(text)
+  while end:
+    start = text.rfind(b'\n', 0, end - 1) + 1
+    line = text[start:end]
+    with contextlib.suppress(ValueError, KeyError, TypeError):  # A crash may have torn it.
+      if line.endswith(b'\n') and (row := json.loads(line))['step'] <= step:
+        return end, row
+    end = start
+  return 0, {}

@@ -10,13 +10,10 @@ from tensorflow.python.framework import config as tf_config
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import tree
+from zoo.core.graph.products import HasGpu
 from zoo.core.system import process
 
 _log = logging.getLogger(__name__)
-
-
-def HasGpu() -> bool:
-  return bool(tf.config.get_visible_devices('GPU'))
 
 
 def NumLanes() -> int:
