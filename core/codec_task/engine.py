@@ -41,6 +41,7 @@ class Engine:
     self.codec: data.Codec = task.codec
     self.readout = task._CreateReadout()
     self._batching = task.params.decode.batching.Instantiate()
+    self._batching.UseCodec(self.codec)
     self._traced: dict[str, inference.EvalFunction[Any]] = {}
     self._lock = threading.Lock()
 

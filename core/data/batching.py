@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo.core import errors, hyperparams
 from zoo.core.config import checks
+from zoo.core.data.codec import Codec
 
 
 class Planned(NamedTuple):
@@ -23,6 +24,9 @@ class Batching(hyperparams.Configurable):
   @abc.abstractmethod
   def Buckets(self) -> list[tuple[int, int]]:
     """Returns (the greatest length, the batch size) of each bucket, from short to long."""
+
+  def UseCodec(self, codec: Codec) -> None:
+    """Takes the codec whose examples it will group. By default it needs nothing from that."""
 
   @property
   def max_length(self) -> int:

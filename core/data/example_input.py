@@ -119,6 +119,7 @@ class ExampleInput(BaseInputGenerator):
 
   def UseCodec(self, codec: Codec) -> None:
     self._codec = codec
+    self.batching.UseCodec(codec)
 
   @property
   def codec(self) -> Codec:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from zoo.core import data, hyperparams
+from zoo.core import data, errors, hyperparams
 from zoo.core.config import checks
 
 _SHORTEST_SECONDS, _GROWTH = 0.5, 1.1
@@ -22,17 +22,19 @@ class SecondsBuckets(data.Batching):
       'The seconds of audio in a batch, padding included.',
       validator=checks.POSITIVE,
     )
-    p.Define(
-      'sample_rate',
-      16000,
-      "The sample rate of the recordings, which must be that of the task's codec.",
-      validator=checks.POSITIVE_INT,
-    )
     return p
+
+  def UseCodec(self, codec: data.Codec) -> None:
+    rates = [field.sample_rate for field in codec.ExampleSchema().values() if field.sample_rate]
+    if not rates:
+      raise errors.BadValueError(
+        'SecondsBuckets batches recordings, but no field of the codec declares a sample_rate.'
+      )
+    self._sample_rate = rates[0]
 
   def Buckets(self) -> list[tuple[int, int]]:
     p, buckets, seconds = self.params, [], _SHORTEST_SECONDS
     while seconds < p.batch_size:
-      buckets.append((round(seconds * p.sample_rate), int(p.batch_size / seconds)))
+      buckets.append((round(seconds * self._sample_rate), int(p.batch_size / seconds)))
       seconds *= _GROWTH
-    return [*buckets, (_LONGEST_SECONDS * p.sample_rate, 1)]
+    return [*buckets, (_LONGEST_SECONDS * self._sample_rate, 1)]

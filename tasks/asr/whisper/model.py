@@ -104,6 +104,10 @@ class WhisperTask(codec_task.GeneratingTask):
     p, tokenizer = self.params, self.codec.tokenizer
     if p.decode.n_best:
       raise errors.NotSupportedError('Whisper gives one transcript, so leave out n_best.')
+    if p.decode.rules.cls is not search.Rules:
+      raise errors.NotSupportedError(
+        f'Whisper has its own class of rules, so it cannot use {p.decode.rules.cls.__name__}.'
+      )
     if not p.multilingual and (p.translate or p.language not in ('', 'en')):
       raise errors.BadValueError(
         'This model knows only English, so it cannot translate or take another task.language.'

@@ -9,7 +9,7 @@ import soundfile
 from tests.tasks.asr import tones
 from zoo.core import data, errors
 from zoo.core.data import account
-from zoo.tasks.asr import batching, corpora
+from zoo.tasks.asr import batching, codec, corpora
 
 
 def _Records(cls, folder, files, split='train', **settings):
@@ -102,9 +102,13 @@ def test_the_held_out_recordings_are_the_same_wherever_the_folder_is(tmp_path):
   assert held[0] == held[1] and 3 < len(held[0]) < 20
 
 
-def test_no_batch_holds_more_seconds_than_it_may():
-  buckets = batching.SecondsBuckets.Params().Set(batch_size=20.0).Instantiate().Buckets()
-  assert all(15 < samples * rows / 16000 <= 20 for samples, rows in buckets if rows > 3)
+@pytest.mark.parametrize('rate', [8000, 16000])
+def test_no_batch_holds_more_seconds_than_it_may(rate):
+  p = data.ExampleInput.Params().Set(name='train', corpus=corpora.Manifest.Params())
+  source = p.Set(batching=batching.SecondsBuckets.Params().Set(batch_size=20.0)).Instantiate()
+  source.UseCodec(codec.SpeechCodec.Params().Set(sample_rate=rate).Instantiate())
+  buckets = source.batching.Buckets()
+  assert all(15 < samples * rows / rate <= 20 for samples, rows in buckets if rows > 3)
   assert buckets[-1][1] == 1
 
 

@@ -139,6 +139,7 @@ def test_features_that_do_not_suit_the_model_are_refused(source, key, value):
     ('whisper', 'task.language:german', 'has these codes: de en fr'),
     ('whisper', 'task.codec.max_seconds:3', 'at most 2 s'),
     ('whisper', 'task.decode.n_best:1', 'one transcript'),
+    ('whisper', 'task.decode.rules:WhisperRules', 'own class of rules'),
     ('whisper_english', 'task.translate:True', 'knows only English'),
   ],
 )
