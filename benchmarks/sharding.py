@@ -113,7 +113,7 @@ def _Predicted(folder):
   text = subprocess.check_output([sys.executable, '-m', 'zoo.trainer', *flags], text=True)
   rows = [line.replace(',', '').split() for line in text.splitlines()]
   print(text.splitlines()[-1])
-  return {x[0]: (float(x[2]), float(x[4])) for x in rows if x[1:2] in (['more'], [str(WORKERS)])}
+  return {x[0]: (float(x[2]), float(x[4])) for x in rows if x[1:2] in (['2+'], [str(WORKERS)])}
 
 
 def Main(folder):

@@ -41,12 +41,14 @@ class Experiment:
     datasets: The input params of each data set.
     overrides: All that were applied, in order.
     recipe_version: That of the built-in recipes when the run began.
+    not_for_train: The keys of overrides under `input` that only other data sets than Train took.
   """
 
   model: hyperparams.Params
   datasets: dict[str, hyperparams.Params]
   overrides: list[Override] = attrs.Factory(list)
   recipe_version: int = recipe_constants.VERSION
+  not_for_train: list[str] = attrs.field(factory=list, init=False, eq=False)
 
   @classmethod
   def FromModel(
@@ -139,6 +141,8 @@ class Experiment:
         self.datasets[name] = holder.input
       except errors.UnknownParamError as error:
         failures.append(error)
+        if name == 'Train':
+          self.not_for_train.append(override.key)
     if not names:
       raise errors.BadValueError(f'{override.key}: {self.key} has no data sets.')
     if len(failures) == len(names):

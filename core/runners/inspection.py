@@ -47,7 +47,7 @@ def CostsByLayer(task: base_layer.BaseLayer) -> str:
 def MemoryByReplicas(task: Trainable) -> str:
   """What the busiest replica needs in training, under each way to hold the state."""
   sizes = memory.Sizes(task)
-  rows = [('plain', '1', sizes.Plain(1)), ('plain', 'more', sizes.Plain(2))]
+  rows = [('plain', '1', sizes.Plain(1)), ('plain', '2+', sizes.Plain(2))]
   rows += [('train.shard_optimizer', str(n), sizes.WithSlotsSharded(n)) for n in _REPLICAS]
   rows += [('train.shard_weights', str(n), sizes.WithWeightsSharded(n)) for n in _REPLICAS]
   titles = ''.join(f'{each:>16}' for each in ('between steps', 'in a step', 'a CPU worker'))
@@ -56,7 +56,11 @@ def MemoryByReplicas(task: Trainable) -> str:
     worker = _TENSORFLOW_BYTES + need.on_cpu
     figures = ''.join(f'{each / 1e6:16,.1f}' for each in (need.held, need.peak, worker))
     lines.append(f'{setting:26}{replicas:>9}{figures}')
-  note = "Activations come on top. A CPU worker's peak includes TensorFlow itself."
+  optimizers = ' and '.join(sorted({type(each.optimizer).__name__ for each in task.learners}))
+  note = (
+    f'These are for {optimizers}, without activations. A step adds gradients and their copies in '
+    'transit.\nThe last column is the peak of a worker with no GPU, including TensorFlow itself.'
+  )
   return '\n'.join([*lines, note, ''])
 
 

@@ -47,6 +47,15 @@ class StopRequest:
 
 
 @contextlib.contextmanager
+def InstantCtrlC() -> Iterator[None]:
+  """Lets the system end the process at Ctrl-C, during a native call that blocks every thread."""
+  with contextlib.ExitStack() as undo:
+    if threading.current_thread() is threading.main_thread():
+      undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
+    yield
+
+
+@contextlib.contextmanager
 def PromptCtrlC() -> Iterator[None]:
   """Ends the process if a long native call keeps Python from acting on Ctrl-C."""
   if threading.current_thread() is not threading.main_thread() or (

@@ -32,7 +32,7 @@ from zoo.core.runners import (
 from zoo.core.runners import run as run_lib
 from zoo.core.runners.run_state import IsDue, RunState
 from zoo.core.system import files, progress
-from zoo.core.training import devices, shards, step, sums
+from zoo.core.training import devices, sharded_state, shards, step, sums
 from zoo.core.training.cluster import Cluster
 
 _log = logging.getLogger(__name__)
@@ -144,6 +144,8 @@ class _Loop:
     self._optimizer.Start()
     _log.info('%s', reporting.Opening(run, self._task, self._source))
     _log.info('%s', devices.Describe(cluster.devices, run.experiment.task, cluster.num_workers))
+    if sharding := sharded_state.Describe(self._p, cluster.num_replicas):
+      _log.info('%s', sharding)
     self._stop = interrupts.StopRequest()
     self._reporter: reporting.Reporter | None = None
     self._last_save = time.monotonic()

@@ -57,6 +57,13 @@ def PrepareInputs(
       _RequireAssets(run)
     run.Input(run.Outline(), 'Train').PrepareCodec()
   cluster.FromChief()
+  if cluster.num_workers > 1 and not cluster.Gather(run.logdir.path.is_dir()).all():
+    raise errors.BadValueError(
+      "Some workers do not see the first worker's logdir. Give all of them the same --logdir, on "
+      'a shared file system.'
+    )
+  for key in run.experiment.not_for_train:
+    _log.warning("%s has no effect on training, since Train's input has no such param.", key)
   outline = run.Outline()
   inputs: dict[str, BaseInputGenerator] = {
     name: run.Input(outline, name) for name in ('Train', 'Dev') if name in run.experiment.datasets

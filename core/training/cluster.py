@@ -1,6 +1,8 @@
 """The devices and machines of a run, under `tf.distribute`."""
 
 import contextlib
+import itertools
+import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +15,7 @@ from zoo.core import errors
 from zoo.core.graph import seeds
 from zoo.core.training import devices as devices_lib
 
+_log = logging.getLogger(__name__)
 _T = TypeVar('_T')
 
 
@@ -109,7 +112,7 @@ class Cluster:
         raise
       raise errors.UserError(
         f'Another worker has failed or cannot be reached ({type(error).__name__}). '
-        'Start all workers again to resume from the last checkpoint.'
+        'Its log gives the cause. Start all workers again to resume.'
       ) from None
 
   def _Gather(self, values: tf.Tensor) -> tf.Tensor:
@@ -132,6 +135,8 @@ def Connect(devices: Sequence[str] = ()) -> Cluster:
     if devices:
       raise errors.BadValueError('With several workers, choose devices by CUDA_VISIBLE_DEVICES.')
     devices_lib.GrowMemoryOnDemand()
+    addresses = itertools.chain.from_iterable(resolver.cluster_spec().as_dict().values())
+    _log.info('Waiting until all workers have started: %s.', ', '.join(addresses))
     return Cluster(tf.distribute.MultiWorkerMirroredStrategy(resolver))
   wanted = devices_lib.Choose(devices)
   if wanted == devices_lib.Choose()[:1]:

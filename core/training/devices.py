@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
@@ -22,9 +23,13 @@ def NumLanes() -> int:
 
 
 def Bind(devices: Sequence[str]) -> list[str]:
-  """Hides every GPU but those of `devices`, and returns the names that the devices then have."""
+  """Hides every GPU but those of `devices`, and returns the names that the devices then have.
+
+  If several CPUs are named, it splits the CPU into that many virtual devices.
+  """
   gpus = {_ShortName(gpu.name): gpu for gpu in tf.config.list_physical_devices('GPU')}
-  names = list(map(_ShortName, devices))
+  names = _Names(devices)
+  _SplitCpu(sum(name.startswith('CPU') for name in names))
   if not (names and gpus):
     return names
   chosen = [name for name in names if name.startswith('GPU')]
@@ -39,7 +44,7 @@ def Bind(devices: Sequence[str]) -> list[str]:
 def Choose(devices: Sequence[str] = ()) -> list[str]:
   """The devices, checked and under their short names. By default every GPU, or else the CPU."""
   GrowMemoryOnDemand()
-  wanted = list(map(_ShortName, devices))
+  wanted = _Names(devices)
   present = [_ShortName(device.name) for device in tf.config.list_logical_devices()]
   _RequireAmong(wanted, present)
   return wanted or [name for name in present if name.startswith('GPU')] or ['CPU:0']
@@ -127,11 +132,31 @@ def _ShortName(device: str) -> str:
   return device.upper().rpartition('DEVICE:')[2].removeprefix('/')
 
 
+def _Names(devices: Sequence[str]) -> list[str]:
+  names = [] if isinstance(devices, str) else list(map(_ShortName, devices))
+  if len(names) != len(devices) or not all(re.fullmatch(r'\w+:\d+', name) for name in names):
+    raise errors.BadValueError(
+      f'Devices are a list of names such as GPU:0 and GPU:1, not {devices!r}.'
+    )
+  for name in names:
+    if names.count(name) > 1:
+      raise errors.BadValueError(f'The device {name} is named twice.')
+  return names
+
+
+def _SplitCpu(count: int) -> None:
+  if count > 1:
+    parts = [tf.config.LogicalDeviceConfiguration()] * count
+    with contextlib.suppress(RuntimeError):  # The caller has already set TensorFlow up.
+      tf.config.set_logical_device_configuration(tf.config.list_physical_devices('CPU')[0], parts)
+
+
 def _RequireAmong(wanted: Sequence[str], present: Sequence[str]) -> None:
   for name in wanted:
-    if name not in present or wanted.count(name) > 1:
+    if name not in present:
       why = WhyNoGpu() if name.startswith('GPU') else ''
+      if name.startswith('GPU') and not process.HasNvidiaDriver():
+        why = 'No NVIDIA driver is loaded.'
       raise errors.BadValueError(
-        f'There is no device {name}, or it is named twice. This machine has: '
-        f'{", ".join(present)}. {why}'.rstrip()
+        f'There is no device {name}. This machine has: {", ".join(present)}. {why}'.rstrip()
       )

@@ -26,6 +26,16 @@ def Kind(train: hyperparams.Params, num_replicas: int) -> type[OptimizerState]:
   return ShardedWeights if train.shard_weights else ShardedSlots
 
 
+def Describe(train: hyperparams.Params, num_replicas: int) -> str:
+  """One line on what a run shards. It is empty if the params ask for nothing."""
+  if not (train.shard_weights or train.shard_optimizer):
+    return ''
+  if num_replicas == 1:
+    return 'Sharding has no effect with one replica, and its limits are not checked.'
+  what = "weights and the optimizer's state are" if train.shard_weights else "optimizer's state is"
+  return f'The {what} sharded over {num_replicas} replicas.'
+
+
 class Spread(bundle.Scattered):
   """A tensor in pieces, of which this worker has those in `pieces`, by replica.
 

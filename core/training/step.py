@@ -102,7 +102,10 @@ class EvalStep:
   ) -> None:
     self._cluster, self._schema = cluster, layout.schema
 
-    def Evaluate(values: forward.Weights, shard: shards.Shard, clock: Clock, _: tf.Tensor) -> Sums:
+    def Evaluate(
+      values: forward.Weights, shard: shards.Shard, clock: Clock, scale: tf.Tensor
+    ) -> Sums:
+      del scale  # The name `_` would not do for an input of a graph.
       return forward.Evaluate(task, values, shard, clock)
 
     def Bind(spec: shards.Shard) -> forward.BoundPassFn:

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -103,6 +104,7 @@ def test_predict_answers_a_terminal_line_by_line(corpus, tmp_path):
 
 
 def _Workers(*flags_of_each):
+  """Starts a cluster, but for the workers whose flags are None."""
   with contextlib.ExitStack() as stack:
     ports = [
       stack.enter_context(socket.create_server(('127.0.0.1', 0))).getsockname()[1]
@@ -120,6 +122,7 @@ def _Workers(*flags_of_each):
       },
     )
     for i, flags in enumerate(flags_of_each)
+    if flags
   ]
 
 
@@ -140,6 +143,27 @@ def test_two_workers_equal_one_replica(corpus, tmp_path, rule):
   for name, want in toy.Tensors(one.logdir).items():
     if rule and name.endswith('/var'):
       np.testing.assert_allclose(toy.Tensors(tmp_path / 'two')[name], want, atol=1e-5, rtol=0)
+
+
+def test_a_worker_that_is_alone_says_what_it_waits_for_and_obeys_ctrl_c(corpus, tmp_path):
+  (worker,) = _Workers(_Flags(corpus, tmp_path), None)
+  assert any('Waiting until all workers have started: 127.0.0.1' in x for x in worker.stderr)
+  time.sleep(1)
+  worker.send_signal(signal.SIGINT)
+  worker.communicate(timeout=30)
+  assert worker.returncode == -signal.SIGINT
+
+
+def test_workers_that_do_not_share_a_logdir_are_refused(corpus, tmp_path):
+  for worker in _Workers(_Flags(corpus, tmp_path / 'a'), _Flags(corpus, tmp_path / 'b')):
+    assert 'shared file system' in worker.communicate(timeout=200)[1]
+
+
+def test_naming_two_cpus_makes_virtual_devices_to_shard_over(corpus, tmp_path):
+  flags = _Flags(corpus, tmp_path, 'train.max_steps:2;train.shard_weights:True')
+  log = toy.Start(*flags, '--devices=CPU:0,CPU:1').communicate(timeout=200)[1]
+  assert 'sharded over 2 replicas' in log and 'WARNING' not in log, log
+  assert toy.Rows(tmp_path)[-1]['step'] == 2
 
 
 def test_workers_whose_configs_differ_are_refused(corpus, tmp_path):

@@ -37,5 +37,7 @@ def CheckDevices(request: Request) -> int:
   for name, passed, detail in device_check.Findings(tiny, workers):
     progress.Print(f'{name:16} {"ok" if passed else "FAILED":7} {detail}')
     failed += [] if passed else [name]
+  if workers.num_replicas == 1:
+    progress.Print('Sharding was not checked, since it needs two devices, such as CPU:0,CPU:1.')
   progress.Print(f'Failed: {", ".join(failed)}.' if failed else 'Every check passed.')
   return int(bool(failed))

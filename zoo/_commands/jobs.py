@@ -68,7 +68,7 @@ def Train(request: Request, run: Run) -> loop.Result:
       '--mode=list_models lists them.'
     )
   chosen = SetUpTraining(request, run)
-  with process.Silenced():
+  with process.Silenced(), interrupts.InstantCtrlC():
     workers = cluster.Connect(chosen)
   return loop.Train(run, workers, request.profile_steps)
 

@@ -63,6 +63,24 @@ def test_a_driver_without_a_usable_gpu_is_a_warning_with_the_mend(run_trainer, f
   assert 'paramzoo[gpu]' in run_trainer(flags[2], '--devices=GPU:0', status=1).err
 
 
+@pytest.mark.parametrize(
+  ('names', 'message'),
+  [('CPU:0,CPU:1', 'a list of names'), (['0', '1'], 'a list of names'), (['CPU:0'] * 2, 'twice')],
+)
+def test_each_mistake_in_naming_devices_has_its_message(names, message):
+  with pytest.raises(errors.UserError, match=message):
+    devices.Choose(names)
+
+
+def test_a_setting_that_does_nothing_for_training_says_so(run_trainer, flags):
+  overrides = (
+    'Dev.batching:TokenBuckets;Train.batching:FixedBatches;input.batching.shard_multiplier:4'
+  )
+  log = run_trainer(*flags, f'--model_params_override={BRIEF};{overrides};*shard_weights:True').err
+  assert 'input.batching.shard_multiplier has no effect on training' in log
+  assert 'Sharding has no effect with one replica' in log
+
+
 def test_only_the_chosen_gpus_stay_visible_and_keep_their_numbers_in_the_log(gpus):
   with pytest.raises(errors.UserError, match='no device GPU:3.*GPU:2'):
     devices.Bind(['GPU:3'])
