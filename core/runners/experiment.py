@@ -48,7 +48,7 @@ class Experiment:
   datasets: dict[str, hyperparams.Params]
   overrides: list[Override] = attrs.Factory(list)
   recipe_version: int = recipe_constants.VERSION
-  not_for_train: list[str] = attrs.field(factory=list, init=False, eq=False)
+  not_for_train: list[str] = attrs.field(factory=list, eq=False)
 
   @classmethod
   def FromModel(
@@ -98,6 +98,7 @@ class Experiment:
       model=self.model.Copy(),
       datasets=tree.CopyValue(self.datasets),
       overrides=[*earlier, *overrides],
+      not_for_train=list(self.not_for_train),
     )
     for key, override in zip(keys, overrides, strict=True):
       try:

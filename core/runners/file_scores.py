@@ -68,7 +68,8 @@ def _Template(run: Run) -> hyperparams.Params:
   for name in ('Dev', 'Test', 'Train', *run.experiment.datasets):
     if name in run.experiment.datasets:
       return run.InputParams(name)
-  return data.ExampleInput.Params().Set(corpus=None)
+  p = data.ExampleInput.Params().Set(corpus=None)
+  return p.Set(batching=run.experiment.task.decode.batching.Copy()) if run.has_codec else p
 
 
 def _CorpusFor(run: Run, is_table: bool) -> hyperparams.Params | None:

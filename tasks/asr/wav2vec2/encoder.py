@@ -1,5 +1,6 @@
 """The encoder of wav2vec 2.0."""
 
+import math
 from typing import Self
 
 import tensorflow as tf
@@ -10,7 +11,10 @@ from zoo.core.graph import kernels, products, weights
 from zoo.core.graph.paddings import ApplyPadding
 from zoo.core.nested_map import NestedMap
 from zoo.core.transformer.trunk import TransformerTrunk
+from zoo.tasks.asr.hub.convolution import Stacked
 from zoo.tasks.asr.wav2vec2.features import FeatureEncoder
+
+_MOST_TAPS = 16
 
 
 class PositionalConvolution(base_layer.BaseLayer):
@@ -63,14 +67,28 @@ class PositionalConvolution(base_layer.BaseLayer):
     filters = self._CastToFPropDtype(direction * scales[:, None, None])
     margins = [[0, 0], [p.kernel_size // 2, (p.kernel_size - 1) // 2], [0, 0]]
     padded = tf.pad(ApplyPadding(paddings[..., None], self._CastToFPropDtype(inputs)), margins)
-    # On a CPU, TensorFlow has no gradient for a convolution in groups.
-    groups = zip(*(tf.split(x, p.num_conv_groups, axis=2) for x in (padded, filters)), strict=True)
-    outputs = [products.Natively(_Convolve, x, w) for x, w in groups]
-    return activations.Apply(p.activation, kernels.AddBias(tf.concat(outputs, axis=2), theta.b))
+    outputs = _ConvolveInGroups(padded, filters, p.num_conv_groups)
+    return activations.Apply(p.activation, kernels.AddBias(outputs, theta.b))
 
 
-def _Convolve(x: tf.Tensor, filters: tf.Tensor) -> tf.Tensor:
-  return tf.nn.conv1d(x, filters, 1, 'VALID')
+def _ConvolveInGroups(inputs: tf.Tensor, filters: tf.Tensor, groups: int) -> tf.Tensor:
+  """Maps [B, T + K - 1, D] to [B, T, D], with [K, D / groups, D] filters.
+
+  For so wide a filter, TensorFlow's convolution is hundreds of times slower than a matrix product
+  on some processors. The filter is cut into blocks of taps, as stacking all K frames would take K
+  times the memory of the inputs.
+  """
+  size, width, dim = filters.shape
+  taps = math.gcd(size, _MOST_TAPS)
+  blocks, rows, length = size // taps, tf.shape(inputs)[0], tf.shape(inputs)[1] - size + 1
+  by_group = tf.transpose(tf.reshape(inputs, [rows, -1, groups, width]), [2, 0, 1, 3])
+  frames = tf.reshape(Stacked(by_group, taps), [groups, -1, taps * width])
+  matrices = tf.transpose(tf.reshape(filters, [blocks, taps * width, groups, width]), [2, 1, 0, 3])
+  matrices = tf.reshape(matrices, [groups, taps * width, blocks * width])
+  parts = products.MatMul(frames, matrices)
+  parts = tf.reshape(parts, [groups, rows, length + size - taps, blocks, width])
+  total = tf.add_n([parts[:, :, i * taps : i * taps + length, i] for i in range(blocks)])
+  return tf.reshape(tf.transpose(total, [1, 2, 0, 3]), [rows, length, dim])
 
 
 class Wav2Vec2Encoder(nn.Encoder):
