@@ -199,7 +199,10 @@ def test_each_task_calls_its_own_python_from_one_stored_graph(tmp_path, traces):
   heard = [], []
   with engines[0].Streaming(heard[0].append), engines[1].Streaming(heard[1].append):
     engines[1].Predict(tiny.Records(['A']))
-  assert (len(traces), heard[0], heard[1][-1]) == (1, [], answers[0])
+    assert (heard[0], heard[1][-1]) == ([], answers[0])
+    engines[0].Predict(tiny.Records(['A']))
+  assert heard[0] == heard[1]
+  assert len(traces) == 2  # The tasks share one graph that streams, and one that does not.
 
 
 def test_a_damaged_graph_is_traced_again(run_own, tmp_path):
