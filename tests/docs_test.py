@@ -89,6 +89,7 @@ def test_every_command_names_real_flags_and_models():
       model_registry.GetClass(trainer.FLAGS.model)
 
 
+@pytest.mark.slow
 def test_the_catalog_is_up_to_date():
   catalog = importlib.import_module('benchmarks.catalog')
   test_utils.CompareToGoldenText(catalog.PAGE, catalog.Page())

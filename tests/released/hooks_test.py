@@ -151,6 +151,7 @@ def test_a_released_family_trains_predicts_and_exports(corpus, tmp_path, run_tra
   assert serve(paddings=tf.zeros([1, 9]))['label'].numpy() == [b'long']
 
 
+@pytest.mark.slow
 def test_the_hooks_of_a_generating_task_are_called(tmp_path, run_trainer, monkeypatch):
   hooks = """Combine ComputeLoss ComputePredictions CreateDecoderMetrics CreateInput Decode
   DecodeWithTheta DeriveScores FProp FPropTower FormatLine IdsToText Inference Network

@@ -45,6 +45,7 @@ def test_lingvos_checkpoint_gives_lingvos_outputs(recorded):
     np.testing.assert_allclose(out[name], arrays[f'output/{name}'], rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_lingvos_logdir_trains_on_under_lingvos_command_line(recorded, run_trainer, tmp_path):
   for folder, pattern in (('train', 'c[hk]*'), ('control', 'params.txt')):
     (tmp_path / folder).mkdir()

@@ -215,6 +215,7 @@ def test_each_family_scores_a_file_as_it_scores_dev(name, path, tmp_path, monkey
   assert found.scores['loss'] == pytest.approx(float(line.split()[1]), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_translator_reads_tables_and_shows_its_attention(run_trainer, tmp_path):
   pairs = [(f'{a} {b}', f'{b} {a} {a} {b}') for a in 'abcdef' for b in 'abcdef']
   table = Write(tmp_path / 'pairs.tsv', [('en', 'de'), *pairs], '\t')

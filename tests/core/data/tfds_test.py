@@ -16,6 +16,7 @@ def tfds():
     yield module
 
 
+@pytest.mark.slow
 def test_a_split_and_its_slices_are_read_by_name(tfds, run_trainer, tmp_path):
   class TinyPairs(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version('1.0.0')

@@ -37,6 +37,7 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize('name', DESIGNS)
+@pytest.mark.slow
 def test_import_then_export_gives_back_the_same_files(tmp_path, name):
   first, second = tmp_path / 'first', tmp_path / 'second'
   task = tiny.Build(DESIGNS[name](), tmp_path)

@@ -79,6 +79,7 @@ def test_several_sources_are_several_inputs(tmp_path):
   assert Strings(out['text']) == [each.text for each in expected]
 
 
+@pytest.mark.slow
 def test_a_language_model_samples_and_stops_as_it_does_live(tmp_path):
   p = tiny.Gpt2()
   p.decode.Set(search=search.Sampling.Params().Set(temperature=9.0), stop=['.', 'e', 'a'])

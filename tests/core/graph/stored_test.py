@@ -174,6 +174,7 @@ def test_a_patch_to_paramzoo_is_noticed(tmp_path, monkeypatch, patched):
   assert Score() != before
 
 
+@pytest.mark.slow
 def test_a_run_has_the_same_bits_with_and_without_stored_graphs(
   corpus, tmp_path, traces, monkeypatch
 ):

@@ -50,6 +50,7 @@ def base(corpus, tmp_path, monkeypatch):
   'model, overrides',
   [(toy.Toy, 'task.lora:Lora;train.init_from:{}'), (Distilled, 'task.teacher.source:{}')],
 )
+@pytest.mark.slow
 def test_a_run_resumes_exactly_after_its_source_has_moved_on(
   model, overrides, base, corpus, tmp_path
 ):

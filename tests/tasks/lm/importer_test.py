@@ -180,6 +180,7 @@ def test_registered_models_have_their_real_size_offline(key, size):
   assert sum(np.prod(var.shape) for var in outline.vars.Flatten()) == size
 
 
+@pytest.mark.slow
 def test_lora_fine_tunes_an_imported_model(hub_folder, tmp_path, run_trainer):
   (tmp_path / 'train.jsonl').write_text('{"prompt": "a b", "answer": "c d"}\n' * 8)
   (tmp_path / 'dev.jsonl').write_text('{"prompt": "a b", "answer": "c d"}\n')

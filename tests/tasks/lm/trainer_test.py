@@ -84,6 +84,7 @@ def test_a_terminal_gets_real_newlines_as_they_are_made(verse):
   os.close(theirs)
 
 
+@pytest.mark.slow
 def test_packed_training_resumes_exactly(verse):
   fixed = 'train.lr_schedule.total_steps:8;task.eval.start_decoder_after:99;train.max_steps'
   for name, steps in (('whole', 8), ('halves', 3), ('halves', 8)):
@@ -91,6 +92,7 @@ def test_packed_training_resumes_exactly(verse):
   np.testing.assert_equal(Weights(verse / 'halves'), Weights(verse / 'whole'))
 
 
+@pytest.mark.slow
 def test_mixed_precision_on_two_replicas(verse):
   overrides = 'task.fprop_dtype:bfloat16;train.max_steps:20;train.summary_interval_steps:10'
   assert Train(verse, 'mixed', overrides, '--devices=CPU:0,CPU:1') == 0

@@ -159,6 +159,7 @@ def test_round_trip_reports_four_losses_and_predicts_both_ways(run_trainer, tmp_
   assert _Answer(run_trainer, tmp_path / 'run', 'eins\n', '--reverse') == ['one']
 
 
+@pytest.mark.slow
 def test_a_chatbot_learns_korean_from_a_csv_with_frozen_vectors(run_trainer, tmp_path):
   rows = [f'안녕 {i},"반가워요, ㅋㅋ",0\r\n' for i in range(100)]
   (tmp_path / 'chat.csv').write_text('Q,A,label\r\n' + ''.join(rows), newline='')
@@ -209,6 +210,7 @@ def test_the_demo_has_no_dev_date_in_train():
   assert len(dev) > 1000 and not train & dev
 
 
+@pytest.mark.slow
 def test_check_model_needs_no_data():
   assert (
     test_utils.CheckModel(parallel.TransformerSmall, '*num_layers:1;*mdl_dim:8')['num_samples'] == 4

@@ -101,6 +101,7 @@ def test_a_run_that_cannot_go_on_from_the_state(tmp_path, overrides, message):
     Restored(checkpoints.WriteMesh(tmp_path, WithSlots(0)[0]), overrides)
 
 
+@pytest.mark.slow
 def test_the_trainer_goes_on_from_the_step(tmp_path, run_trainer):
   tensors = WithSlots(0)[0] | {'encoder/rms_norm/scale_slot_v': np.full(12, 1e6, np.float32)}
   source = checkpoints.WriteMesh(tmp_path / 'source', tensors)

@@ -85,6 +85,7 @@ def test_a_source_without_a_tokenizer_loads_but_none_is_made_up(source, pairs):
     zoo.Train('t5.finetune.T5Small', pairs / 'run', overrides=overrides, data_dir=pairs)
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_logdir_needs_its_source_no_more(source, pairs):
   overrides = {
     'task.pretrained.source': str(source),
@@ -131,6 +132,7 @@ class _Tiny(span_corruption.T5Tiny):
   BATCH_SIZE = 8
 
 
+@pytest.mark.slow
 def test_span_corruption_learns_from_raw_text(tmp_path):
   rng = np.random.default_rng(0)
   for split, count in (('train', 400), ('dev', 40)):
