@@ -179,6 +179,8 @@ class LowResourceRoundTrip(LowResource):
   """Improves a trained LowResource model for each direction, with `mono.src` and `mono.tgt`."""
 
   TASK = online_round_trip.OnlineRoundTripTask
+  # Each model learns from only part of a batch, and at LowResource's rate it gets worse.
+  LEARNING_RATE = 1e-3
 
   def Train(self) -> hyperparams.Params:
     p, unpaired = super().Train(), online_round_trip.UnpairedText.Params()
