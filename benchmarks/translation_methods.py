@@ -23,7 +23,6 @@ from zoo.core.system import process
 _RESULTS = pathlib.Path(__file__).with_name('results') / 'translation_methods.json'
 _METRICS = ('bleu', 'chrf', 'accuracy')
 _TEACHER = 'bert.pretrained.DistilBertSst2'
-_SAMPLING, _R_DROP = 'task.codec.subword_split_prob:0.1', 'task.r_drop:RDrop'
 
 
 class Figure(NamedTuple):
@@ -52,9 +51,9 @@ def _LowResource(*overrides: str) -> Figure:
   return Figure('mt.parallel.LowResource', 'multi30k_5000', overrides)
 
 
-def _BackTranslation(rounds: int, *overrides: str) -> Figure:
-  flags = ['--mode=back_translate', f'--rounds={rounds}']
-  return _LowResource(*overrides)._replace(flags=flags, scored=f'forward_{rounds}')
+def _RoundTrip(forward: str, *needs: str) -> Figure:
+  starts = [f'task.forward_from:{forward}', 'task.backward_from:{back_translation}/backward_1']
+  return Figure('mt.parallel.LowResourceRoundTrip', 'multi30k_5000', starts, needs=needs)
 
 
 def _Sources(data: str, sides: str, *overrides: str) -> Figure:
@@ -77,16 +76,11 @@ def _PostEditing(sides: str) -> Figure:
 
 FIGURES = {
   'plain': _LowResource(),
-  'back_translation': _BackTranslation(1),
-  'round_trip': Figure(
-    'mt.parallel.LowResourceRoundTrip',
-    'multi30k_5000',
-    ['task.forward_from:{plain}', 'task.backward_from:{back_translation}/backward_1'],
-    needs=['plain', 'back_translation'],
-  ),
-  'subword_sampling': _LowResource(_SAMPLING),
-  'r_drop': _LowResource(_R_DROP),
-  'mix': _BackTranslation(2, _SAMPLING, _R_DROP),
+  'back_translation': _LowResource()._replace(flags=['--mode=back_translate'], scored='forward_1'),
+  'round_trip': _RoundTrip('{plain}', 'plain', 'back_translation'),
+  'mix': _RoundTrip('{back_translation}/forward_1', 'back_translation'),
+  'subword_sampling': _LowResource('task.codec.subword_split_prob:0.1'),
+  'r_drop': _LowResource('task.r_drop:RDrop'),
   'german': _ToEnglish('de'),
   'french': _ToEnglish('fr'),
   'german_and_french': _ToEnglish('de fr'),
