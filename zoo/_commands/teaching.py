@@ -20,6 +20,7 @@ from zoo.core.config import literals
 from zoo.core.config.overrides import Override
 from zoo.core.data import lines
 from zoo.core.runners import loop
+from zoo.core.runners.logdir import Logdir
 from zoo.core.runners.run import Run
 from zoo.core.system import cache, files, progress
 from zoo.core.system.output import Output
@@ -44,6 +45,8 @@ def BackTranslate(request: Request) -> None:
     changes = {'task.codec.swap_sides': 'True'} if way == 'backward' else {}
     if number > 1:
       changes['train.init_from'] = literals.Format(str(root / f'{way}_{number - 1}'))
+    elif teacher is not None:
+      changes |= _SameVocabulary(plain, teacher)
     if teacher is not None:
       _WriteAnswers(_Teacher(request, str(teacher)), unpaired[way], logdir / _ANSWERS)
       # The backward model's codec swaps the sides, so for both the source's column comes first.
@@ -113,6 +116,15 @@ def _FurtherCorpus(plain: Run, answers: pathlib.Path, columns: list[str]) -> _Ch
     f'{key}.files': literals.Format(str(answers)),
     f'{key}.columns': literals.Format(columns),
   }
+
+
+def _SameVocabulary(plain: Run, backward: pathlib.Path) -> _Changes:
+  """A joint vocabulary is learned once, so that round-trip training can start from any stages."""
+  codec = plain.experiment.task.codec
+  kept = Logdir(backward).assets / f'tokenizer{codec.tokenizer.cls.SUFFIX}'
+  if codec.target_tokenizer is not None or codec.tokenizer.path or not kept.is_file():
+    return {}
+  return {'task.codec.tokenizer.path': literals.Format(str(kept))}
 
 
 def _RequirePairs(plain: Run) -> None:

@@ -69,6 +69,7 @@ def test_back_translation_feeds_each_model_the_answers_of_the_last(folder, runs,
     assert len(examples) == 3
     assert all(is_target(task.IdsToText(examples[i]['target'])) for i in range(3))
   assert f'weights of {runs / "forward_1"}' in log
+  assert len({path.read_text() for path in runs.glob('*/control/assets/tokenizer.*')}) == 1
 
 
 @pytest.mark.slow
