@@ -78,7 +78,12 @@ FIGURES = {
   'plain': _LowResource(),
   'back_translation': _LowResource()._replace(flags=['--mode=back_translate'], scored='forward_1'),
   'round_trip': _RoundTrip('{plain}', 'plain', 'back_translation'),
-  'mix': _RoundTrip('{back_translation}/forward_1', 'back_translation'),
+  'round_trip_after_back_translation': _RoundTrip(
+    '{back_translation}/forward_1', 'back_translation'
+  ),
+  'mix': _LowResource('Train.corpus.weight:1')._replace(
+    flags=['--mode=back_translate', '--rounds=2'], scored='forward_2'
+  ),
   'subword_sampling': _LowResource('task.codec.subword_split_prob:0.1'),
   'r_drop': _LowResource('task.r_drop:RDrop'),
   'german': _ToEnglish('de'),
