@@ -81,7 +81,7 @@ FIGURES = {
   'round_trip_after_back_translation': _RoundTrip(
     '{back_translation}/forward_1', 'back_translation'
   ),
-  'mix': _LowResource('Train.corpus.weight:1')._replace(
+  'two_rounds': _LowResource('Train.corpus.weight:1')._replace(
     flags=['--mode=back_translate', '--rounds=2'], scored='forward_2'
   ),
   'subword_sampling': _LowResource('task.codec.subword_split_prob:0.1'),
