@@ -150,7 +150,7 @@ def WithTeacher(student: hyperparams.Params, source: str | os.PathLike[str]) -> 
     codec = teacher.codec.Copy()
     for asset in run.Outline().codec.assets:
       name = asset.params.name
-      if name in codec and (kept := run.logdir.assets / (name + asset.SUFFIX)).exists():
+      if name in codec and (kept := run.logdir.AssetPath(name, type(asset))).exists():
         codec.Get(name).path = str(kept)
   else:
     teacher, frozen = TaskParams(source), Frozen.Params()

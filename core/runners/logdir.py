@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from zoo.core import errors
 from zoo.core.checkpoints import bundle, directory
+from zoo.core.data.assets import Asset
 from zoo.core.runners import experiment
 from zoo.core.runners.run_state import RunState
 from zoo.core.system import files, locks
@@ -56,6 +57,10 @@ class Logdir:
   @property
   def model_folders(self) -> list[pathlib.Path]:
     return [self.control, self.train, self.average.path, self.frozen.path]
+
+  def AssetPath(self, name: str, kind: type[Asset]) -> pathlib.Path:
+    """The absolute path at which the run keeps an asset of its codec, such as `tokenizer`."""
+    return self.assets.absolute() / f'{name}{kind.SUFFIX}'
 
   def ReadConfig(self) -> experiment.Saved | None:
     """The content of `control/params.json`, if there is one."""

@@ -87,8 +87,8 @@ class OnlineRoundTripTask(round_trip.RoundTripTask):
   def __init__(self, params: hyperparams.Params) -> None:
     if params.forward_from and not params.codec.tokenizer.path:
       params = params.Copy()
-      name = 'tokenizer' + params.codec.tokenizer.cls.SUFFIX
-      params.codec.tokenizer.path = str(Logdir(params.forward_from).assets.absolute() / name)
+      tokenizer = params.codec.tokenizer
+      tokenizer.path = str(Logdir(params.forward_from).AssetPath('tokenizer', tokenizer.cls))
     super().__init__(params)
     self._round_trip_search = self.params.round_trip_search.Instantiate()
 

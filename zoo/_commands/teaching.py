@@ -121,7 +121,7 @@ def _FurtherCorpus(plain: Run, answers: pathlib.Path, columns: list[str]) -> _Ch
 def _SameVocabulary(plain: Run, backward: pathlib.Path) -> _Changes:
   """A joint vocabulary is learned once, so that round-trip training can start from any stages."""
   codec = plain.experiment.task.codec
-  kept = Logdir(backward).assets / f'tokenizer{codec.tokenizer.cls.SUFFIX}'
+  kept = Logdir(backward).AssetPath('tokenizer', codec.tokenizer.cls)
   if codec.target_tokenizer is not None or codec.tokenizer.path or not kept.is_file():
     return {}
   return {'task.codec.tokenizer.path': literals.Format(str(kept))}
