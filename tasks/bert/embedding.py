@@ -12,7 +12,7 @@ from zoo.core.config import checks
 from zoo.core.graph import kernels, schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.serving import litert_form, signatures
-from zoo.tasks.bert import classification, codec, corpora, heads, pooling, serving
+from zoo.tasks.bert import codec, corpora, heads, numeric_labels, pooling, serving
 from zoo.tasks.bert.task import BertTask, Judgement
 
 _POOLINGS = (*pooling.MODES, 'pooler')
@@ -96,7 +96,7 @@ class EmbedderCodec(codec.BertCodec):
     if purpose is data.Purpose.PREDICT:
       return [self._Fitted(*codec.Fields(record, ['text']))]
     texts = codec.Fields(record, ['first text', 'second text', 'similarity'])[:2]
-    return [self._Pair(*map(self._Fitted, texts)) | {'labels': classification.Number(record)}]
+    return [self._Pair(*map(self._Fitted, texts)) | {'labels': numeric_labels.Number(record)}]
 
   def _Pair(self, first: data.Example, second: data.Example) -> data.Example:
     truncated = max(first['truncated'], second['truncated'])
@@ -219,10 +219,10 @@ class Embedder(BertTask):
     return _VectorReadout()
 
   def _CorpusMetrics(self) -> dict[str, metrics.CorpusMetric]:
-    return classification.Correlations()
+    return numeric_labels.Correlations()
 
   def _Compared(self, reference: str, best: Prediction) -> tuple[float, float]:
-    return classification.ParseNumber(reference, 'A record'), float(best.value)
+    return numeric_labels.ParseNumber(reference, 'A record'), float(best.value)
 
   def _Judge(self, reference: str, best: Prediction) -> Judgement:
     similarity, cosine = self._Compared(reference, best)

@@ -16,11 +16,11 @@ from zoo.core.config import checks, literals
 from zoo.core.graph import schema
 from zoo.core.nested_map import NestedMap
 from zoo.core.system.json_value import Json
-from zoo.tasks.bert import classification, codec, corpora, heads, labeled, scoring
+from zoo.tasks.bert import codec, corpora, heads, labeled, scoring, sentences
 from zoo.tasks.bert.task import Judgement, JudgeSets
 
 
-class MultiLabelCodec(classification._SentenceCodec, labeled.LabeledCodec):
+class MultiLabelCodec(sentences._SentenceCodec, labeled.LabeledCodec):
   """Encodes texts that have any number of labels.
 
   A record's last field lists its labels. A batch has [B, C] zeros and ones as `labels`.
@@ -113,7 +113,7 @@ class _SetReadout(codec_task.Readout):
     return self.Chosen(best.value)
 
 
-class MultiLabelClassifier(classification._LabelingTask):
+class MultiLabelClassifier(sentences._LabelingTask):
   """Gives a text, or a pair of texts, any number of the labels in `label_names`."""
 
   codec: MultiLabelCodec

@@ -14,7 +14,7 @@ from zoo.core.importing.stacks import (
   StackRules,
   Style,
 )
-from zoo.tasks.bert import classification, masked_lm, question_answering, tagging
+from zoo.tasks.bert import masked_lm, question_answering, sentences, tagging
 from zoo.tasks.bert.task import BertTask
 
 _TENSORFLOW = Style(kernel='.kernel', scale='.gamma', shift='.beta', outputs_first=False)
@@ -150,4 +150,4 @@ def _Heads(task: BertTask, names: Names) -> Iterator[Rule]:
 
 
 def _ClassifiesTexts(task: BertTask) -> bool:
-  return isinstance(task, classification._SentenceTask)
+  return isinstance(task, sentences._SentenceTask)
