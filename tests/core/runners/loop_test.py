@@ -259,6 +259,25 @@ def test_early_stopping_keeps_the_best_through_clean_up(corpus, tmp_path):
   assert zoo.Train(logdir=tmp_path).step == toy.Rows(tmp_path)[-1]['step'] == 8
 
 
+class GainTask(toy.ToyTask):
+  def DeriveScores(self, means):
+    return {'gain': -means['loss']}
+
+
+class Gain(toy.Toy):
+  def Task(self):
+    return super().Task().Set(cls=GainTask)
+
+
+def test_checkpoints_are_ranked_by_a_derived_score(corpus, tmp_path):
+  overrides = (
+    'train.max_steps:99;train.eval_interval_steps:2;train.early_stop.window:6;'
+    'train.early_stop.metric_history.metric:gain;train.early_stop.metric_history.minimize:True'
+  )
+  assert zoo.Train(Gain, tmp_path, overrides=overrides, data_dir=corpus).step == 8
+  assert zoo.Predictor(tmp_path, weights='best').task.clock.step == 2
+
+
 def test_a_resume_remembers_the_best_score(corpus, tmp_path):
   overrides = (
     'train.max_steps:4;train.eval_interval_steps:2;train.save_max_to_keep:1;'
