@@ -81,9 +81,8 @@ class MultiTaskModelParams(SingleTaskModelParams):
         importer = task.pretrained.Instantiate()
         importer.Configure(task)
         task.pretrained.source = importer.source.location
-    p.train.split_across_cores = all(
-      x.train.split_across_cores for _, x in p.task_params.IterParams()
-    )
+    if all(task.train.split_across_cores for _, task in p.task_params.IterParams()):
+      p.train.split_across_cores = True
     return p
 
   def GetAllDatasetParams(self) -> dict[str, hyperparams.Params]:

@@ -103,13 +103,7 @@ class MultiTaskModel(codec_task.CodecTask):
     self.CreateChild('task_schedule', self._ScheduleParams())
     self._RequireTasks(self.task_schedule.tasks, 'The scheduler')
     for name, task in self.by_name.items():
-      if freezing.Frozen(task) or base_layer.Overrides(
-        task, base_model.BaseTask, 'AdjustGradients'
-      ):
-        raise errors.NotSupportedError(
-          f'The task {name} has LoRA, a frozen model or AdjustGradients, which a multi-task model '
-          'cannot train.'
-        )
+      _RefuseWhatCannotTakeTurns(name, task)
       if isinstance(task, codec_task.CodecTask):
         self.codec.Add(name, task.codec)
     if self.params.input is not None:
@@ -327,6 +321,20 @@ class _Score(metrics.BaseMetric):
 
   def Summary(self, name: str) -> tf.compat.v1.Summary:
     return self._metric.Summary(name)
+
+
+def _RefuseWhatCannotTakeTurns(name: str, task: base_model.BaseTask) -> None:
+  if freezing.Frozen(task) or base_layer.Overrides(task, base_model.BaseTask, 'AdjustGradients'):
+    raise errors.NotSupportedError(
+      f'The task {name} has LoRA, a frozen model or AdjustGradients, which a multi-task model '
+      'cannot train.'
+    )
+  for layer in base_layer.Descendants(task):
+    if base_layer.Overrides(layer, base_layer.BaseLayer, 'PostTrainingStepUpdate'):
+      raise errors.NotSupportedError(
+        f'{type(layer).__name__} in the task {name} defines PostTrainingStepUpdate, which would '
+        "also run after the other tasks' steps. A multi-task model cannot train it."
+      )
 
 
 def _RefuseWhatCannotApply(p: hyperparams.Params) -> None:

@@ -153,6 +153,15 @@ def test_a_batch_is_not_split_across_cores_if_a_task_has_an_auxiliary_loss():
   assert p.Instantiate().TrainStep(_ForB(0, 0, 2, 2))['b/aux_loss'] == 1
 
 
+def test_an_update_that_would_also_follow_other_tasks_steps_is_refused():
+  class Halving(_Dot):
+    def PostTrainingStepUpdate(self):
+      self.vars.w.assign(self.vars.w / 2)
+
+  with pytest.raises(errors.NotSupportedError, match='Halving in the task b defines PostTraining'):
+    _Dots(Halving).Instantiate()
+
+
 def test_a_shared_variable_is_counted_once():
   model = base_layer.Outline(_Dots(variable_renaming_rules=[(r'\w+/(.*)', '%s')]))
   assert inspection.ListVariables(model).endswith('total #params: 1\n')
