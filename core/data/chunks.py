@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from zoo.core import errors
 from zoo.core.data import notes
-from zoo.core.data.codec import Codec, Dropped, Example, Purpose
+from zoo.core.data.codec import CheckedEncode, Codec, Dropped, Example, Purpose
 from zoo.core.data.corpus import Record
 
 MAX_RECORDS = 20_000
@@ -37,15 +37,16 @@ def Encoded(
   count = max(1, int(MAX_BYTES // max(_BytesPerRecord(chunk, codec, purpose), 1)))
   for start in range(0, len(chunk), count):
     part = chunk[start : start + count]
-    yield list(zip(part, codec.Encode(part, purpose), strict=True))
+    yield list(zip(part, CheckedEncode(codec, part, purpose), strict=True))
 
 
 def _BytesPerRecord(chunk: Sequence[Record], codec: Codec, purpose: Purpose) -> float:
   if len(chunk) <= _FEW_RECORDS:
     return 0
+  sampled = [chunk[len(chunk) * i // _SAMPLED] for i in range(_SAMPLED)]
   try:
     with notes.Collecting({}):  # These records are noted when their turn comes.
-      results = codec.Encode([chunk[len(chunk) * i // _SAMPLED] for i in range(_SAMPLED)], purpose)
+      results = CheckedEncode(codec, sampled, purpose)
   except errors.UserError:  # Small parts will find the first faulty record, and report that one.
     return MAX_BYTES / _FEW_RECORDS
   examples = [example for each in results if not isinstance(each, Dropped) for example in each]

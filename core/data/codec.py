@@ -146,6 +146,11 @@ class Codec(hyperparams.Configurable):
     """Whether an input may be a conversation: messages, or turns that alternate."""
     return False
 
+  @property
+  def _num_input_columns(self) -> int | None:
+    """How many columns of a table make one input; None if that may vary."""
+    return len(self.SampleInputs()[0].fields)
+
   @classmethod
   def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
     """What reads a table, or else other files, for a model that was not trained on their like."""
@@ -183,6 +188,19 @@ class Codec(hyperparams.Configurable):
     asset = params.Copy().Set(name=name).Instantiate()
     self.assets.append(asset)
     return asset
+
+
+def CheckedEncode(
+  codec: Codec, records: Sequence[Record], purpose: Purpose
+) -> Sequence[list[Example] | Dropped]:
+  """Calls `Encode`, and refuses a result that lacks the list around each record's examples."""
+  encoded = list(codec.Encode(records, purpose))
+  if any(isinstance(each, dict) for each in encoded):
+    raise errors.BadValueError(
+      f'{type(codec).__name__}.Encode must return a list of examples for each record, as in '
+      '[[example] for example in examples].'
+    )
+  return encoded
 
 
 def TimeAxes(codec: Codec) -> dict[str, int]:

@@ -169,12 +169,13 @@ class ExampleInput(BaseInputGenerator):
           f'The held-out part of the {p.split} data has no usable examples, as there are so few. '
           'Add Dev files, or raise input.holdout_fraction.'
         )
+      noted = account.Of(stores)
       if not all(examples.sizes):
         what = 'The held-out part of the' if p.holdout == 'only' else 'The'
+        causes = ''.join(f'\n{notes.Line(*each)}' for each in noted.items() if each[1].warn)
         raise errors.BadValueError(
-          f'{what} {p.split} data has no usable examples. Dropped: {dropped or "none"}.'
+          f'{what} {p.split} data has no usable examples. Dropped: {dropped or "none"}.{causes}'
         )
-      noted = account.Of(stores)
       if purpose is Purpose.TRAIN:
         notes.Log(noted | account.UnusedClasses(self.codec, noted), f'{p.split}: ')
         _log.info(

@@ -69,7 +69,7 @@ class _Columns(Corpus):
         notes.Count('Files without rows', str(path), 0)
 
   def _ReadFile(self, path: pathlib.Path) -> Iterator[Record]:
-    for record, *_ in self._ReaderOf(path)._Rows(path):
+    for record, *_ in self._RowsBy(self._ReaderOf(path), path, path.absolute().parent):
       if record.fields:
         yield record
       else:
@@ -86,6 +86,12 @@ class _Columns(Corpus):
     params = hyperparams.CopyFieldsSubsetTo(self.params, wanted.Params(), shared)
     tree.StampPaths(params, tree.PathOf(self.params))
     return params.Instantiate()
+
+  def _RowsBy(
+    self, reader: '_Columns', path: pathlib.Path, folder: pathlib.Path
+  ) -> Iterator[WholeRow]:
+    """The rows that `_ReaderOf` reads. Rows that name files get their paths from `folder` here."""
+    return reader._Rows(path)
 
   @abc.abstractmethod
   def _Rows(self, path: pathlib.Path) -> Iterator[WholeRow]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from zoo.core import errors
-from zoo.core.data.codec import Codec, Dropped, Example, Purpose
+from zoo.core.data.codec import CheckedEncode, Codec, Dropped, Example, Purpose
 from zoo.core.data.corpus import Record
 from zoo.core.nested_map import NestedMap
 
@@ -17,7 +17,7 @@ def Chunks(records: Sequence[Record]) -> Iterator[Sequence[Record]]:
 def Encode(codec: Codec, records: Sequence[Record], purpose: Purpose) -> list[list[Example]]:
   """The examples of each record. A blank record has none."""
   filled = [i for i, record in enumerate(records) if not record.is_blank]
-  encoded = codec.Encode([records[i] for i in filled], purpose) if filled else []
+  encoded = CheckedEncode(codec, [records[i] for i in filled], purpose) if filled else []
   results: list[list[Example]] = [[] for _ in records]
   for i, examples in zip(filled, encoded, strict=True):
     if isinstance(examples, Dropped):

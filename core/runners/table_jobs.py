@@ -45,14 +45,24 @@ class Options:
 
 
 class Table(NamedTuple):
-  """An input file, and the corpus that reads its input columns."""
+  """An input file, with what reads its input columns.
+
+  Attributes:
+    path: The file, or a copy of a pipe's content.
+    corpus: The model's own corpus for tables.
+    reader: That corpus, or its like for the file's format.
+    format: `csv`, `tsv`, `xlsx` or `jsonl`.
+    folder: Where the relative names of any files that it lists start.
+  """
 
   path: pathlib.Path
+  corpus: tables._Columns
   reader: tables._Columns
   format: str
+  folder: pathlib.Path
 
   def Rows(self) -> Iterator[tables.WholeRow]:
-    return self.reader._Rows(self.path)
+    return self.corpus._RowsBy(self.reader, self.path, self.folder)
 
 
 @contextlib.contextmanager
@@ -67,12 +77,14 @@ def Opened(
     yield None
     return
   given = options.input_format
-  reader = _Reader(corpus, engine, options.columns)
-  with tempfile.TemporaryDirectory() as folder:
-    path = path if path and is_file else _Copied(path, pathlib.Path(folder))
-    own = reader._ReaderOf(path, given)
-    kind = 'jsonl' if isinstance(own, tables.JsonLines) else given or tables.Format(path) or 'tsv'
-    table = Table(path, own, kind)
+  own = _Reader(corpus, engine, options.columns)
+  folder = path.absolute().parent if path and is_file else pathlib.Path.cwd()
+  with tempfile.TemporaryDirectory() as scratch:
+    path = path if path and is_file else _Copied(path, pathlib.Path(scratch))
+    reader = own._ReaderOf(path, given)
+    is_json = isinstance(reader, tables.JsonLines)
+    kind = 'jsonl' if is_json else given or tables.Format(path) or 'tsv'
+    table = Table(path, own, reader, kind, folder)
     yield table if options.demands_table or is_workbook or _NamesItsColumns(table) else None
 
 
@@ -83,10 +95,10 @@ def _Reader(
   if corpus is None and not columns:
     raise errors.BadValueError('This model was not trained on a table. Give --columns.')
   p = tables.Table.Params() if corpus is None else corpus.Copy()
-  count, trained = len(engine.codec.SampleInputs()[0].fields), list(p.columns)
+  count, trained = engine.codec._num_input_columns, list(p.columns)
   names = list(columns or trained)
   has_answer = corpus is not None and [*map(rows.Fold, names)] == [*map(rows.Fold, trained)]
-  if getattr(engine.codec, 'num_texts', count) is None:  # Trained elsewhere, on one text or two.
+  if count is None:
     count = max(len(names) - 1 if has_answer else len(names), 1)
   elif len(names) < count or (len(names) > count and not has_answer):
     raise errors.BadValueError(

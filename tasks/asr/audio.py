@@ -79,7 +79,8 @@ def OfRecord(record: data.Record, has_text: bool) -> Recording:
       return Samples(np.asarray(values), round(float(rate)))
   then = ', and then its text' if has_text else ''
   raise errors.BadValueError(
-    f'{record.place}, must give the name of a recording, or an array and its sample rate{then}.'
+    f'{record.place}, must give the name of a recording, or an array and its sample rate{then}. '
+    'In Python, list the inputs, as in [(samples, 16000)].'
   )
 
 

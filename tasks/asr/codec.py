@@ -137,6 +137,10 @@ class SpeechCodec(data.Codec):
       for i, (tone, text) in enumerate(zip(tones, ('yes', 'no', 'go on', 'stop'), strict=True))
     ]
 
+  @property
+  def _num_input_columns(self) -> int:
+    return 1
+
   @classmethod
   def _UsualCorpus(cls, is_table: bool) -> hyperparams.Params:
     return corpora.Manifest.Params()

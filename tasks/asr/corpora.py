@@ -96,13 +96,6 @@ class Manifest(_Recordings, data.Table):
     )
     return p
 
-  def __init__(self, params: hyperparams.Params) -> None:
-    super().__init__(params)
-    if len(self.params.columns) != 2:
-      raise errors.BadValueError(
-        f"{self._Param('columns')} must name two columns: the recording's, then the transcript's."
-      )
-
   def _Candidates(self, name: str) -> list[str]:
     candidates = super()._Candidates(name)
     if name.endswith('.jsonl') and self.params.files == '{split}.jsonl':
@@ -127,34 +120,55 @@ class Manifest(_Recordings, data.Table):
     return _Listing(*json.loads(stored))
 
   def _ReadFile(self, path: pathlib.Path) -> Iterator[data.Record]:
-    reader = self._WithColumnsOf(path)
-    folder = path.absolute().parent / self.params.audio_dir
-    is_common_voice = tuple(reader.params.columns) == _COMMON_VOICE and not self.params.audio_dir
+    if len(self.params.columns) != 2:
+      raise errors.BadValueError(
+        f"{self._Param('columns')} must name two columns: the recording's, then the transcript's."
+      )
+    for record, *_ in self._RowsBy(self._ReaderOf(path), path, path.absolute().parent):
+      if record.is_blank:
+        data.Note(BLANK_ROWS, record.place)
+      elif not record.fields[0].strip():
+        data.Note('Rows that name no recording, and are left out', record.place, warn=True)
+      else:
+        yield record
+
+  def _RowsBy(
+    self, reader: tables._Columns, path: pathlib.Path, folder: pathlib.Path
+  ) -> Iterator[tables.WholeRow]:
+    folder /= self.params.audio_dir
+    columns = tuple(reader.params.columns)
+    is_common_voice = columns == _COMMON_VOICE[: len(columns)] and not self.params.audio_dir
     if is_common_voice and (folder / _CLIPS).is_dir():
       folder /= _CLIPS
     for row in reader._Rows(path):
-      record = row.record
-      if record.is_blank:
-        data.Note(BLANK_ROWS, record.place)
-      elif not (name := record.fields[0].strip()):
-        data.Note('Rows that name no recording, and are left out', record.place, warn=True)
-      else:
-        file = os.path.join(folder, os.path.expanduser(name))
-        yield record._replace(fields=(_PartOfRow(file, row), record.fields[1]))
+      name, *transcript = row.record.fields or ['']
+      if name.strip():
+        file = os.path.join(folder, os.path.expanduser(name.strip()))
+        row = row._replace(record=row.record._replace(fields=(_PartOfRow(file, row), *transcript)))
+      yield row
 
-  def _WithColumnsOf(self, path: pathlib.Path) -> tables._Columns:
-    """The reader of a file, with whichever of the known pairs of columns that file has."""
-    own = self._ReaderOf(path)
-    if tuple(self.params.columns) != _KNOWN_COLUMNS[0]:
+  def _ReaderOf(self, path: pathlib.Path, given: str = '') -> tables._Columns:
+    """It has whichever of the known columns the file has. To predict, there is only the first."""
+    own, count = super()._ReaderOf(path, given), len(self.params.columns)
+    if tuple(self.params.columns) != _KNOWN_COLUMNS[0][:count]:
       return own
     for columns in _KNOWN_COLUMNS:
-      params = own.params.Copy().Set(columns=list(columns))
+      params = own.params.Copy().Set(columns=list(columns[:count]))
       tree.StampPaths(params, tree.PathOf(self.params))
       reader = params.Instantiate()
-      with notes.Collecting({}), contextlib.suppress(tables.MissingColumnError):
-        next((row for row in reader._Rows(path) if row.record.fields), None)
+      if not _LacksColumns(reader, path):
         return reader
     return own
+
+
+def _LacksColumns(reader: tables._Columns, path: pathlib.Path) -> bool:
+  """Any other fault of the file is reported when it is read."""
+  try:
+    with notes.Collecting({}):
+      next((row for row in reader._Rows(path) if row.record.fields), None)
+  except errors.UserError as error:
+    return isinstance(error, tables.MissingColumnError)
+  return False
 
 
 def _PartOfRow(file: str, row: tables.WholeRow) -> str:

@@ -101,7 +101,7 @@ class WordErrorRate(_ErrorRate):
 
   @property
   def note(self) -> str:
-    return f'It and cer are fractions. Normalization: {NORMALIZATIONS[self._normalization]}.'
+    return f'Error rates are fractions. Normalization: {NORMALIZATIONS[self._normalization]}.'
 
   def _AsTables(self, place: Callable[[int], str]) -> dict[str, list[list[spreadsheet.Cell]]]:
     aligned: list[list[spreadsheet.Cell]] = [

@@ -40,6 +40,10 @@ class _SentenceCodec(codec.BertCodec):
     """As Train had; None for a model that was trained elsewhere, which takes one or two."""
     return self._count.value
 
+  @property
+  def _num_input_columns(self) -> int | None:
+    return self.num_texts
+
   def Prepare(self, training: data.TrainingData) -> None:
     self._count.Prepare(training, lambda record: [1 if len(record.fields) < 3 else 2])
     super().Prepare(training)
@@ -62,8 +66,10 @@ class _SentenceCodec(codec.BertCodec):
     answer = [] if purpose is data.Purpose.PREDICT else ['label']
     count = self.num_texts or (1 if len(record.fields) - len(answer) < 2 else 2)
     texts = codec.Fields(record, _TEXT_NAMES[count] + answer)[:count]
-    if purpose is data.Purpose.TRAIN and not all(map(str.strip, texts)):
-      return data.Dropped('with an empty text')
+    if answer and not all(map(str.strip, texts)):
+      if purpose is data.Purpose.TRAIN:
+        return data.Dropped('with an empty text')
+      data.Note('Rows with an empty text, which are scored all the same', record.place, warn=True)
     return [self._Fitted(*texts) | ({'labels': self._Label(record)} if answer else {})]
 
   @abc.abstractmethod

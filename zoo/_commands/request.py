@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mimetypes
 import pathlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -113,6 +114,12 @@ class Request:
     path = pathlib.Path(self.input).expanduser() if self.input and self.input != '-' else None
     if path and not path.exists():
       raise errors.NotFoundError(f'There is no file {self.input}. Check --input.')
+    media = (mimetypes.guess_type(path)[0] or '') if path else ''
+    if path and (path.is_dir() or media.startswith(('audio/', 'image/'))):
+      raise errors.BadValueError(
+        f'--input must be a table, or a text file with an input on each line, unlike {self.input}. '
+        'For recordings or pictures, pipe in their names, as in: ls *.wav | zoo-trainer ...'
+      )
     return path
 
   def InputPaths(self) -> list[pathlib.Path]:

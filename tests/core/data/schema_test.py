@@ -271,3 +271,16 @@ def test_an_undeclared_varying_matrix_is_refused_by_name():
   batches = [schema.NestedMap(x=np.zeros([2, n, 3], np.float32)) for n in (4, 5)]
   with pytest.raises(errors.BadValueError, match=r'x is float32 \(2, 5, 3\).*BatchSchema'):
     specs.AsTensors(batches[1], specs.Signature({}, batches[0]))
+
+
+def test_examples_that_are_not_in_a_list_for_each_record_are_refused():
+  class Flat(data.Codec):
+    def Encode(self, records, purpose):
+      return [{'x': 1} for _ in records]
+
+    def SampleRecords(self):
+      return [data.Record(('a',))]
+
+  codec = Flat.Params().Instantiate()
+  with pytest.raises(errors.BadValueError, match='Flat.Encode must return a list of examples'):
+    next(chunks.Encoded(codec.SampleRecords(), codec, TRAIN))

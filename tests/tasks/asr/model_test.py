@@ -1,5 +1,6 @@
 """Recognizers that are trained here: what they predict, stream, export and resume."""
 
+import csv
 import json
 import signal
 
@@ -93,6 +94,39 @@ def test_ctc_learns_and_predicts_from_files_and_arrays(causal, run_trainer, tmp_
   assert predictor([(tones.Say(text, 8000), 8000) for text in TEXTS]) == TEXTS
   with pytest.raises(errors.BadValueError, match='an array and its sample rate'):
     predictor([tones.Say('mid')])
+
+
+@pytest.mark.parametrize(
+  ('content', 'flags', 'expected'),
+  [
+    ('audio_filepath,text\nclips/a.wav,x\n,y\n', [], ['high low', '']),
+    ('file_name\nclips/a.wav\n', [], ['high low']),
+    ('path,sentence\na.wav,x\n', [], ['high low']),
+    ('id,File\n7,clips/a.wav\n', ['--columns=File'], ['high low']),
+  ],
+)
+def test_a_table_of_recordings_is_labelled(causal, run_trainer, tmp_path, content, flags, expected):
+  (tmp_path / 'clips').mkdir()
+  soundfile.write(tmp_path / 'clips/a.wav', tones.Say('high low'), tones.RATE)
+  (tmp_path / 'new.csv').write_text(content)
+  flags = [f'--logdir={causal.logdir}', '--mode=predict', f'--input={tmp_path}/new.csv', *flags]
+  rows = list(csv.DictReader(run_trainer(*flags).out.splitlines()))
+  assert [row['prediction'] for row in rows] == expected
+  given = list(csv.DictReader(content.splitlines()))
+  assert [{name: row[name] for name in given[0]} for row in rows] == given
+
+
+@pytest.mark.parametrize('name', ['clips', 'clips/dev0.wav'])
+def test_recordings_in_place_of_their_list_are_refused(causal, recordings, run_trainer, name):
+  flags = [f'--logdir={causal.logdir}', '--mode=predict', f'--input={recordings / name}']
+  assert 'pipe in their names' in run_trainer(*flags, status=1).err
+
+
+def test_a_manifest_without_any_recording_names_the_first_path(tmp_path):
+  for split in ('train', 'dev'):
+    (tmp_path / f'{split}.csv').write_text(f'audio_filepath,text\n{split}.wav,high\n')
+  with pytest.raises(errors.BadValueError, match=f'(?s)no usable.*{tmp_path}/train.wav'):
+    zoo.Train(STREAMING, tmp_path / 'run', overrides=tones.SMALL, data_dir=tmp_path)
 
 
 def test_a_long_recording_is_cut_at_its_pauses(causal):

@@ -102,6 +102,12 @@ def test_every_field_is_declared_as_it_is(make, cls, purpose):
     assert array.dtype == field.dtype and schema.Fits(array.shape[1:], field.shape)
 
 
+def test_an_empty_text_is_scored_with_a_warning(make):
+  with notes.Collecting({}) as noted:
+    assert Examples(make(classification.RegressorCodec), data.Purpose.EVAL, ' ', '1')
+  assert [each.place[-6:] for each in noted.values() if each.warn] == ['line 7']
+
+
 def test_listed_labels_may_be_given_by_number_or_in_another_case(make):
   codec = make(classification.ClassifierCodec, ['BAD', 'GOOD'])
   assert [Examples(codec, TRAIN, 'a', x)[0]['labels'] for x in (' GOOD', 'bad', '1')] == [
