@@ -34,6 +34,8 @@ def Staged(output: str | os.PathLike[str], facts: Facts) -> Iterator[pathlib.Pat
     yield new
     (new / MANIFEST).write_text(json.dumps(facts | {'files': _Files(new)}, indent=1) + '\n')
     for path in (*new.rglob('*'), new):
+      if path.is_file():
+        shutil.copymode(new / MANIFEST, path)  # safetensors lets only the owner read its files.
       files.Sync(path)
     RequireReplaceable(target)
     if is_fixed:

@@ -37,6 +37,16 @@ def test_an_export_replaces_an_empty_folder_or_an_earlier_export(task, tmp_path)
   assert (manifest['step'], manifest['files']) == (3, ['second'])
 
 
+def test_the_files_of_an_export_are_as_readable_as_any_new_file(task, tmp_path):
+  def Write(task, path, samples):
+    (path / 'weights').touch(0o600)
+    return []
+
+  export.Export(task, Write, tmp_path / 'out')
+  (tmp_path / 'plain').touch()
+  assert (tmp_path / 'out/weights').stat().st_mode == (tmp_path / 'plain').stat().st_mode
+
+
 @pytest.mark.parametrize('was_export', [False, True])
 def test_a_users_files_are_never_overwritten(task, tmp_path, was_export):
   if was_export:
