@@ -137,6 +137,7 @@ class BaseTask(trainable.Trainable):
     """
     with reports.CollectOutputs() as outputs:
       reported, per_example = self.FPropTower(theta, input_batch)
+      trainable.RequireWeights(self, reported)
       reported = trainable.WithAuxLosses(self, dict(reported), outputs)
     rows = base_input_generator.CountRows(input_batch)
     return {'num_samples_in_batch': (rows, 1.0), **reported}, per_example

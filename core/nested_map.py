@@ -32,7 +32,7 @@ class NestedMap(dict[str, Any]):
       ValueError: It starts with neither a letter nor an underscore.
     """
     if not isinstance(key, str) or key in _RESERVED:
-      raise AssertionError(f'{key!r} is a reserved key')
+      raise AssertionError(f'{key!r} is a reserved key: use a string that no method of dict has.')
     if not (key[:1].isalpha() or key[:1] == '_'):
       raise ValueError(f'Invalid NestedMap key {key!r}: it must start with a letter or _.')
 

@@ -63,6 +63,7 @@ def GetClass(class_key: str) -> type[base_model_params.SingleTaskModelParams]:
     if class_key not in _CLASSES:
       _Import(module)
   if class_key not in _CLASSES:
+    _RefuseIfUndecorated(class_key)
     raise _built_in.Unknown(class_key, GetAllRegisteredClasses())
   return _CLASSES[class_key]
 
@@ -104,6 +105,17 @@ def _PossibleModules(class_key: str) -> list[str]:
   built_in = [['zoo', *parts]] if parts[0] in _built_in.Families() else []
   in_params = [[*parts[:i], 'params', *parts[i:]] for i in range(len(parts))]
   return ['.'.join(each) for each in (*built_in, parts, *in_params)]
+
+
+def _RefuseIfUndecorated(class_key: str) -> None:
+  for module in _PossibleModules(class_key):
+    cls = getattr(sys.modules.get(module), class_key.rpartition('.')[2], None)
+    is_model = isinstance(cls, type) and issubclass(cls, base_model_params.SingleTaskModelParams)
+    if is_model and cls not in _CLASSES.values():
+      raise errors.NotFoundError(
+        f'Model {class_key} is not registered. Put @model_registry.RegisterSingleTaskModel above '
+        'its class.'
+      )
 
 
 def _Import(module: str) -> None:

@@ -1,5 +1,6 @@
 """The names of a task's classes."""
 
+import collections
 import functools
 import io
 import itertools
@@ -104,13 +105,15 @@ class LabelSet(Asset):
         return
 
   def _Learn(self, values: Iterable[str]) -> bytes:
-    names = sorted(set(map(OneLine, values)) - {''})
+    counts = collections.Counter(map(OneLine, values))
+    names = sorted(counts.keys() - {''})
     spellings: dict[str, str] = {}
     for name in names:
       if (other := spellings.setdefault(name.casefold(), name)) != name:
         raise errors.BadValueError(
-          f'Train has the labels {other!r} and {name!r}. Spell them alike, or list the labels in '
-          'task.codec.labels.names: once if they are one class, or both if they are two.'
+          f'Train has the labels {other!r} and {name!r}, in {counts[other]:,} and {counts[name]:,} '
+          'places. Spell them alike, or list the labels in task.codec.labels.names: once if they '
+          'are one class, or both if they are two.'
         )
     return _Lines(names)
 

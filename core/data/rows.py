@@ -7,6 +7,7 @@ import io
 import itertools
 import pathlib
 import re
+import shlex
 import zipfile
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -178,7 +179,13 @@ def OfWorkbook(path: pathlib.Path, sheet: str, names: set[str], sheet_param: str
   top = list(itertools.islice(rows, _HEADER_SEARCH_ROWS))
   if not top:
     raise errors.BadValueError(f'{path} is empty.')
-  header = max(top, key=lambda row: len(names & set(map(Fold, row.cells))))
+
+  def Rank(row: Row) -> tuple[int, int]:
+    """If no row names a column, the message should list the header's cells, not a title's."""
+    named = len(names & set(map(Fold, row.cells)))
+    return named, sum(map(bool, row.cells)) if names and not named else 0
+
+  header = max(top, key=Rank)
   notes.Note(_ABOVE_THE_HEADER, str(path), header.line - 1)
   width = len(header.cells)
   padded = (
@@ -202,7 +209,8 @@ def _WorkbookRows(path: pathlib.Path, name: str, sheet_param: str) -> Iterator[R
     filled = {each.title: each for each in book.worksheets if any(map(any, each.values))}
     if name not in filled and (name or len(filled) > 1):
       raise errors.BadValueError(
-        f'{path} has the sheets {", ".join(filled)}. Name one of them in {sheet_param}.'
+        f'{path} has the sheets {", ".join(filled)}. Name one of them in {sheet_param}, as in '
+        f'--model_params_override={shlex.quote(f"{sheet_param}:{next(iter(filled), name)}")}.'
       )
     for each in [filled[name]] if name else filled.values():
       for number, pair in enumerate(zip(each.rows, formulas[each.title].rows, strict=True), 1):

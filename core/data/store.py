@@ -99,7 +99,8 @@ class Store:
     for name, axis in time_axes.items():
       if self.summary.ranks.get(name, 0) <= axis:
         raise errors.BadValueError(
-          f'{name} decides batching, but the examples have no such sequence.'
+          f'{name} decides batching, but the examples have no such sequence. Their fields are: '
+          f"{', '.join(self.summary.ranks)}. Check the codec's ExampleSchema."
         )
     return np.stack([self._shapes[name][:, axis] for name, axis in time_axes.items()], axis=1)
 

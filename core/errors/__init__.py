@@ -69,5 +69,6 @@ def ImportExtra(module: str, extra: str) -> types.ModuleType:
     return importlib.import_module(module)
   except ModuleNotFoundError as error:
     raise NotSupportedError(
-      f'This needs the package {error.name}. In a clone of paramzoo, run: pip install ".[{extra}]"'
+      f'This needs the package {error.name}, of the extra {extra}. In a clone of paramzoo, run: '
+      f'pip install ".[{extra}]". For a wheel, put its path in place of the dot.'
     ) from error

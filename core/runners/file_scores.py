@@ -101,8 +101,8 @@ def _InputOfFiles(
   corpus = None if own is None else own.Instantiate()._OnFiles(names)
   if corpus is None:
     raise errors.NotSupportedError(
-      f'The input of {run.experiment.key} has no param for its files. Give the model a data set '
-      'of its own for them, and use --job=evaler_once_<Dataset>.'
+      f'The input of {run.experiment.key} has no param for its files. Give its corpus a param '
+      'named files, or give the model a data set for them and use --job=evaler_once_<Dataset>.'
     )
   if columns:
     if 'columns' not in corpus:

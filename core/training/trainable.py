@@ -4,7 +4,7 @@ import abc
 
 import tensorflow as tf
 
-from zoo.core import base_layer, learner, metrics
+from zoo.core import base_layer, errors, learner, metrics
 from zoo.core.graph.outputs import Outputs
 from zoo.core.nested_map import NestedMap
 
@@ -17,6 +17,16 @@ class Trainable(base_layer.BaseLayer):
   @abc.abstractmethod
   def TrainableVariables(self) -> NestedMap:
     """Returns the variables that learners may choose from."""
+
+
+def RequireWeights(task: Trainable, reported: metrics.Metrics) -> None:
+  """Refuses a metric that is a bare scalar."""
+  for name, pair in reported.items():
+    if isinstance(pair, tf.Tensor) and pair.shape.rank == 0:
+      raise errors.BadValueError(
+        f'{type(task).__name__} reports {name} without a weight. Each metric is a pair, such as '
+        '(mean, number of examples).'
+      )
 
 
 def WithAuxLosses(task: Trainable, reported: metrics.Metrics, outputs: Outputs) -> metrics.Metrics:

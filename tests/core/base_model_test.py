@@ -183,3 +183,12 @@ def test_an_auxiliary_loss_is_reported_and_learned_from():
   task = p.Instantiate()
   reported = task.TrainStep(NestedMap(x=tf.zeros([1, 2])))
   assert (reported['loss'], reported['aux_loss'], float(task.vars.fc.b[0])) == (4, 4, 1)
+
+
+def test_a_metric_without_a_weight_is_refused_by_name():
+  class Bare(base_model.BaseTask):
+    def FPropTower(self, theta, batch):
+      return {'loss': tf.reduce_mean(batch.x)}, {}
+
+  with pytest.raises(errors.BadValueError, match='Bare reports loss without a weight'):
+    Bare.Params().Set(name='bare').Instantiate().FPropDefaultTheta(NestedMap(x=tf.ones([2])))

@@ -22,6 +22,12 @@ class Local(toy.Toy):
     return p
 
 
+def test_a_class_without_the_decorator_is_told_so(monkeypatch):
+  monkeypatch.setattr(toy, 'Forgotten', type('Forgotten', (toy.Toy,), {}), raising=False)
+  with pytest.raises(LookupError, match='Put @model_registry.RegisterSingleTaskModel'):
+    model_registry.GetClass('tests.toy.Forgotten')
+
+
 def test_keys():
   assert model_registry.GetClass('test.Local') is Local
   assert model_registry.Key(type('C', (), {'__module__': 'proj.params.tiny'})) == 'proj.tiny.C'

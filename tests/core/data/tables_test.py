@@ -95,6 +95,15 @@ def test_a_separator_for_a_file_without_a_header(tmp_path):
   assert _Read(tmp_path, columns=[0, 1], separator=';')[0] == [('a', '3,5')]
 
 
+def test_a_missing_column_lists_a_workbooks_header_rather_than_its_title(tmp_path):
+  book = openpyxl.Workbook()
+  for row in [('A title',), (), ('id', 'text'), (1, 'a')]:
+    book.active.append(row)
+  book.save(tmp_path / 'train.xlsx')
+  with pytest.raises(errors.BadValueError, match='Its columns are: id, text'):
+    _Read(tmp_path)
+
+
 def test_a_workbook(tmp_path):
   book = openpyxl.Workbook()
   day = datetime.datetime(2020, 2, 29)
