@@ -1,6 +1,7 @@
 """Recordings and their transcripts as batches."""
 
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Self
 
@@ -20,8 +21,8 @@ class SpeechCodec(data.Codec):
   """Encodes recordings and their transcripts.
 
   A record is a recording, then its transcript. A batch has float32 [B, samples] `waveforms` from -1
-  to 1 and their [B] `lengths`, and where there are transcripts `tgt.{ids,labels,paddings}` and the
-  `reference` texts.
+  to 1 and their [B] `lengths`, and where there are transcripts `tgt.{ids,labels,paddings}`, the
+  `reference` texts, and each recording's `file_name` without its folder.
 
   A recording to predict gives an example for each window of up to `max_seconds`. That is read only
   when its batch is made, so memory does not grow with the length.
@@ -82,6 +83,7 @@ class SpeechCodec(data.Codec):
       'labels': data.Field(np.int32, [None]),
       'samples': data.Field(np.int16, [None], sample_rate=self.params.sample_rate),
       'reference': data.Field(str),
+      'file_name': data.Field(str),
     }
 
   def BatchSchema(self) -> schema.Schema:
@@ -93,6 +95,7 @@ class SpeechCodec(data.Codec):
       'tgt.labels': tokens,
       'tgt.paddings': data.Field(np.float32, [None], time_axis=None, padding=1),
       'reference': data.Field(str),
+      'file_name': data.Field(str),
     }
 
   def TokenFields(self) -> dict[str, tokenizer_lib.Tokenizer]:
@@ -125,7 +128,8 @@ class SpeechCodec(data.Codec):
       special = self.tokenizer.special
       batch.tgt = data.Pad([[special.bos, *each['labels']] for each in examples])
       batch.tgt.labels = data.Pad([[*each['labels'], special.eos] for each in examples]).ids
-      batch.reference = np.array([each['reference'] for each in examples], object)
+      for key in ('reference', 'file_name'):
+        batch[key] = np.array([each[key] for each in examples], object)
     return batch
 
   def SampleRecords(self) -> list[data.Record]:
@@ -168,7 +172,9 @@ class SpeechCodec(data.Codec):
       data.Note(f'Recordings that are {fault}, and are {fate}', place, warn=True)
       if is_training:
         return data.Dropped(fault)
-    return [{'samples': samples, 'labels': labels, 'reference': str(record.fields[-1])}]
+    name = os.path.basename(recording) if isinstance(recording, str) else ''
+    reference = str(record.fields[-1])
+    return [{'samples': samples, 'labels': labels, 'reference': reference, 'file_name': name}]
 
   def _Fault(self, samples: np.ndarray, labels: list[int], is_training: bool) -> str:
     """Why a recording cannot be used, or an empty string if it can."""

@@ -171,7 +171,7 @@ class CtcRecognizer(codec_task.CodecTask):
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
     out = self.Transcribe(theta, input_batch)._asdict()
     if 'reference' in input_batch:
-      out |= {name: input_batch[name] for name in ('example_id', 'reference')}
+      out |= {name: input_batch[name] for name in ('example_id', 'reference', 'file_name')}
     return out
 
   def IdsToText(self, ids: Sequence[int]) -> str:

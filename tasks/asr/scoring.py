@@ -153,10 +153,10 @@ def UpdateBatch(
 ) -> list[tuple[int, str]]:
   """Does a recognizer's `PostProcessDecodeOut`, given the best transcript of each row."""
   measured['num_samples_in_batch'].Update(len(best))
-  rows = zip(decode_out['example_id'].tolist(), decode_out['reference'], best, strict=True)
+  columns = [decode_out[key].tolist() for key in ('example_id', 'reference', 'file_name')]
   numbered = []
-  for example_id, reference, each in rows:
-    Update(measured, example_id, reference.decode(), each.text, each.score)
+  for each, example_id, reference, file_name in zip(best, *columns, strict=True):
+    Update(measured, example_id, reference.decode(), each.text, each.score, file_name.decode())
     numbered.append((example_id + 1, each.text))
   return numbered
 
@@ -167,6 +167,7 @@ def Update(
   reference: str,
   hypothesis: str,
   score: float | None = None,
+  file_name: str = '',
 ) -> None:
   """Adds one recording's transcript, with the model's own `score` of it, to those of `Metrics`."""
   number, wer = int(example_id), measured['wer']
@@ -174,7 +175,9 @@ def Update(
   pairs = wer.Align(reference, hypothesis)
   wer.Update(number, pairs)
   measured['cer'].Update(reference, hypothesis)
-  measured['samples'].Update(number + 1, f'recording {number + 1}', hypothesis, reference)
+  measured['samples'].Update(
+    number + 1, file_name or f'recording {number + 1}', hypothesis, reference
+  )
   words = max(sum(pair.reference is not None for pair in pairs), 1)
   rate = sum(bool(pair.kind) for pair in pairs) / words
-  measured['predictions'].Update(number, '', reference, hypothesis, score, rate, words)
+  measured['predictions'].Update(number, file_name, reference, hypothesis, score, rate, words)

@@ -169,7 +169,7 @@ class WhisperTask(codec_task.GeneratingTask):
     return self.codec.tokenizer.Decode(ids)
 
   def DecodeWithTheta(self, theta: NestedMap, input_batch: NestedMap) -> dict[str, tf.Tensor]:
-    carried = ('span', 'example_id', 'reference')
+    carried = ('span', 'example_id', 'reference', 'file_name')
     out = {name: input_batch[name] for name in carried if name in input_batch}
     return out | self._Transcribe(theta, input_batch)
 

@@ -116,6 +116,12 @@ def test_a_table_of_recordings_is_labelled(causal, run_trainer, tmp_path, conten
   assert [{name: row[name] for name in given[0]} for row in rows] == given
 
 
+def test_the_table_of_predictions_names_each_recording(causal):
+  path = max(causal.logdir.glob('decoder_dev/predictions-*.csv'))
+  rows = csv.DictReader(path.read_text('utf-8-sig').splitlines())
+  assert [row['input'] for row in rows] == [f'dev{i}.wav' for i in range(6)]
+
+
 @pytest.mark.parametrize('name', ['clips', 'clips/dev0.wav'])
 def test_recordings_in_place_of_their_list_are_refused(causal, recordings, run_trainer, name):
   flags = [f'--logdir={causal.logdir}', '--mode=predict', f'--input={recordings / name}']
