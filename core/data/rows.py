@@ -180,10 +180,12 @@ def OfWorkbook(path: pathlib.Path, sheet: str, names: set[str], sheet_param: str
   if not top:
     raise errors.BadValueError(f'{path} is empty.')
 
-  def Rank(row: Row) -> tuple[int, int]:
+  def Rank(row: Row) -> tuple[int, bool]:
     """If no row names a column, the message should list the header's cells, not a title's."""
+    if not names:
+      return 0, False
     named = len(names & set(map(Fold, row.cells)))
-    return named, sum(map(bool, row.cells)) if names and not named else 0
+    return named, not named and sum(map(bool, row.cells)) > 1
 
   header = max(top, key=Rank)
   notes.Note(_ABOVE_THE_HEADER, str(path), header.line - 1)

@@ -315,12 +315,12 @@ class _Loop:
     is_default = self._p.early_stop == early_stop.EarlyStop.Params()
     if is_default and {'loss', 'log_pplx'}.isdisjoint(reported['eval_dev']):
       return 'eval_dev', self._task.learners[0].loss_name
-    wanted = self._p.early_stop.metric_history.metric
-    if not is_default and not any(wanted in names for names in reported.values()):
-      # Only the names of the derived scores are needed, and there may be no means yet.
-      means = dict.fromkeys(reported['eval_dev'], math.nan)
-      reported['eval_dev'] = [*means, *self._task.DeriveScores(means)]
-    return self._stopper.Choose(reported)
+    with contextlib.suppress(errors.BadValueError):
+      return self._stopper.Choose(reported)
+    # It may be a derived score. Only the names of those are needed, so any means will do.
+    means = dict.fromkeys([*reported['eval_dev'], 'num_samples'], 1.0)
+    derived = self._task.DeriveScores(means)
+    return self._stopper.Choose(reported | {'eval_dev': [*reported['eval_dev'], *derived]})
 
   def _Minimizes(self, metric: str) -> bool:
     losses = [each.loss_name for each in self._task.learners]

@@ -77,7 +77,7 @@ def Opened(
     yield None
     return
   given = options.input_format
-  own = _Reader(corpus, engine, options.columns)
+  own = _InputCorpus(corpus, engine, options.columns)
   folder = path.absolute().parent if path and is_file else pathlib.Path.cwd()
   with tempfile.TemporaryDirectory() as scratch:
     path = path if path and is_file else _Copied(path, pathlib.Path(scratch))
@@ -88,10 +88,10 @@ def Opened(
     yield table if options.demands_table or is_workbook or _NamesItsColumns(table) else None
 
 
-def _Reader(
+def _InputCorpus(
   corpus: hyperparams.Params | None, engine: Answerer, columns: Sequence[str]
 ) -> tables._Columns:
-  """It reads the columns of the inputs, and not that of the answer."""
+  """The corpus that reads the columns of the inputs, and not that of the answer."""
   if corpus is None and not columns:
     raise errors.BadValueError('This model was not trained on a table. Give --columns.')
   p = tables.Table.Params() if corpus is None else corpus.Copy()

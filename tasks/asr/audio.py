@@ -77,10 +77,9 @@ def OfRecord(record: data.Record, has_text: bool) -> Recording:
       return recording
     case [np.ndarray() | list() as values, numbers.Real() as rate] if float(rate).is_integer():
       return Samples(np.asarray(values), round(float(rate)))
-  then = ', and then its text' if has_text else ''
+  more = ', and then its text' if has_text else '. In Python, list them, as in [(samples, 16000)]'
   raise errors.BadValueError(
-    f'{record.place}, must give the name of a recording, or an array and its sample rate{then}. '
-    'In Python, list the inputs, as in [(samples, 16000)].'
+    f'{record.place}, must give the name of a recording, or an array and its sample rate{more}.'
   )
 
 

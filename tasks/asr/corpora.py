@@ -7,7 +7,7 @@ import math
 import os
 import pathlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 from zoo.core import data, errors, hyperparams
@@ -137,27 +137,35 @@ class Manifest(_Recordings, data.Table):
   ) -> Iterator[tables.WholeRow]:
     folder /= self.params.audio_dir
     columns = tuple(reader.params.columns)
-    is_common_voice = columns == _COMMON_VOICE[: len(columns)] and not self.params.audio_dir
-    if is_common_voice and (folder / _CLIPS).is_dir():
-      folder /= _CLIPS
+    reads_path = columns == _COMMON_VOICE[: len(columns)]
+    has_clips = reads_path and not self.params.audio_dir and (folder / _CLIPS).is_dir()
     for row in reader._Rows(path):
       name, *transcript = row.record.fields or ['']
       if name.strip():
-        file = os.path.join(folder, os.path.expanduser(name.strip()))
+        is_common_voice = has_clips and _COMMON_VOICE[1] in map(rows.Fold, row.names)
+        start = folder / _CLIPS if is_common_voice else folder
+        file = os.path.join(start, os.path.expanduser(name.strip()))
         row = row._replace(record=row.record._replace(fields=(_PartOfRow(file, row), *transcript)))
       yield row
 
   def _ReaderOf(self, path: pathlib.Path, given: str = '') -> tables._Columns:
-    """It has whichever of the known columns the file has. To predict, there is only the first."""
+    """The reader of a file, with whichever of the known columns that file has.
+
+    To predict, only a recording's column is read. It is that of a whole pair, if the file has one.
+    """
     own, count = super()._ReaderOf(path, given), len(self.params.columns)
     if tuple(self.params.columns) != _KNOWN_COLUMNS[0][:count]:
       return own
-    for columns in _KNOWN_COLUMNS:
-      params = own.params.Copy().Set(columns=list(columns[:count]))
+
+    def Reading(columns: Sequence[str]) -> tables._Columns:
+      params = own.params.Copy().Set(columns=list(columns))
       tree.StampPaths(params, tree.PathOf(self.params))
-      reader = params.Instantiate()
-      if not _LacksColumns(reader, path):
-        return reader
+      return params.Instantiate()
+
+    lone = [pair[:1] for pair in _KNOWN_COLUMNS] if count == 1 else []
+    for columns in (*_KNOWN_COLUMNS, *lone):
+      if not _LacksColumns(Reading(columns), path):
+        return Reading(columns[:count])
     return own
 
 

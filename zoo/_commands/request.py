@@ -114,11 +114,10 @@ class Request:
     path = pathlib.Path(self.input).expanduser() if self.input and self.input != '-' else None
     if path and not path.exists():
       raise errors.NotFoundError(f'There is no file {self.input}. Check --input.')
-    media = (mimetypes.guess_type(path)[0] or '') if path else ''
-    if path and (path.is_dir() or media.startswith(('audio/', 'image/'))):
+    if path and (path.is_dir() or _IsRecordingOrPicture(path)):
       raise errors.BadValueError(
         f'--input must be a table, or a text file with an input on each line, unlike {self.input}. '
-        'For recordings or pictures, pipe in their names, as in: ls *.wav | zoo-trainer ...'
+        'For recordings or pictures, list their names in such a file.'
       )
     return path
 
@@ -151,3 +150,12 @@ class Request:
       return ['CPU:0']
     gpus = self.worker_gpus or int(self.run_locally == 'gpu')
     return self.devices or [f'GPU:{i}' for i in range(gpus)]
+
+
+def _IsRecordingOrPicture(path: pathlib.Path) -> bool:
+  """The name alone does not tell, since many a language's code is also such a suffix."""
+  media_type, compression = mimetypes.guess_type(path)
+  if compression or not (path.is_file() and (media_type or '').startswith(('audio/', 'image/'))):
+    return False
+  with path.open('rb') as stream:
+    return b'\0' in stream.read(1024)

@@ -102,6 +102,8 @@ def test_ctc_learns_and_predicts_from_files_and_arrays(causal, run_trainer, tmp_
     ('audio_filepath,text\nclips/a.wav,x\n,y\n', [], ['high low', '']),
     ('file_name\nclips/a.wav\n', [], ['high low']),
     ('path,sentence\na.wav,x\n', [], ['high low']),
+    ('id,path\n1,clips/a.wav\n', [], ['high low']),
+    ('file_name,path,transcription\nclips/a.wav,b.wav,x\n', [], ['high low']),
     ('id,File\n7,clips/a.wav\n', ['--columns=File'], ['high low']),
   ],
 )
@@ -125,7 +127,7 @@ def test_the_table_of_predictions_names_each_recording(causal):
 @pytest.mark.parametrize('name', ['clips', 'clips/dev0.wav'])
 def test_recordings_in_place_of_their_list_are_refused(causal, recordings, run_trainer, name):
   flags = [f'--logdir={causal.logdir}', '--mode=predict', f'--input={recordings / name}']
-  assert 'pipe in their names' in run_trainer(*flags, status=1).err
+  assert 'list their names' in run_trainer(*flags, status=1).err
 
 
 def test_a_manifest_without_any_recording_names_the_first_path(tmp_path):
