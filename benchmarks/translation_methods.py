@@ -23,6 +23,9 @@ from zoo.core.system import process
 _RESULTS = pathlib.Path(__file__).with_name('results') / 'translation_methods.json'
 _METRICS = ('bleu', 'chrf', 'accuracy')
 _TEACHER = 'bert.pretrained.DistilBertSst2'
+# A run with a known end, by which its learning rate has fallen to 0.
+_ANNEALED = 'train.max_steps:2000;train.early_stop.window:0;train.eval_interval_steps:400'
+_LESS_DROPOUT = '*residual_dropout_prob:0.15;*input_dropout_prob:0.15'
 
 
 class Figure(NamedTuple):
@@ -63,9 +66,9 @@ def _Sources(data: str, sides: str, *overrides: str) -> Figure:
   return Figure(f'mt.parallel.{model}', data, [f'input.corpus.files:{files}', *short, *overrides])
 
 
-def _ToEnglish(languages: str) -> Figure:
+def _ToEnglish(languages: str, steps: int = 900) -> Figure:
   rows = 'input.batching.constant_rows:True;input.batching.batch_size:96'
-  small = 'task.codec.tokenizer.vocab_size:3000;train.max_steps:900'
+  small = f'task.codec.tokenizer.vocab_size:3000;train.max_steps:{steps}'
   return _Sources('multi30k_three', f'{languages} en', rows, small)
 
 
@@ -81,14 +84,17 @@ FIGURES = {
   'round_trip_after_back_translation': _RoundTrip(
     '{back_translation}/forward_1', 'back_translation'
   ),
-  'two_rounds': _LowResource('Train.corpus.weight:1')._replace(
+  'plain_annealed': _LowResource(_ANNEALED, _LESS_DROPOUT),
+  'two_rounds': _LowResource(_ANNEALED, _LESS_DROPOUT, 'Train.corpus.weight:1')._replace(
     flags=['--mode=back_translate', '--rounds=2'], scored='forward_2'
   ),
   'subword_sampling': _LowResource('task.codec.subword_split_prob:0.1'),
-  'r_drop': _LowResource('task.r_drop:RDrop'),
+  'r_drop': _LowResource('task.r_drop:RDrop;task.r_drop.weight:2', _LESS_DROPOUT),
   'german': _ToEnglish('de'),
   'french': _ToEnglish('fr'),
   'german_and_french': _ToEnglish('de fr'),
+  'french_long': _ToEnglish('fr', 4500),
+  'german_and_french_long': _ToEnglish('de fr', 4500),
   'student_alone': Figure('bert.student.BertTiny', 'sst2_2000', has_test=False),
   'student_taught': Figure(
     'bert.student.BertTiny',
