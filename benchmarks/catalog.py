@@ -44,8 +44,8 @@ python -m benchmarks.catalog bert.pretrained.DistilBertSst2 --data=PUBLIC
 A model under `pretrained` is scored as it was released, and any other is first trained with its
 defaults and one seed. [The last table](#data) describes the data, with trivial baselines. A cost is
 the time for training and scoring on a shared machine, in minutes of one core. "Untrained" means
-that the recipe has not been run to its end. Sizes count a vocabulary at its upper bound, and two
-classes where the data decides their number.
+that this command has not been run for the recipe, though its family's page may have figures. Sizes
+count a vocabulary at its upper bound, and two classes where the data decides their number.
 """
 
 
