@@ -87,6 +87,15 @@ class _Columns(Corpus):
     tree.StampPaths(params, tree.PathOf(self.params))
     return params.Instantiate()
 
+  def _LacksColumns(self, path: pathlib.Path) -> bool:
+    """Whether a file lacks a wanted column. Any other fault is reported when it is read."""
+    try:
+      with notes.Collecting({}):
+        next((row for row in self._Rows(path) if row.record.fields), None)
+    except errors.UserError as error:
+      return isinstance(error, MissingColumnError)
+    return False
+
   def _RowsBy(
     self, reader: '_Columns', path: pathlib.Path, folder: pathlib.Path
   ) -> Iterator[WholeRow]:

@@ -132,11 +132,7 @@ def _NamesItsColumns(table: Table) -> bool:
     if table.format != 'jsonl' and not tables.Format(table.path):
       cells = set(map(rows.Fold, top[0].split('\t')))
       return len(cells) > 1 and cells.issuperset(map(rows.Fold, wanted))
-    try:
-      next((row for row in table.Rows() if row.record.fields), None)
-    except tables.MissingColumnError:
-      return False
-  return True
+  return not table.reader._LacksColumns(table.path)
 
 
 def Run(engine: Answerer, table: Table, output: Output, probabilities: bool) -> None:

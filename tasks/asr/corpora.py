@@ -164,19 +164,9 @@ class Manifest(_Recordings, data.Table):
 
     lone = [pair[:1] for pair in _KNOWN_COLUMNS] if count == 1 else []
     for columns in (*_KNOWN_COLUMNS, *lone):
-      if not _LacksColumns(Reading(columns), path):
+      if not Reading(columns)._LacksColumns(path):
         return Reading(columns[:count])
     return own
-
-
-def _LacksColumns(reader: tables._Columns, path: pathlib.Path) -> bool:
-  """Any other fault of the file is reported when it is read."""
-  try:
-    with notes.Collecting({}):
-      next((row for row in reader._Rows(path) if row.record.fields), None)
-  except errors.UserError as error:
-    return isinstance(error, tables.MissingColumnError)
-  return False
 
 
 def _PartOfRow(file: str, row: tables.WholeRow) -> str:
